@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip --quiet --disable-pip-version-check
+
+.PHONY: demo test lint test-releases test-system bench lock
+
+demo: .venv/.runtime  ## One round of a bundled cluster: no Slurm, GPU or database needed
+	$(BIN)/cluster-exporter --demo --once
+
+test: .venv/.dev  ## All tests; the servers that they need are unpacked into .servers/
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+lint: .venv/.dev  ## ruff, mypy and the import layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-releases: .venv/.dev  ## Slurm 22.05, 24.11 and 26.05, live; needs root
+	$(BIN)/pytest -m releases $(ARGS)
+
+test-system: .venv/.dev  ## The units under systemd, the image and the installs; needs root
+	$(BIN)/pytest -m system $(ARGS)
+
+bench: .venv/.dev  ## All benchmarks, or some: make bench ONLY="slurm gpu"
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+lock: .venv/.dev  ## Pin what pyproject.toml asks for in requirements-dev.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \
+		pyproject.toml --group dev --output-file requirements-dev.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml requirements-dev.txt | $(BIN)/pip
+	$(PIP) install --constraint requirements-dev.txt --editable .
+	@touch $@
+
+.venv/.dev: .venv/.runtime
+	$(PIP) install --requirement requirements-dev.txt
+	@touch $@

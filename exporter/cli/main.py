@@ -1,0 +1,116 @@
+"""The `cluster-exporter` command. With no subcommand it is the daemon."""
+
+import importlib
+import logging
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from exporter import __version__
+from exporter.cli.options import config_option
+from exporter.errors import ConfigError, Failure
+
+if TYPE_CHECKING:
+    from exporter.config.model import Config
+
+# Each is `command` in the module of its name, imported only when it is used.
+_COMMANDS = ("spool", "capture", "sample", "monitor", "shard", "waste", "check", "status", "files")
+
+_EXAMPLES = """\b
+Examples:
+  cluster-exporter --demo --once          a bundled cluster, printed
+  cluster-exporter --once --stdout        one round of this cluster, printed
+  cluster-exporter check                  try the config, each source and InfluxDB
+  cluster-exporter --config site.toml     the daemon
+  cluster-exporter --once                 from cron: silent when all went well
+  cluster-exporter waste --since 7d       jobs that hold GPUs and leave them idle
+
+\b
+Exit status: 0 all collected and stored; 1 a source or delivery failed;
+2 bad usage or config."""
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"exporter.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+
+def _sections(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(name.strip() for value in values for name in value.split(","))
+    for name in names:
+        if name not in ("slurm", "gpu", "room"):
+            raise click.BadParameter(f"{name!r} is not one of slurm, gpu and room")
+    return names
+
+
+def _start_log(*, daemon: bool, verbose: bool) -> None:
+    timed = daemon and "JOURNAL_STREAM" not in os.environ  # the journal has its own clock
+    logging.basicConfig(format="%(asctime)s " * timed + "cluster-exporter: %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    # Libraries log URLs and headers, which may hold secrets.
+    logging.getLogger().setLevel(logging.ERROR)
+    logging.getLogger("exporter").setLevel(logging.DEBUG if verbose else logging.INFO if daemon else logging.WARNING)
+
+
+@click.group(
+    cls=_LazyGroup,
+    invoke_without_command=True,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@config_option
+@click.option("--once", is_flag=True, help="Do one round, send it with any backlog, and exit.")
+@click.option("--stdout", is_flag=True, help="Print line protocol; neither spool nor send.")
+@click.option("--only", multiple=True, callback=_sections, metavar="slurm,gpu,room", help="Collect only these.")
+@click.option("--demo", is_flag=True, help="Collect from a bundled cluster, tagged cluster=demo.")
+@click.option("--verbose", "-v", is_flag=True, help="Log details.")
+@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.pass_context
+def cli(
+    ctx: click.Context,
+    config_path: Path | None,
+    once: bool,
+    stdout: bool,
+    only: tuple[str, ...],
+    demo: bool,
+    verbose: bool,
+) -> None:
+    """Put a Slurm cluster, its GPUs and its machine room into InfluxDB.
+
+    With no command, this is the daemon.
+    """
+    _start_log(daemon=not once and not ctx.invoked_subcommand, verbose=verbose)
+    if ctx.invoked_subcommand:
+        if once or stdout or only:
+            raise click.UsageError(f"--once, --stdout and --only do not go with {ctx.invoked_subcommand}")
+        return
+
+    from exporter import service, wiring
+    from exporter.config.load import load, locate
+    from exporter.context import Context
+    from exporter.daemon import Daemon
+
+    def read_config() -> "Config":
+        config = wiring.select(load(locate(config_path)), only)
+        return replace(config, influxdb=None) if stdout else config
+
+    config = read_config()
+    watched = not once or verbose or sys.stderr.isatty()
+    daemon = Daemon(config, Context.open(config.state_dir, once=once, dry=not config.influxdb, watched=watched))
+    if once:
+        ctx.exit(0 if service.serve_once(daemon) else 1)
+    service.serve(daemon, read_config)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="cluster-exporter")
+    except Failure as failure:
+        click.echo(f"cluster-exporter: {failure}", err=True)
+        sys.exit(2 if isinstance(failure, ConfigError) else 1)

@@ -1,0 +1,1 @@
+"""Turn records into points. Each declares its measurements."""

@@ -1,0 +1,1 @@
+"""The config file: composed from the settings that each source owns."""

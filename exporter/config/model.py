@@ -1,0 +1,49 @@
+"""The whole config."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from exporter.delivery.settings import InfluxSettings, SpoolSettings
+from exporter.gpu.settings import GpuSettings
+from exporter.sensors.kinds import RoomSettings
+from exporter.settings import BadKey, Key, Seconds
+from exporter.slurm.settings import SlurmSettings
+
+
+def default_state_dir() -> Path:
+    if given := os.environ.get("STATE_DIRECTORY"):
+        return Path(given.partition(":")[0])
+    if os.geteuid() == 0:
+        return Path("/var/lib/cluster-exporter")
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "cluster-exporter"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    cluster: Annotated[
+        str | None, Key("A tag on every point. It starts new series, so leave it out to continue old ones.", '"zbox"')
+    ] = None
+    interval: Annotated[Seconds, Key("Time between rounds.", least=1)] = 60
+    state_dir: Annotated[
+        Path,
+        Key(
+            "Holds the spool, tokens and what is remembered between rounds. Default: `$STATE_DIRECTORY`, "
+            "else `/var/lib/cluster-exporter` for root, else `~/.local/state/cluster-exporter`.",
+            '"/var/lib/cluster-exporter"',
+        ),
+    ] = field(default_factory=default_state_dir)
+    influxdb: Annotated[InfluxSettings | None, Key("Where points go. Without it they are printed.")] = None
+    spool: Annotated[SpoolSettings, Key("Points wait on disk until InfluxDB has stored them.")] = field(
+        default_factory=SpoolSettings
+    )
+    slurm: Annotated[SlurmSettings | None, Key("Nodes, partitions and jobs.")] = None
+    gpu: Annotated[GpuSettings | None, Key("The GPUs of this host, or of the whole cluster.")] = None
+    room: Annotated[tuple[RoomSettings, ...], Key("One table for each thermometer.")] = ()
+
+    def __post_init__(self) -> None:
+        names = [room.name for room in self.room]
+        for name in names:
+            if names.count(name) > 1:
+                raise BadKey("room", f"two rooms are named {name!r}: give each its own name")

@@ -1,0 +1,159 @@
+"""Joins collectors, schedule and delivery. A head node and a GPU node differ only in their config."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from exporter import wiring
+from exporter.collectors.contract import Feed
+from exporter.collectors.own import own_feed
+from exporter.config.load import check_secrets
+from exporter.config.model import Config
+from exporter.context import Context
+from exporter.deadline import Deadline
+from exporter.errors import ConfigError
+from exporter.rounds import Runner, run_once, runners
+
+if TYPE_CHECKING:
+    from exporter.delivery.shipper import Shipper
+    from exporter.schedule import Schedule
+
+log = logging.getLogger(__name__)
+
+Wire = Callable[[Config, Context], list[Feed]]
+
+
+def _spread(config: Config) -> float:
+    """Thousands of GPU nodes collect at the same instant, so each delays its write by its own part of this."""
+    on_node = config.gpu and config.gpu.local and not (config.slurm and config.slurm.collect)
+    return config.gpu.interval or config.interval if config.gpu and on_node else 0
+
+
+def _check_secrets(config: Config) -> None:
+    check_secrets(config.influxdb, config.gpu, *config.room)
+    if config.slurm and config.slurm.collect:
+        check_secrets(config.slurm)
+
+
+class Daemon:
+    """Prints its points if the config has no `[influxdb]`. Starting or stopping twice is harmless, from any thread."""
+
+    def __init__(self, config: Config, context: Context, wire: Wire = wiring.feeds) -> None:
+        _check_secrets(config)
+        self.output_closed = False
+        self._config = config
+        self._context = context
+        self._wire = wire
+        self._switch = threading.Lock()
+        self._printing = threading.Lock()
+        self._schedule: Schedule | None = None
+        self._runners: list[Runner] = []
+        self._shipper: Shipper | None = None
+
+    def once(self) -> bool:
+        """One round, sent with any backlog. True if all was collected and stored."""
+        try:
+            self._open_shipper()
+            self._runners = self._build(self._config)
+            stamp = int(time.time())
+            collected = run_once(self._runners[:-1], stamp)
+            run_once(self._runners[-1:], stamp)  # the exporter's own figures count this round
+            stored = self._shipper.drain() if self._shipper else True
+            return collected and stored
+        finally:
+            self._halt(Deadline(0))
+            self._close_shipper(Deadline(1))
+
+    def start(self) -> None:
+        with self._switch:
+            if not self._schedule:
+                self._open_shipper()
+                group = self._build(self._config)
+                if self._shipper:
+                    self._shipper.start()
+                self._launch(group)
+
+    def stop(self) -> None:
+        """Takes 4 seconds at most. What is not sent by then stays in the spool."""
+        with self._switch:
+            deadline = Deadline(4)
+            self._halt(deadline.sooner(1))
+            self._close_shipper(deadline.sooner(1.5))
+
+    def reload(self, config: Config) -> None:
+        """Go on with another config. After a ConfigError the old one is still running."""
+        if config.state_dir != self._config.state_dir or bool(config.influxdb) != bool(self._config.influxdb):
+            raise ConfigError("changing state_dir, or adding or removing [influxdb], needs a restart")
+        _check_secrets(config)
+        with self._switch:
+            group = self._build(config)
+            if self._shipper and config.influxdb:
+                self._shipper.reconfigure(config.influxdb, config.spool, spread=_spread(config))
+            self._config = config
+            if self._schedule:
+                self._halt(Deadline(1))
+                self._launch(group)
+
+    def release(self) -> None:
+        """Let go of the GPUs for a while."""
+        for runner in self._runners:
+            if runner.feed.release:
+                runner.feed.release()
+
+    @property
+    def collecting(self) -> bool:
+        return bool(self._schedule) and not any(runner.stalled for runner in self._runners)
+
+    def _open_shipper(self) -> None:
+        if self._config.influxdb:
+            from exporter.delivery.shipper import Shipper
+
+            spread = 0 if self._context.once else _spread(self._config)
+            self._shipper = Shipper(self._config.influxdb, self._config.spool, self._context, spread=spread)
+
+    def _close_shipper(self, deadline: Deadline) -> None:
+        if self._shipper:
+            self._shipper.stop(deadline)
+            self._shipper = None
+
+    def _build(self, config: Config) -> list[Runner]:
+        feeds = [*self._wire(config, self._context), own_feed(config.interval, self._context, self._shipper)]
+        return runners(feeds, self._context, config.cluster, self._shipper.submit if self._shipper else self._print)
+
+    def _launch(self, group: list[Runner]) -> None:
+        from exporter.schedule import Schedule
+
+        self._runners = group
+        stamp = int(time.time())
+        for runner in group:
+            runner.begin(stamp)
+        self._schedule = Schedule([(runner.feed.interval, runner.begin) for runner in group])
+        self._schedule.start()
+
+    def _halt(self, rounds_end: Deadline) -> None:
+        if self._schedule:
+            self._schedule.stop()
+            self._schedule = None
+        group, self._runners = self._runners, []
+        for runner in group:
+            runner.wait(rounds_end)
+            runner.retire()
+        closers = [threading.Thread(target=runner.feed.collector.close, daemon=True) for runner in group]
+        for closer in closers:
+            closer.start()
+        closed = Deadline(0.7)
+        for closer in closers:
+            closer.join(closed.remaining)
+        self._context.children.end_all()
+
+    def _print(self, lines: list[str]) -> None:
+        data = memoryview("\n".join([*lines, ""]).encode())
+        with self._printing:
+            try:
+                while data:  # unbuffered, so that a reader who has stopped cannot block our exit
+                    data = data[os.write(1, data) :]
+            except BrokenPipeError:
+                self.output_closed = True

@@ -1,0 +1,1 @@
+"""The spool, the InfluxDB writers, and the shipper between them."""

@@ -1,0 +1,1 @@
+"""One Reading type, and the sources that fill it."""

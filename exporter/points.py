@@ -1,0 +1,129 @@
+"""Measurement declarations, and the line-protocol encoder that they drive."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from math import isfinite
+from typing import Any, NamedTuple
+
+Value = int | float | str | bool | None
+
+MAX_TAG_CHARS = 256
+MAX_STRING_CHARS = 4096
+EMPTY_TAG = "(none)"
+
+
+class Field(NamedTuple):
+    type: type[int] | type[float] | type[str] | type[bool]
+    meaning: str
+    unit: str = ""
+
+
+class Measurement:
+    """Declared once, at module level: the encoder, the metrics reference and the dashboard tests read it."""
+
+    def __init__(self, name: str, meaning: str, *, tags: Mapping[str, str], fields: Mapping[str, Field]) -> None:
+        keys = [*tags, *fields, "cluster", "time"]
+        # InfluxDB 3 refuses a tag and a field of one name; 1.x would hide the mistake.
+        if len(set(keys)) != len(keys) or not all(re.fullmatch("[a-z][a-z0-9_]*", key) for key in [name, *keys]):
+            raise ValueError(f"{name}: tag and field names must be distinct lower-case words")
+        self.name = name
+        self.meaning = meaning
+        self.tags = tags
+        self.fields = fields
+
+    def point(self, time: float, /, *tags: str | None, **fields: Value) -> "Point":
+        """A point at `time` (epoch seconds), with tag values in declared order. None leaves a tag or field out."""
+        return Point(self, time, tags, fields)
+
+
+class Point(NamedTuple):
+    measurement: Measurement
+    time: float
+    tags: tuple[str | None, ...]
+    fields: Mapping[str, Value]
+
+
+# Control characters become their Unicode pictures, so that a point is always one line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+# Servers disagree on a backslash at the end of a tag, or before a character that needs one.
+_AMBIGUOUS_BACKSLASH = re.compile(r"\\(?=[\\, =]|\Z)")
+_PLAIN_TAG = re.compile(rf"[\w.:/+-]{{1,{MAX_TAG_CHARS}}}", re.ASCII)
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else "\u2421" if code == 0x7F else "\ufffd"
+
+
+def _one_line(text: str, limit: int) -> str:
+    return _UNSAFE.sub(_picture, text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def _tag(text: str) -> str:
+    if _PLAIN_TAG.fullmatch(text):
+        return str.__str__(text)  # an enum's value, never its name
+    text = _AMBIGUOUS_BACKSLASH.sub("\uff3c", _one_line(text, MAX_TAG_CHARS)) or EMPTY_TAG
+    return text.replace(",", r"\,").replace("=", r"\=").replace(" ", r"\ ")
+
+
+def _integer(value: float) -> str | None:
+    # The comparison is false for NaN too.
+    return f"{round(value)}i" if -(2**63) <= value < 2**63 else None
+
+
+def _float(value: float) -> str | None:
+    try:
+        return repr(float(value)) if isfinite(value) else None
+    except OverflowError:
+        return None
+
+
+def _string(value: str) -> str:
+    return '"' + _one_line(value, MAX_STRING_CHARS).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _boolean(value: bool) -> str:
+    return "true" if value else "false"
+
+
+_Format = Callable[[Any], str | None]
+_FORMATS: Mapping[type, _Format] = {int: _integer, float: _float, str: _string, bool: _boolean}
+
+
+class _Layout:
+    """What all points of one measurement share."""
+
+    def __init__(self, measurement: Measurement, cluster: str | None) -> None:
+        self._name = measurement.name
+        self._count = len(measurement.tags)
+        self._cluster = (cluster,)
+        self._keys = sorted((f",{key}=", at) for at, key in enumerate([*measurement.tags, "cluster"]))
+        self.formats = {key: _FORMATS[field.type] for key, field in measurement.fields.items()}
+
+    def series(self, tags: tuple[str | None, ...], escaped: dict[str, str]) -> str:
+        if len(tags) != self._count:
+            raise ValueError(f"{self._name} takes {self._count} tags, not {len(tags)}")
+        values = tags + self._cluster
+        series = self._name
+        for key, at in self._keys:
+            if (value := values[at]) is not None:
+                series += key + (escaped.get(value) or escaped.setdefault(value, _tag(value)))
+        return series
+
+
+def encode(points: Iterable[Point], cluster: str | None = None) -> list[str]:
+    """One line for each point that has a field left, without a line end. Times keep their milliseconds."""
+    layouts: dict[Measurement, _Layout] = {}
+    escaped: dict[str, str] = {}
+    stamps: dict[float, str] = {}
+    lines = []
+    for measurement, time, tags, fields in points:
+        layout = layouts.get(measurement) or layouts.setdefault(measurement, _Layout(measurement, cluster))
+        formats = layout.formats
+        pairs = [
+            f"{key}={text}" for key, value in fields.items() if value is not None and (text := formats[key](value))
+        ]
+        if pairs:
+            stamp = stamps.get(time) or stamps.setdefault(time, str(round(time * 1000) * 1_000_000))
+            lines.append(f"{layout.series(tags, escaped)} {','.join(pairs)} {stamp}")
+    return lines

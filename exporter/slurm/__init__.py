@@ -1,0 +1,1 @@
+"""One Snapshot type, and the sources that fill it."""

@@ -1,0 +1,64 @@
+"""From a config to the feeds that it asks for. Each part is imported only if it is used."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from exporter.collectors.contract import Feed, Latest
+from exporter.config.model import Config
+from exporter.context import Context
+from exporter.errors import ConfigError
+from exporter.gpu.settings import GpuSettings
+from exporter.slurm.settings import SlurmSettings
+
+if TYPE_CHECKING:
+    from exporter.gpu.reading import NodeReading
+    from exporter.slurm.snapshot import Snapshot
+
+SECTIONS = ("slurm", "gpu", "room")
+
+
+def select(config: Config, only: Collection[str] = ()) -> Config:
+    """The config with just the sections to collect. `[slurm]` stays, with collect = false, to name the clients."""
+    slurm, gpu = config.slurm, config.gpu
+    if not (slurm and slurm.collect) and not gpu and not config.room:
+        from exporter.gpu.detect import host_has_gpus
+
+        if "gpu" in only or (not only and host_has_gpus()):
+            gpu = GpuSettings()
+        if not slurm and ("slurm" in only or not gpu):
+            slurm = SlurmSettings()
+    wanted = only or SECTIONS
+    chosen = replace(
+        config,
+        slurm=slurm and replace(slurm, collect=slurm.collect and "slurm" in wanted),
+        gpu=gpu if "gpu" in wanted else None,
+        room=config.room if "room" in wanted else (),
+    )
+    if not (chosen.slurm and chosen.slurm.collect) and not chosen.gpu and not chosen.room:
+        if only:
+            raise ConfigError(f"--only {','.join(only)}: the config collects none of that: add its section")
+        raise ConfigError("nothing to collect: this host has no GPU, and [slurm] has collect = false")
+    return chosen
+
+
+def feeds(config: Config, context: Context) -> list[Feed]:
+    """The feeds of a config that `select` returned."""
+    made: list[Feed] = []
+    snapshots: Latest[Snapshot] | None = None
+    if config.slurm and config.slurm.collect:
+        from exporter.collectors.slurm.feed import slurm_feed
+
+        snapshots = Latest()
+        made.append(slurm_feed(config.slurm, config.slurm.interval or config.interval, context, snapshots))
+    if config.gpu:
+        from exporter.collectors.gpu.feed import gpu_feed
+
+        readings: Latest[list[NodeReading]] = Latest()
+        interval = config.gpu.interval or config.interval
+        made.append(gpu_feed(config.gpu, config.slurm, interval, context, snapshots, readings))
+    if config.room:
+        from exporter.collectors.room import room_feed
+
+        made += [room_feed(room, room.interval or config.interval, context) for room in config.room]
+    return made

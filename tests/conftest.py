@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = [
+    "tests.program",
+    "tests.servers.influxdb",
+]
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_if_skipped((yield), collector.config)
+
+
+def _fail_if_skipped(report, config):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    """No test reads this machine's config, writes its state, or asks DNS for a Slurm controller."""
+    for name in list(os.environ):
+        if name.startswith(("SLURM", "CUDA_", "NOTIFY_", "WATCHDOG_", "CREDENTIALS_", "JOURNAL_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("CLUSTER_EXPORTER_CONFIG", os.devnull)
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "state"))
+    monkeypatch.setenv("SLURM_CONF", os.devnull)
+
+
+@pytest.fixture
+def context(tmp_path):
+    from exporter.context import Context
+
+    made = Context.open(tmp_path / "state", once=True)
+    yield made
+    made.children.end_all()
