@@ -1,0 +1,9 @@
+"""One line of what `check` found."""
+
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    subject: str
+    verdict: Literal["ok", "warning", "failed"]
+    text: str  # what was found, or the cause and the mend; it may have several lines
