@@ -1,0 +1,111 @@
+import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+import apscheduler.schedulers.base
+import pytest
+
+from exporter.collectors.contract import Feed
+from exporter.config.model import Config
+from exporter.context import Context
+from exporter.daemon import Daemon
+from tests.program import eventually, parse, select
+from tests.standins.collectors import Scripted
+
+
+@pytest.fixture
+def daemon_of(tmp_path):
+    made = []
+
+    def make(*feeds):
+        made.append(Daemon(Config(), Context.open(tmp_path, once=False, dry=True), lambda *_: list(feeds)))
+        return made[-1]
+
+    yield make
+    for daemon in made:
+        daemon.stop()
+
+
+def test_the_first_round_is_at_once(daemon_of):
+    collector = Scripted()
+    before = int(time.time())
+    daemon_of(Feed("a", collector, 86400 * 365, 30)).start()
+    assert before <= eventually(lambda: collector.stamps)[0] <= time.time()
+
+
+def test_later_rounds_are_stamped_with_their_boundary(daemon_of):
+    collector = Scripted()
+    daemon_of(Feed("a", collector, 0.25, 30)).start()
+    eventually(lambda: len(collector.stamps) > 6)
+    stamps = collector.stamps[1:7]
+    assert all(stamp % 0.25 == 0 for stamp in stamps)
+    assert stamps == sorted(set(stamps))
+
+
+def test_a_slow_source_skips_rounds_never_overlaps_and_delays_no_other(daemon_of, capfd):
+    spans = []
+
+    def slow(round):
+        began = time.monotonic()
+        time.sleep(0.6)
+        spans.append((began, time.monotonic()))
+        return []
+
+    gate, quick = threading.Event(), Scripted()
+    daemon = daemon_of(
+        Feed("slow", Scripted(slow), 0.25, 30),
+        Feed("hung", Scripted(gate=gate), 0.25, 100),
+        Feed("quick", quick, 0.25, 30),
+    )
+    daemon.start()
+    eventually(lambda: len(spans) >= 3 and len(quick.stamps) >= 6)
+    daemon.stop()
+    gate.set()
+    assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(spans))
+    health = select(parse(capfd.readouterr().out), "exporter_collector", collector="slow")
+    skipped = [line for line in health if "ok" not in line.fields]
+    assert len(skipped) == max(line.fields["skipped"] for line in health) >= 2
+
+
+def test_starting_and_stopping_twice_is_harmless_from_any_thread(daemon_of):
+    collector = Scripted()
+    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon.stop()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: daemon.start(), range(4)))
+        eventually(lambda: collector.stamps)
+        assert daemon.collecting
+        list(pool.map(lambda _: daemon.stop(), range(4)))
+    assert (len(collector.stamps), collector.closed, daemon.collecting) == (1, True, False)
+    daemon.start()
+    eventually(lambda: len(collector.stamps) == 2, "a round after the restart")
+
+
+@pytest.mark.parametrize("step", [-86400, 86400])
+def test_a_stepped_clock_stalls_nothing_and_brings_no_burst(daemon_of, monkeypatch, step):
+    collector = Scripted()
+    daemon_of(Feed("a", collector, 0.25, 30)).start()
+    eventually(lambda: len(collector.stamps) > 1)
+    real = time.time
+
+    class Stepped(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.fromtimestamp(real() + step, tz)
+
+    monkeypatch.setattr(time, "time", lambda: real() + step)
+    monkeypatch.setattr(apscheduler.schedulers.base, "datetime", Stepped)
+    eventually(
+        lambda: sum(abs(stamp - real() - step) < 100 for stamp in collector.stamps) >= 3, "rounds at the new time"
+    )
+    assert all(min(abs(stamp - real()), abs(stamp - real() - step)) < 100 for stamp in collector.stamps)
+
+
+@pytest.mark.parametrize("zone", ["UTC0", "CET-1CEST,M3.5.0,M10.5.0/3", "No/Where"])
+def test_the_schedule_runs_in_any_time_zone(program, zone):
+    program.configure('interval = "1s"\n[[room]]\nname = "a"\nsource = "command"\ncommand = ["echo", "21"]\n')
+    daemon = program.start(env={"TZ": zone})
+    eventually(lambda: len(select(parse(daemon.stdout), "exporter_collector")) >= 2)
+    assert daemon.stop() == 0
