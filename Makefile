@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-releases test-system bench lock
+.PHONY: demo test lint test-releases test-system bench generate lock
 
 demo: .venv/.runtime  ## One round of a bundled cluster: no Slurm, GPU or database needed
 	$(BIN)/cluster-exporter --demo --once
@@ -24,6 +24,9 @@ test-system: .venv/.dev  ## The units under systemd, the image and the installs;
 
 bench: .venv/.dev  ## All benchmarks, or some: make bench ONLY="slurm gpu"
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+generate: .venv/.dev  ## Write the references and the dashboards from their declarations
+	$(BIN)/python -m tools
 
 lock: .venv/.dev  ## Pin what pyproject.toml asks for in requirements-dev.txt
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \

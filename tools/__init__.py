@@ -1,0 +1,1 @@
+"""Writes the committed files that come from declarations: `make generate`."""
