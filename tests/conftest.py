@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
     "tests.program",
+    "tests.standins.netatmo",
     "tests.servers.influxdb",
 ]
 

@@ -1,0 +1,1 @@
+"""Netatmo: weather stations, their modules and Home Coach, through the cloud API."""

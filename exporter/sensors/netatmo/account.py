@@ -1,0 +1,167 @@
+"""Polls a Netatmo account. All rooms and processes that use it share one token and one poll, through `state_dir`."""
+
+import hashlib
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import closing
+from typing import Any
+
+import msgspec
+
+from exporter.deadline import Deadline
+from exporter.errors import Failure
+from exporter.sensors.documents import MAX_BYTES, decode, text
+from exporter.sensors.kinds import NetatmoSettings
+from exporter.sensors.naming import pick
+from exporter.sensors.netatmo.replies import AccessExpired, Refused, ScopeMissing, parse_devices, refusal
+from exporter.sensors.netatmo.tokens import Tokens, TokenStore
+from exporter.sensors.reading import Reading
+from exporter.state import State
+from exporter.web import Client
+
+POLL_SECONDS = 240
+RETRY_SECONDS = (0, 5, 15, 60, 120)  # after each failure in a row
+REFRESH_SECONDS = 60
+
+_LISTS = {"/api/getstationsdata": {"get_favorites": "false"}, "/api/gethomecoachsdata": {}}
+
+
+class Poll(msgspec.Struct):
+    login: str = ""  # a digest of what it was made with, so that a mended config is tried at once
+    time: float = 0
+    pause: float = 0
+    failures: int = 0
+    readings: list[Reading] = []
+    error: str | None = None  # why some readings, or all, are missing
+
+    def holds(self, login: str) -> bool:
+        # A poll from the future means that the clock was set back, and would otherwise hold until it caught up.
+        return login == self.login and 0 <= time.time() - self.time < self.pause
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+class Netatmo:
+    def __init__(self, settings: NetatmoSettings, state: State) -> None:
+        self._settings = settings
+        self._state = state
+        self._stores: dict[str, TokenStore] = {}
+
+    def read(self, deadline: Deadline) -> Reading:
+        poll = self._latest(deadline)
+        try:
+            return pick(poll.readings, self._settings.module, "module")
+        except Failure as failure:
+            raise Failure(f"{poll.error}; without that list, {failure}" if poll.error else str(failure)) from None
+
+    def sensors(self, deadline: Deadline) -> list[Reading]:
+        return self._latest(deadline).readings
+
+    def close(self) -> None:
+        """Cuts nothing short: a refresh that has begun must end."""
+
+    def _latest(self, deadline: Deadline) -> Poll:
+        outcome: Future[Poll] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(self._shared_poll(deadline))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        # Not a daemon thread: a refresh whose reply comes late outlives its round, and the process waits for it.
+        threading.Thread(target=work, name="netatmo", daemon=False).start()
+        try:
+            poll = outcome.result(deadline.remaining + 0.3)
+        except TimeoutError:
+            raise deadline.missed_by("Netatmo") from None
+        if poll.error and not poll.readings:
+            raise Failure(poll.error)
+        return poll
+
+    def _shared_poll(self, deadline: Deadline) -> Poll:
+        settings = self._settings
+        # Named after the configured token: a new one starts afresh, and an old one finds its successors again.
+        configured = settings.refresh_token.reveal()
+        name = f"netatmo-{_digest(configured)}"
+        store = self._stores.setdefault(name, TokenStore(self._state, name, configured))
+        file = self._state.file(f"{name}-poll", Poll, vital=True)
+        with file.locked(deadline):
+            session = _Session(settings, store, deadline)
+            last = file.load() or Poll()
+            if last.holds(session.login):
+                return last
+            failures = last.failures if last.login == session.login else 0
+            pause = RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)]
+            # Counted as failed until it has ended, so that a process that keeps dying is held to the limits too.
+            poll = Poll(session.login, time.time(), pause, failures + 1, error="the last poll of Netatmo was cut short")
+            file.save(poll)
+            with closing(session):
+                session.fill(poll)
+            poll.login, poll.time = session.login, time.time()
+            file.save(poll)
+            return poll
+
+
+class _Session:
+    """The requests of one poll."""
+
+    def __init__(self, settings: NetatmoSettings, store: TokenStore, deadline: Deadline) -> None:
+        self._store = store
+        self._deadline = deadline
+        self._tokens = store.load()
+        self._refreshed = False
+        self._app = {"client_id": settings.client_id.reveal(), "client_secret": settings.client_secret.reveal()}
+        self._client = Client(settings.url, ca_file=settings.ca_file, proxy=settings.proxy)
+
+    @property
+    def login(self) -> str:
+        return _digest(self._app, self._tokens.refresh)
+
+    def fill(self, poll: Poll) -> None:
+        poll.error = None
+        try:
+            for path, params in _LISTS.items():
+                try:
+                    poll.readings += self._devices(path, params)
+                except ScopeMissing as missing:  # a token for one kind of device serves that kind
+                    poll.error = str(missing)
+            poll.pause, poll.failures = POLL_SECONDS, 0
+        except Failure as failure:
+            poll.error = str(failure)
+            poll.pause = max(poll.pause, failure.pause if isinstance(failure, Refused) else 0)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _devices(self, path: str, params: dict[str, str]) -> list[Reading]:
+        # An access token is used until it is refused, which needs no clock.
+        if self._tokens.access:
+            try:
+                bearer = {"Authorization": f"Bearer {self._tokens.access}"}
+                return parse_devices(self._ask("GET", path, self._deadline, params=params, headers=bearer))
+            except AccessExpired:
+                if self._refreshed:
+                    raise
+        self._refreshed = True
+        self._tokens = self._store.replace(self._refresh)
+        return self._devices(path, params)
+
+    def _refresh(self) -> Tokens:
+        form = self._app | {"grant_type": "refresh_token", "refresh_token": self._tokens.refresh}
+        patience = Deadline(max(REFRESH_SECONDS, self._deadline.remaining))
+        reply = decode(self._ask("POST", "/oauth2/token", patience, data=form))
+        if not (access := text(reply, "access_token")):
+            raise Failure("the reply to a token refresh is not Netatmo's: check url and proxy")
+        return Tokens(text(reply, "refresh_token") or self._tokens.refresh, access)
+
+    def _ask(self, method: str, path: str, deadline: Deadline, **options: Any) -> bytes:
+        if self._deadline.passed:
+            raise self._deadline.missed_by("Netatmo")
+        reply = self._client.request(method, path, deadline, limit=MAX_BYTES, **options)
+        if reply.status != 200:
+            raise refusal(reply.status, reply.body, reply.headers.get("Retry-After"))
+        return reply.body
