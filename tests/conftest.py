@@ -7,6 +7,7 @@ pytest_plugins = [
     "tests.program",
     "tests.standins.netatmo",
     "tests.servers.influxdb",
+    "tests.standins.nvml",
     "tests.servers.slurm",
 ]
 

@@ -1,0 +1,69 @@
+"""A plain reader of this host's cards, for whoever needs one."""
+
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from typing import Protocol
+
+from exporter.deadline import Deadline
+from exporter.gpu.nvml import NoLibrary, NvmlReader
+from exporter.gpu.reading import NodeReading
+from exporter.process import Children
+from exporter.state import State
+
+
+class LocalReader(Protocol):
+    """Building one starts nothing. One thread reads; any may close."""
+
+    def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
+        """The cards that this process may see: in a Slurm job with device limits, the job's.
+
+        `only` names the fields of Reading that are wanted, which makes a read cheaper; uuid, index, bus_id and model
+        always come. Raises NodeFailure if there is no driver, or it fails or hangs; the next read starts afresh.
+        """
+
+    def close(self) -> None:
+        """Let go of the driver. A later read opens it again."""
+
+
+class _Automatic:
+    """NVML, or nvidia-smi where only that can find the library."""
+
+    def __init__(self, nvml: LocalReader, smi: LocalReader, program: str) -> None:
+        self._chosen = nvml
+        self._smi = smi
+        self._program = program
+
+    def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
+        try:
+            return self._chosen.read(deadline, only)
+        except NoLibrary:
+            if not shutil.which(self._program):
+                raise
+        reading = self._smi.read(deadline, only)
+        self._chosen = self._smi
+        return reading
+
+    def close(self) -> None:
+        self._chosen.close()
+
+
+def local_reader(
+    source: str = "auto",
+    *,
+    children: Children | None = None,
+    state: State | None = None,
+    node: str = "",
+    nvidia_smi: str = "nvidia-smi",
+    xids: bool = False,
+) -> LocalReader:
+    """`source` is "auto", "nvml" or "nvidia-smi". Without `children` and `state`, nothing is kept on disk."""
+    children = children or Children(State(Path(os.devnull), dry=True))
+    nvml = NvmlReader(children, node, xids=xids)
+    if source == "nvml":
+        return nvml
+    from exporter.gpu.smi import SmiReader
+
+    smi = SmiReader(children, node, nvidia_smi, state)
+    return smi if source == "nvidia-smi" else _Automatic(nvml, smi, nvidia_smi)

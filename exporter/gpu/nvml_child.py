@@ -1,0 +1,194 @@
+"""The child that holds NVML open, as a call into the driver can hang for good.
+
+For each line on stdin, a JSON list of field names or null for all, it prints one line of JSON. It judges nothing:
+a failed value is `{"error": NVML's code}`. It lives on every GPU node, so it imports as little as it can.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import pynvml as nvml
+
+Call = Callable[[object], tuple[object, ...]]
+
+_RECOVERY_ACTION = 230  # a field id that older bindings have no name for
+_XID_EVENTS = 0x8
+_MAX_EVENTS = 1000  # in one reply: a dying card can raise them without end
+_UNION = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by nvmlValueType_t
+
+
+def _newest(*calls: str, args: tuple[object, ...]) -> object:
+    """The answer of the first of these calls that both the bindings and the driver have."""
+    for name in calls:
+        try:
+            if call := getattr(nvml, name, None):
+                return call(*args)
+        except nvml.NVMLError as error:
+            if error.value != nvml.NVML_ERROR_FUNCTION_NOT_FOUND:
+                raise
+    raise nvml.NVMLError(nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+
+
+def _plain(*calls: str, args: tuple[int, ...] = ()) -> Call:
+    names = [f"nvmlDeviceGet{call}" for call in calls]
+    return lambda handle: (_newest(*names, args=(handle, *args)),)
+
+
+def _field(number: int, handle: object) -> tuple[object]:
+    (field,) = nvml.nvmlDeviceGetFieldValues(handle, [number])
+    if field.nvmlReturn:  # a driver that does not know the id calls it an invalid argument
+        unknown = field.nvmlReturn == nvml.NVML_ERROR_INVALID_ARGUMENT
+        raise nvml.NVMLError(nvml.NVML_ERROR_NOT_SUPPORTED if unknown else field.nvmlReturn)
+    if not 0 <= field.valueType < len(_UNION):
+        raise nvml.NVMLError(nvml.NVML_ERROR_UNKNOWN)
+    return (getattr(field.value, _UNION[field.valueType]),)
+
+
+def _utilization(handle: object) -> tuple[int, int]:
+    rates = nvml.nvmlDeviceGetUtilizationRates(handle)
+    return rates.gpu, rates.memory
+
+
+def _memory(handle: object) -> tuple[int, int, int | None]:
+    try:
+        memory = nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2)
+    except nvml.NVMLError as error:
+        if error.value != nvml.NVML_ERROR_FUNCTION_NOT_FOUND:
+            raise
+        # Only on a driver without version 2 does version 1 leave the reserved memory out of "used".
+        memory = nvml.nvmlDeviceGetMemoryInfo(handle)
+        return memory.used, memory.total, None
+    return memory.used, memory.total, memory.reserved
+
+
+def _processes(handle: object) -> tuple[object]:
+    found = _newest(
+        "nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2", args=(handle,)
+    )
+    assert isinstance(found, list)
+    return ([(process.pid, process.usedGpuMemory, process.gpuInstanceId) for process in found],)
+
+
+def _instances(handle: object) -> tuple[object]:
+    found = []
+    if nvml.nvmlDeviceGetMigMode(handle)[0]:
+        for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
+            try:  # asked for each time, as these handles go stale
+                instance = nvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, index)
+            except nvml.NVMLError as error:
+                if error.value != nvml.NVML_ERROR_NOT_FOUND:
+                    raise
+            else:
+                found.append({"index": index} | _ask(instance, _INSTANCE))
+    return (found,)
+
+
+_MEMORY: dict[tuple[str, ...], Call] = {("memory_used", "memory_total", "memory_reserved"): _memory}
+_NAMES: dict[tuple[str, ...], Call] = {("uuid",): _plain("UUID"), ("model",): _plain("Name")}
+_INSTANCE = _NAMES | _MEMORY | {("gpu_instance",): _plain("GpuInstanceId")}
+_IDENTITY = _NAMES | {
+    ("minor",): _plain("MinorNumber"),
+    ("bus_id",): lambda handle: (nvml.nvmlDeviceGetPciInfo(handle).busId,),
+}
+_VALUES: dict[tuple[str, ...], Call] = _MEMORY | {
+    ("temperature",): _plain("TemperatureV", "Temperature", args=(0,)),
+    ("memory_temperature",): partial(_field, nvml.NVML_FI_DEV_MEMORY_TEMP),
+    ("utilization", "memory_utilization"): _utilization,
+    ("power_draw",): _plain("PowerUsage"),
+    ("power_limit",): _plain("EnforcedPowerLimit"),
+    ("energy",): _plain("TotalEnergyConsumption"),
+    ("fan",): _plain("FanSpeed"),
+    ("graphics_clock",): _plain("ClockInfo", args=(0,)),
+    ("sm_clock",): _plain("ClockInfo", args=(1,)),
+    ("memory_clock",): _plain("ClockInfo", args=(2,)),
+    ("clock_reasons",): _plain("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"),
+    ("ecc_corrected",): _plain("TotalEccErrors", args=(0, 0)),
+    ("ecc_uncorrected",): _plain("TotalEccErrors", args=(1, 0)),
+    ("ecc_corrected_lifetime",): _plain("TotalEccErrors", args=(0, 1)),
+    ("ecc_uncorrected_lifetime",): _plain("TotalEccErrors", args=(1, 1)),
+    ("remapped_correctable", "remapped_uncorrectable", "remap_pending", "remap_failed"): nvml.nvmlDeviceGetRemappedRows,
+    ("pcie_generation",): _plain("CurrPcieLinkGeneration"),
+    ("pcie_generation_max",): _plain("MaxPcieLinkGeneration"),
+    ("pcie_width",): _plain("CurrPcieLinkWidth"),
+    ("pcie_width_max",): _plain("MaxPcieLinkWidth"),
+    ("pcie_replays",): _plain("PcieReplayCounter"),
+    ("recovery_action",): partial(_field, _RECOVERY_ACTION),
+    ("mig",): lambda handle: nvml.nvmlDeviceGetMigMode(handle)[:1],
+    ("instances",): _instances,
+    ("processes",): _processes,
+}
+
+
+def _ask(handle: object, calls: dict[tuple[str, ...], Call]) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for names, call in calls.items():
+        try:
+            values.update((name, value) for name, value in zip(names, call(handle), strict=True) if value is not None)
+        except nvml.NVMLError as error:
+            values.update((name, {"error": error.value}) for name in names)
+        except UnicodeDecodeError:  # some drivers have answered with junk for a name
+            values.update((name, {"error": nvml.NVML_ERROR_UNKNOWN}) for name in names)
+    return values
+
+
+class _Session:
+    def __init__(self, listen: bool) -> None:
+        self._driver = nvml.nvmlSystemGetDriverVersion()
+        self._known: dict[int, tuple[object, dict[str, object]]] = {}  # a lost card cannot say who it is
+        self._heard: dict[bytes, int] = {}  # the index of each handle whose events we get
+        try:
+            self._events = nvml.nvmlEventSetCreate() if listen else None
+        except nvml.NVMLError:
+            self._events = None
+
+    def _open(self, index: int) -> tuple[object, dict[str, object]]:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        identity = _ask(handle, _IDENTITY)
+        if isinstance(identity["uuid"], str):
+            self._known[index] = handle, identity
+            try:
+                if self._events is not None:
+                    nvml.nvmlDeviceRegisterEvents(handle, _XID_EVENTS, self._events)
+                    self._heard[bytes(handle)] = index
+            except nvml.NVMLError:
+                pass
+        return handle, identity
+
+    def _xids(self) -> Iterator[tuple[int, int]]:
+        for _ in range(_MAX_EVENTS if self._heard else 0):
+            try:
+                event = nvml.nvmlEventSetWait_v2(self._events, 0)
+            except nvml.NVMLError:  # a timeout, as a rule; a lost card shows in its own values
+                return
+            if (index := self._heard.get(bytes(event.device))) is not None:
+                yield index, event.eventData
+
+    def read(self, fields: list[str] | None) -> dict[str, object]:
+        calls = {names: call for names, call in _VALUES.items() if fields is None or not set(names).isdisjoint(fields)}
+        cards = []
+        for index in range(nvml.nvmlDeviceGetCount()):
+            try:
+                handle, identity = self._known.get(index) or self._open(index)
+                cards.append(identity | _ask(handle, calls))
+            except nvml.NVMLError as error:
+                cards.append({"uuid": {"error": error.value}})
+        return {"driver": self._driver, "cards": cards, "heard": list(self._heard.values()), "xids": list(self._xids())}
+
+
+def main() -> None:
+    try:
+        nvml.nvmlInit()
+        try:
+            session = _Session(listen="--xids" in sys.argv)
+            while request := sys.stdin.readline().strip():
+                print(json.dumps(session.read(json.loads(request))), flush=True)
+        finally:
+            nvml.nvmlShutdown()
+    except nvml.NVMLError as error:
+        print(json.dumps({"error": error.value, "words": str(error)}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""Reads this host's cards by running nvidia-smi."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from exporter.deadline import Deadline
+from exporter.errors import Timeout
+from exporter.gpu.faults import hangs_named
+from exporter.gpu.probe import Memory, Probe
+from exporter.gpu.reading import NodeFailure, NodeReading
+from exporter.process import Child, Children
+from exporter.state import State
+
+_MAX_BYTES = 2**24
+
+
+class SmiReader:
+    def __init__(self, children: Children, node: str = "", program: str = "nvidia-smi", state: State | None = None):
+        self._children = children
+        self._node = node
+        self._program = program
+        self._file = state.file("gpu-nvidia-smi", Memory) if state else None
+        self._memory: Memory | None = None
+        self._child: Child | None = None
+
+    def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
+        before = self._memory or (self._file and self._file.load()) or Memory()
+        probe = Probe(self._program, only)
+        output = b""
+        with hangs_named():
+            child = self._child = self._children.start("nvidia-smi", ["/bin/sh", "-c", probe.script(before)])
+            with child, suppress(Timeout):  # the output shows how far it got
+                for chunk in child.chunks(deadline, _MAX_BYTES):
+                    output += chunk
+        reading, self._memory = probe.parse(self._node, time.time(), output.decode(errors="replace"), before)
+        if self._file and self._memory != before:
+            self._file.save(self._memory)
+        if reading.fault:
+            raise NodeFailure(reading.fault, reading.error or "")
+        return reading
+
+    def close(self) -> None:
+        if child := self._child:
+            child.end()

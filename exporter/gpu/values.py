@@ -1,0 +1,117 @@
+"""Decides which of a card's raw values can be believed, the same way for every source."""
+
+import enum
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from exporter.gpu.reading import Reading
+
+
+class Trouble(enum.Enum):
+    """Why a value is missing."""
+
+    UNSUPPORTED = enum.auto()  # the card or driver has no such value, or hides it from this user: no fault
+    FAULTY = enum.auto()
+    LOST = enum.auto()
+    RESET = enum.auto()
+    INFOROM = enum.auto()
+
+
+_PERCENT = (0, 100)
+_CELSIUS = (-40, 150)
+_WATTS = (0, 10_000)
+_BYTES = (0, 2**44)
+_MEGAHERTZ = (0, 50_000)
+_COUNT = (0, 2**32 - 2)  # all ones means "not available"
+_LONG_COUNT = (0, 2**62)
+
+# Far wider than any card goes: these catch sentinels and junk, which are left out and never clamped.
+RANGES: Mapping[str, tuple[float, float]] = {
+    "index": (0, 1023),
+    "minor": (0, 1023),
+    "temperature": _CELSIUS,
+    "memory_temperature": _CELSIUS,
+    "utilization": _PERCENT,
+    "memory_utilization": _PERCENT,
+    "memory_used": _BYTES,
+    "memory_reserved": _BYTES,
+    "memory_total": _BYTES,
+    "power_draw": _WATTS,
+    "power_limit": _WATTS,
+    "energy": (0, 1e13),
+    "fan": (0, 200),
+    "graphics_clock": _MEGAHERTZ,
+    "sm_clock": _MEGAHERTZ,
+    "memory_clock": _MEGAHERTZ,
+    "clock_reasons": _COUNT,
+    "ecc_corrected": _LONG_COUNT,
+    "ecc_uncorrected": _LONG_COUNT,
+    "ecc_corrected_lifetime": _LONG_COUNT,
+    "ecc_uncorrected_lifetime": _LONG_COUNT,
+    "remapped_correctable": _COUNT,
+    "remapped_uncorrectable": _COUNT,
+    "pcie_generation": (1, 16),
+    "pcie_generation_max": (1, 16),
+    "pcie_width": (1, 64),
+    "pcie_width_max": (1, 64),
+    "pcie_replays": _COUNT,
+}
+# What a card without the sensor, or without a PCIe link of its own, can answer instead of "not supported".
+_ZERO_IS_ABSENT = {"memory_temperature", "pcie_generation", "pcie_generation_max", "pcie_width", "pcie_width_max"}
+_MAX_PID = 2**22
+
+BUS_ID = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", re.IGNORECASE)
+
+
+def bus_id(text: str) -> str | None:
+    """The first PCI address in `text`, spelt as the kernel does."""
+    match = BUS_ID.search(text)
+    return f"{int(match[1], 16):04x}:{match[2].lower()}" if match else None
+
+
+def believable(field: str, value: float) -> bool:
+    least, most = RANGES[field]
+    return least <= value <= most  # false for NaN too
+
+
+def believable_pid(pid: int) -> bool:
+    return 0 < pid <= _MAX_PID
+
+
+def card(values: Mapping[str, Any]) -> Reading:
+    """`values` has, by field of Reading, a value or the Trouble that stood in its place."""
+    kept = {}
+    troubles = {}
+    for field, value in values.items():
+        if type(value) is Trouble:
+            if value is not Trouble.UNSUPPORTED:
+                troubles[field] = value
+        elif value == 0 and field in _ZERO_IS_ABSENT:
+            continue
+        elif field not in RANGES or believable(field, value):
+            kept[field] = value
+        else:
+            troubles[field] = Trouble.FAULTY
+    reading = Reading(**kept)
+    if reading.mig:  # whatever a MIG parent answers says nothing about its instances
+        reading.utilization = reading.memory_utilization = None
+        troubles.pop("utilization", None)
+        troubles.pop("memory_utilization", None)
+    action = reading.recovery_action or ""
+    reading.needs_reset = bool(reading.remap_pending) or "reset" in action or "reboot" in action
+    if troubles:
+        kinds = set(troubles.values())
+        reading.lost = Trouble.LOST in kinds
+        reading.needs_reset |= Trouble.RESET in kinds
+        reading.inforom_corrupt = Trouble.INFOROM in kinds
+        reading.unreadable = tuple(sorted(troubles))
+    return reading
+
+
+def energy_step(before: float, after: float) -> tuple[float, bool]:
+    """The joules between two values of a card's energy counter, and whether that is all of them.
+
+    A counter that fell was reset, and what it counted between `before` and the reset is gone.
+    """
+    return (after - before, True) if after >= before else (after, False)
