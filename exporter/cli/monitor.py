@@ -1,0 +1,84 @@
+"""`cluster-exporter monitor`."""
+
+import click
+
+_EXAMPLES = """\b
+Examples:
+  cluster-exporter monitor run -- python train.py
+  cluster-exporter monitor run -b gpu,cpu --interval 1 -- make test
+  cluster-exporter monitor start 0,1 2 &    then the work, then: kill $!; wait
+  eval "$(cluster-exporter monitor finalize)"; ls "$GPU_MONITOR_BUNDLE_DIR"
+
+\b
+Variables (the first three may also begin with GPU_MONITOR_):
+  RESOURCE_MONITOR_DATA_ROOT      where runs are kept [./gpu_monitor_data]
+  RESOURCE_MONITOR_INTERVAL       seconds between samples [5]
+  RESOURCE_MONITOR_LOG_INTERVAL   seconds between [GPU] lines; 0 for none [15]
+  GPU_MONITOR_DEVICES             all, or indices or UUIDs such as 0,1 [all]"""
+
+
+def _backends(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
+    from exporter.monitor.options import parse_backends
+
+    try:
+        return parse_backends(values)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+_backend_option = click.option(
+    "--backend",
+    "-b",
+    "backends",
+    multiple=True,
+    callback=_backends,
+    metavar="gpu,cpu",
+    help="What to record: gpu (the default), cpu (the host and the command's processes), or both.",
+)
+
+
+@click.group("monitor", epilog=_EXAMPLES)
+def command() -> None:
+    """Record one run, and make a report of it."""
+
+
+@command.command(epilog=_EXAMPLES)
+@_backend_option
+@click.argument("gpu_ids", required=False)
+@click.argument("interval", required=False)
+def start(backends: frozenset[str], gpu_ids: str | None, interval: str | None) -> None:
+    """Record until INT or TERM.
+
+    GPU_IDS is all, or nvidia-smi's indices or UUIDs with commas between them. INTERVAL is in seconds.
+    """
+    from exporter.monitor import commands, options
+
+    commands.start(options.from_environment(backends, gpu_ids, interval), options.data_root())
+
+
+@command.command(epilog=_EXAMPLES)
+@click.option("--backend", "-b", multiple=True, callback=_backends, expose_value=False, hidden=True)
+@click.argument("run_id", required=False)
+def finalize(run_id: str | None) -> None:
+    """Bundle a run's files with its report.
+
+    The default is the last run started from this Slurm job or terminal, else the last one of all.
+    """
+    from exporter.monitor import commands, options
+
+    commands.finalize(options.data_root(), run_id or None)
+
+
+@command.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
+@_backend_option
+@click.option("--gpus", metavar="IDS", help="Watch only these, by nvidia-smi's indices or by UUIDs.")
+@click.option("--interval", metavar="SECONDS", help="Time between samples.")
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+def run(backends: frozenset[str], gpus: str | None, interval: str | None, words: tuple[str, ...]) -> None:
+    """Record while a command runs, and bundle the result.
+
+    The command gets the input, the output and the signals, and gives the exit status.
+    """
+    from exporter.monitor import commands, options
+
+    commands.exit_with(commands.run(options.from_environment(backends, gpus, interval), options.data_root(), words))

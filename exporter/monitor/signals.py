@@ -1,0 +1,47 @@
+"""Signals as events that the main thread waits for, so that none interrupts a row or a bundle."""
+
+import os
+import select
+import signal
+from collections.abc import Iterable
+from typing import Any, Self
+
+
+def heeded(*numbers: int) -> list[int]:
+    """Those that whoever started us has not set to be ignored, as nohup does."""
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+
+
+def endings() -> list[int]:
+    """INT counts even where it is ignored, as it is after a script's `&`."""
+    return [signal.SIGINT, signal.SIGTERM, *heeded(signal.SIGHUP)]
+
+
+class Signals:
+    def __init__(self, numbers: Iterable[int]) -> None:
+        self._reading, self._writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._wakeup_before = signal.set_wakeup_fd(self._writing, warn_on_full_buffer=False)
+        self._handlers_before: dict[int, Any] = {}
+        self.catch(numbers)
+
+    def catch(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self._handlers_before.setdefault(number, signal.signal(number, lambda *_: None))
+
+    def wait(self, seconds: float | None = None) -> list[int]:
+        """Those that have come since the last call, each once; none if the time ran out."""
+        poller = select.poll()
+        poller.register(self._reading, select.POLLIN)
+        if not poller.poll(None if seconds is None else seconds * 1000):
+            return []
+        return list(dict.fromkeys(os.read(self._reading, 65536)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers_before.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(self._wakeup_before)
+        os.close(self._reading)
+        os.close(self._writing)
