@@ -1,6 +1,7 @@
 """The one gateway to Slurm's clients: the configured folder and slurm.conf, and an environment that filters nothing."""
 
 import os
+import pwd
 from collections.abc import Iterator, Sequence
 
 from exporter.deadline import Deadline
@@ -26,6 +27,14 @@ _MENDS = {
 def mend_for(complaint: str) -> str:
     """Advice on an error of Slurm's, to append to it."""
     return next((f": {mend}" for words, mend in _MENDS.items() if words.lower() in complaint.lower()), "")
+
+
+def asking_user() -> str | None:
+    """Whom the controller takes libslurm's requests to come from."""
+    try:
+        return None if "SLURM_JWT" in os.environ else pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return None
 
 
 class Clients:

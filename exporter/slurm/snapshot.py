@@ -21,6 +21,7 @@ class GpuType(Struct, frozen=True, gc=False):
     used: int  # held whole, or shared through shards
     shards: int = 0
     shards_used: int = 0
+    shards_blocked: int = 0  # on GPUs that are held whole
 
     @property
     def mig(self) -> bool:
@@ -35,6 +36,7 @@ class Gpus(Struct, frozen=True, gc=False):
     used: int = 0
     shards: int = 0
     shards_used: int = 0
+    use_known: bool = True  # if not, the counts of what is in use are 0 and mean nothing
     held: frozenset[int] | None = frozenset()  # Slurm's indices of those that jobs hold whole
     shared: frozenset[int] | None = frozenset()  # and of those with shards in use
 
@@ -138,13 +140,15 @@ class Scheduler(Struct, frozen=True):
 
 class Controller(Struct, frozen=True):
     private_data: frozenset[str]  # the words of PrivateData, in lower case
-    privileged: bool  # we ask as root or SlurmUser, from whom nothing is hidden
+    slurm_user: str
 
 
 class Snapshot(Struct, frozen=True):
     nodes: Sequence[Node]
     partitions: Sequence[Partition]
     jobs: Sequence[Job]
+    time: float = 0  # in epoch seconds
+    asker: str | None = None  # the user as whom Slurm was asked
     controller: Controller | None = None
     scheduler: Scheduler | None = None
     licenses: Sequence[License] | None = None

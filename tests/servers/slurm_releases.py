@@ -48,7 +48,7 @@ class Chrooted:
             pytest.skip(f"needs root, to run Slurm {release} in a chroot")
         self.env = {}
         self.root = Path.home() / ".cache/slurm-lab" / SUITES[release]
-        if not (self.root / "usr/sbin/slurmctld").exists():
+        if not self.root.exists():
             _bootstrap(SUITES[release], self.root)
         (self.root / "etc/hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
 

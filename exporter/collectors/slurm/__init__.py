@@ -1,0 +1,1 @@
+"""From a Slurm snapshot to points."""

@@ -1,0 +1,27 @@
+"""Gives a series that has ended one last zero, so that its graph does not stay at its last value."""
+
+from collections.abc import Iterator, Mapping
+
+from exporter.points import Measurement, Point
+from exporter.state import State
+
+Tags = tuple[str, ...]
+
+
+class Departures:
+    def __init__(self, state: State) -> None:
+        self._file = state.file("slurm-series", dict[str, set[Tags]])
+
+    def with_zeros(
+        self, measurement: Measurement, time: float, series: Mapping[Tags, Mapping[str, int]]
+    ) -> Iterator[Point]:
+        """The points of `series`, and zeros for those of the last round that it lacks."""
+        for tags, fields in series.items():
+            yield measurement.point(time, *tags, **fields)
+        known = self._file.load() or {}
+        before = known.get(measurement.name, set())
+        for tags in sorted(before - series.keys()):
+            if len(tags) == len(measurement.tags):
+                yield measurement.point(time, *tags, **dict.fromkeys(measurement.fields, 0))
+        if before != series.keys():
+            self._file.save(known | {measurement.name: set(series)})

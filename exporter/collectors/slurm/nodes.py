@@ -1,0 +1,61 @@
+"""A series for each node."""
+
+from exporter.collectors.slurm.condition import STATES, condition
+from exporter.points import Field, Measurement, Point
+from exporter.slurm.snapshot import Node
+
+MIB = 2**20
+
+NODE = Measurement(
+    "slurm_node",
+    "Each node, as Slurm sees it. `per_node = false` leaves it out.",
+    tags={"node": "The node's name in Slurm."},
+    fields={
+        "state": Field(str, f"The first that fits of {', '.join(f'`{state}`' for state in STATES)}."),
+        "flags": Field(str, "Slurm's state flags, such as `DRAIN+RESERVED`, if it has any."),
+        "in_service": Field(int, "0 if it is down or unavailable, else 1."),
+        "failed": Field(int, "1 if it is out of service by a fault rather than by plan, else 0."),
+        "partitions": Field(str, "Its partitions, with commas between them."),
+        "cpus_total": Field(int, "CPUs."),
+        "cpus_used": Field(int, "CPUs that jobs hold."),
+        "memory_total": Field(int, "Configured memory.", "bytes"),
+        "memory_used": Field(int, "Memory that jobs hold, whether or not they touch it.", "bytes"),
+        "memory_os_free": Field(int, "Memory that its kernel calls free, while the node answers.", "bytes"),
+        "gpus_total": Field(int, "GPUs and MIG instances, if it has any."),
+        "gpus_used": Field(int, "Those that jobs hold whole or through shards."),
+        "load": Field(float, "Its load average, while the node answers."),
+        "power": Field(float, "Its power draw, where Slurm has an energy plugin.", "W"),
+        "reason": Field(str, "Why it is down or drained: the first line."),
+        "reason_user": Field(str, "Who gave the reason. Under PrivateData, only with `per_user = true`."),
+        "reason_time": Field(int, "When the reason was given.", "epoch s"),
+    },
+)
+
+
+def node_point(time: float, node: Node, *, user_names: bool) -> Point:
+    state, in_service, failed = condition(node)
+    # Slurm keeps the last figures of a node that has gone silent, and newer releases call a missing load 0.
+    reports = not (node.base_down or node.asleep or "NOT_RESPONDING" in node.flags)
+    os_free = node.memory_os_free if reports else None
+    gpus = node.gpus
+    return NODE.point(
+        time,
+        node.name,
+        state=state,
+        flags="+".join(sorted(node.flags)) or None,
+        in_service=in_service,
+        failed=failed,
+        partitions=",".join(node.partitions),
+        cpus_total=node.cpus,
+        cpus_used=node.cpus_used,
+        memory_total=node.memory * MIB,
+        memory_used=node.memory_used * MIB,
+        memory_os_free=os_free and os_free * MIB,
+        gpus_total=gpus.total or None,
+        gpus_used=gpus.used if gpus.total and gpus.use_known else None,
+        load=node.load if reports and (node.load or os_free is not None) else None,
+        power=node.watts if reports else None,
+        reason=node.reason,
+        reason_user=node.reason_user if user_names else None,
+        reason_time=node.reason_time,
+    )

@@ -1,0 +1,46 @@
+"""Jobs by user and by account."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from exporter.collectors.slurm.departures import Departures
+from exporter.collectors.slurm.queue import ACTIVE_FIELDS
+from exporter.collectors.slurm.work import Amount, Workload
+from exporter.points import Measurement, Point
+
+OTHER = "(other)"
+_RULES = f"Beyond `max_names`, the smallest are summed as `{OTHER}`. One that has left gets one closing zero."
+
+USER = Measurement("slurm_user", f"Each user's jobs. {_RULES}", tags={"user": "The user."}, fields=ACTIVE_FIELDS)
+ACCOUNT = Measurement(
+    "slurm_account",
+    f"Each account's jobs. {_RULES}",
+    tags={"account": "The account, or `(none)`."},
+    fields=ACTIVE_FIELDS,
+)
+
+
+def owner_points(
+    measurement: Measurement, time: float, workload: Workload, most: int, departures: Departures
+) -> Iterator[Point]:
+    (tag,) = measurement.tags
+    sums = workload.total(attrgetter(tag, "phase"))
+    owners = {
+        name: (sums.get((name, "running"), Amount()), sums.get((name, "pending"), Amount()))
+        for name, phase in sums
+        if phase in ("running", "pending")
+    }
+
+    def size(name: str) -> tuple[int, int, int, str]:
+        running, pending = owners[name]
+        return -running.gpus, -running.cpus, -pending.cpus, name
+
+    for name in sorted(owners.keys() - {OTHER}, key=size)[most:]:
+        running, pending = owners.pop(name)
+        all_running, all_pending = owners.get(OTHER, (Amount(), Amount()))
+        owners[OTHER] = all_running.plus(running), all_pending.plus(pending)
+    return departures.with_zeros(
+        measurement,
+        time,
+        {(name,): running.fields("running") | pending.fields("pending") for name, (running, pending) in owners.items()},
+    )

@@ -1,0 +1,106 @@
+"""Each scope's jobs: by state, by reason, and the backlog."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from exporter.collectors.slurm.departures import Departures
+from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
+from exporter.collectors.slurm.work import OBSTACLES, Amount, Workload
+from exporter.points import Field, Measurement, Point
+
+_ENDED = ("completed", "cancelled", "failed", "timeout", "node_fail", "preempted", "boot_fail", "deadline")
+_STATES = {
+    "pending": "Waiting, for whatever reason.",
+    "running": "Running, or holding nodes that are still booting.",
+    "suspended": "Suspended.",
+    "completing": "Cleaning up after their end.",
+    **{state: f"Ended as {state.upper()}." for state in (*_ENDED, "out_of_memory")},
+    "other": "In any other state.",
+}
+
+ACTIVE_FIELDS = {
+    "running_jobs": Field(int, "Running jobs."),
+    "running_cpus": Field(int, "CPUs that they hold."),
+    "running_gpus": Field(int, "GPUs that they hold."),
+    "pending_jobs": Field(int, "Pending jobs."),
+    "pending_cpus": Field(int, "CPUs that they ask for."),
+    "pending_gpus": Field(int, "GPUs that they ask for."),
+}
+QUEUE = Measurement(
+    "slurm_queue",
+    "What the jobs hold and ask for. An array task is one job. A job that waits in two partitions counts in both. "
+    "The backlog and the five other kinds of pending job sum to `pending_jobs`.",
+    tags=TAGS,
+    fields=ACTIVE_FIELDS
+    | {
+        "backlog_jobs": Field(int, "Pending jobs that would start now if there were room."),
+        "backlog_cpus": Field(int, "CPUs that the backlog asks for."),
+        "backlog_gpus": Field(int, "GPUs that the backlog asks for."),
+        "held_jobs": Field(int, "Pending jobs that are held."),
+        "dependent_jobs": Field(int, "Pending jobs that wait for other jobs."),
+        "deferred_jobs": Field(int, "Pending jobs that wait for their begin time or their reservation."),
+        "throttled_jobs": Field(int, "Pending array tasks beyond their array's `%` limit."),
+        "limited_jobs": Field(int, "Pending jobs that a QOS, an account or a partition does not let start."),
+    },
+)
+JOBS = Measurement(
+    "slurm_jobs",
+    "Jobs by state. One that has ended counts until Slurm forgets it (MinJobAge, by default 5 minutes).",
+    tags=TAGS,
+    fields={state: Field(int, meaning) for state, meaning in _STATES.items()},
+)
+PENDING = Measurement(
+    "slurm_pending",
+    "Pending jobs by reason. A reason that has gone gets one closing zero.",
+    tags=TAGS | {"reason": "Slurm's reason code, such as `Priority`, or `Other` for free text."},
+    fields={
+        "jobs": Field(int, "Pending jobs."),
+        "cpus": Field(int, "CPUs that they ask for."),
+        "gpus": Field(int, "GPUs that they ask for."),
+    },
+)
+
+
+def _sums() -> defaultdict[str, Amount]:
+    return defaultdict(Amount)
+
+
+@dataclass
+class Queue:
+    states: defaultdict[str, Amount] = field(default_factory=_sums)
+    obstacles: defaultdict[str, Amount] = field(default_factory=_sums)
+    reasons: defaultdict[str, Amount] = field(default_factory=_sums)
+
+
+def queues(workload: Workload, scopes: Scopes) -> dict[Scope, Queue]:
+    found = {scope: Queue() for scope in scopes}
+    sums = workload.total(attrgetter("partitions", "phase", "obstacle", "reason"))
+    for (partitions, phase, obstacle, reason), amount in sums.items():
+        for scope in scopes.holding(partitions):
+            queue = found[scope]
+            places = [(queue.states, phase if phase in _STATES else "other")]
+            if phase == "pending":
+                places += [(queue.obstacles, obstacle or "backlog"), (queue.reasons, reason)]
+            for table, name in places:
+                table[name] = table[name].plus(amount)
+    return found
+
+
+def queue_points(time: float, found: Mapping[Scope, Queue], departures: Departures) -> Iterator[Point]:
+    for scope, queue in found.items():
+        yield QUEUE.point(
+            time,
+            *scope,
+            **queue.states["running"].fields("running"),
+            **queue.states["pending"].fields("pending"),
+            **queue.obstacles["backlog"].fields("backlog"),
+            **{f"{name}_jobs": queue.obstacles[name].jobs for name in OBSTACLES},
+        )
+        yield JOBS.point(time, *scope, **{state: queue.states[state].jobs for state in _STATES})
+    yield from departures.with_zeros(
+        PENDING,
+        time,
+        {(*scope, code): amount._asdict() for scope, queue in found.items() for code, amount in queue.reasons.items()},
+    )

@@ -1,0 +1,126 @@
+"""The controller's own health, from sdiag."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from exporter.points import Field, Measurement, Point, Value
+from exporter.slurm.snapshot import Scheduler
+from exporter.state import State
+
+# Our name, Slurm's name, and the meaning.
+_COUNTERS = (
+    ("jobs_submitted", "jobs_submitted", "Jobs submitted"),
+    ("jobs_started", "jobs_started", "Jobs started"),
+    ("jobs_completed", "jobs_completed", "Jobs completed"),
+    ("jobs_cancelled", "jobs_canceled", "Jobs cancelled"),
+    ("jobs_failed", "jobs_failed", "Jobs failed by a fault of Slurm or of a node"),
+    ("jobs_backfilled", "bf_last_backfilled_jobs", "Jobs started by backfill"),
+    ("main_cycles", "schedule_cycle_total", "Cycles of the main scheduler"),
+    ("backfill_cycles", "bf_cycle_counter", "Cycles of backfill"),
+)
+_GAUGES = (
+    ("server_threads", "server_thread_count", "Threads that are serving requests."),
+    ("agent_queue", "agent_queue_size", "Messages to nodes that wait to be sent."),
+    ("agents", "agent_count", "Agents that are sending such messages."),
+    ("dbd_queue", "dbd_agent_queue_size", "Messages that wait for slurmdbd. It grows while that is down."),
+    ("main_queue", "schedule_queue_length", "Jobs in the main scheduler's last queue."),
+    ("backfill_queue", "bf_queue_len", "Jobs in backfill's last queue."),
+    ("backfill_depth", "bf_last_depth", "Jobs that backfill's last cycle got to."),
+)
+_CYCLES = (("main", "schedule", "schedule_cycle_total"), ("backfill", "bf", "bf_cycle_counter"))
+_DURATIONS = {"last": "The last", "mean": "The mean", "max": "The longest"}
+_RESET = Field(int, "1 if Slurm has reset these counters since the last round, else 0. Absent in the first round.")
+_INCREASE = "Its growth since the last round, never negative: after a reset, the count since then."
+
+SCHEDULER = Measurement(
+    "slurm_scheduler",
+    "The controller's health, from sdiag. Slurm resets the counters at 00:00 UTC, on a restart and on `sdiag -r`.",
+    tags={},
+    fields={
+        **{name: Field(int, meaning) for name, _, meaning in _GAUGES},
+        **{
+            f"{ours}_cycle_{which}": Field(float, f"{words} cycle of the {ours} scheduler.", "s")
+            for ours, _, _ in _CYCLES
+            for which, words in _DURATIONS.items()
+        },
+        "backfill_last_time": Field(int, "When backfill last ran.", "epoch s"),
+        "counting_since": Field(int, "When the counters were last reset.", "epoch s"),
+        "reset": _RESET,
+        **{
+            name + suffix: Field(int, _INCREASE if suffix else f"{meaning} since `counting_since`.")
+            for name, _, meaning in _COUNTERS
+            for suffix in ("", "_increase")
+        },
+    },
+)
+RPC = Measurement(
+    "slurm_rpc",
+    "Requests to the controller by type, since its start or the last `sdiag -r`.",
+    tags={"rpc": "The message type, such as `REQUEST_JOB_INFO`."},
+    fields={
+        "calls": Field(int, "Requests."),
+        "calls_increase": Field(int, _INCREASE),
+        "seconds": Field(float, "Time spent on them.", "s"),
+        "seconds_increase": Field(float, _INCREASE, "s"),
+        "reset": _RESET,
+    },
+)
+
+
+class _Counts(Struct):
+    since: int | None
+    counters: dict[str, int]
+    calls: dict[str, int]
+    microseconds: dict[str, int]
+
+
+def _fell(before: Mapping[str, int], now: Mapping[str, int]) -> bool:
+    return any(now.get(name, 0) < count for name, count in before.items())
+
+
+class SchedulerPoints:
+    def __init__(self, state: State) -> None:
+        self._file = state.file("slurm-counters", _Counts)
+
+    def points(self, time: float, scheduler: Scheduler) -> Iterator[Point]:
+        figures = scheduler.figures
+        now = _Counts(
+            figures.get("req_time_start"),
+            {name: figures[theirs] for name, theirs, _ in _COUNTERS if theirs in figures},
+            {rpc.name: rpc.count for rpc in scheduler.rpcs},
+            {rpc.name: rpc.microseconds for rpc in scheduler.rpcs},
+        )
+        before = self._file.load()
+        yield _scheduler_point(time, figures, now, before)
+        yield from _rpc_points(time, now, before)
+        self._file.save(now)
+
+
+def _scheduler_point(time: float, figures: Mapping[str, int], now: _Counts, before: _Counts | None) -> Point:
+    fields: dict[str, Value] = {name: figures.get(theirs) for name, theirs, _ in _GAUGES}
+    for ours, theirs, cycles in _CYCLES:
+        for which in _DURATIONS if figures.get(cycles) else ():  # before the first cycle Slurm says 0
+            if (microseconds := figures.get(f"{theirs}_cycle_{which}")) is not None:
+                fields[f"{ours}_cycle_{which}"] = microseconds / 1e6
+    fields |= {"backfill_last_time": figures.get("bf_when_last_cycle") or None, "counting_since": now.since}
+    fields |= now.counters
+    if before:
+        fields["reset"] = reset = before.since != now.since or _fell(before.counters, now.counters)
+        for name, count in now.counters.items():
+            fields[f"{name}_increase"] = count if reset else count - before.counters.get(name, count)
+    return SCHEDULER.point(time, **fields)
+
+
+def _rpc_points(time: float, now: _Counts, before: _Counts | None) -> Iterator[Point]:
+    # Midnight's reset leaves these alone, so a new `since` at any other time of day is one of theirs.
+    restarted = before and before.since != now.since and (now.since or 0) % 86400 > 120
+    reset = bool(restarted or (before and _fell(before.calls, now.calls)))
+    for name, calls in now.calls.items():
+        spent = now.microseconds[name]
+        fields: dict[str, Value] = {"calls": calls, "seconds": spent / 1e6}
+        if before:
+            old_calls, old_spent = (0, 0) if reset else (before.calls.get(name, 0), before.microseconds.get(name, 0))
+            fields |= {"calls_increase": calls - old_calls, "seconds_increase": max(spent - old_spent, 0) / 1e6}
+            fields["reset"] = reset
+        yield RPC.point(time, name, **fields)

@@ -1,0 +1,41 @@
+"""The cluster, its partitions and the configured groups: each counts a node or job once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from exporter.slurm.snapshot import Partition
+
+TAGS = {
+    "scope": "`cluster`, `partition` or `group`. Partitions and groups overlap, so take totals from `cluster`.",
+    "partition": "The partition's or group's name, or `all` for the cluster.",
+}
+
+
+class Scope(NamedTuple):
+    kind: str
+    name: str
+
+
+CLUSTER = Scope("cluster", "all")
+
+
+class Scopes:
+    def __init__(self, partitions: Sequence[Partition], groups: Mapping[str, Sequence[str]]) -> None:
+        self.partitions = names = dict.fromkeys(partition.name for partition in partitions)
+        self.clashes = [name for name in groups if name in names]
+        self.unknown = [(name, member) for name in groups for member in groups[name] if member not in names]
+        self._members = {Scope("partition", name): {name} for name in names}
+        for name, members in groups.items():
+            if name not in names and (known := names.keys() & members):
+                self._members[Scope("group", name)] = known
+        self._holding: dict[tuple[str, ...], list[Scope]] = {}
+
+    def __iter__(self) -> Iterator[Scope]:
+        return iter([CLUSTER, *self._members])
+
+    def holding(self, partitions: tuple[str, ...]) -> list[Scope]:
+        """Where a node or job of these partitions counts."""
+        if partitions not in self._holding:
+            inside = [scope for scope, members in self._members.items() if not members.isdisjoint(partitions)]
+            self._holding[partitions] = [CLUSTER, *inside]
+        return self._holding[partitions]

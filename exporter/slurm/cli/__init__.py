@@ -1,0 +1,1 @@
+"""Slurm through its clients: scontrol, squeue and sdiag."""

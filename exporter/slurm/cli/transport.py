@@ -1,0 +1,65 @@
+"""Runs one round's clients side by side."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from exporter.deadline import Deadline
+from exporter.errors import Failure
+from exporter.process import Child, Children
+from exporter.slurm.cli import squeue
+from exporter.slurm.clients import Clients, asking_user, output
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.source import ESSENTIAL, EXTRAS, Chunks, Replies
+
+# The slowest comes first. `--sort=c` is an order that squeue spends no time on.
+COMMANDS = {
+    "jobs": ("squeue", ["squeue", "-a", "--local", "-h", "--states=all", "--sort=c", "-O", squeue.FORMAT]),
+    "nodes": ("scontrol show node", ["scontrol", "-a", "-d", "-o", "--local", "show", "node"]),
+    "partitions": ("scontrol show partition", ["scontrol", "-a", "-o", "--local", "show", "partition"]),
+    "config": ("scontrol show config", ["scontrol", "show", "config"]),
+    "diag": ("sdiag", ["sdiag"]),
+    "licenses": ("scontrol show licenses", ["scontrol", "-o", "show", "licenses"]),
+    "reservations": ("scontrol show reservation", ["scontrol", "-o", "show", "reservation"]),
+}
+_LEAST_SECONDS = 0.1
+
+
+def _close_together(children: list[Child]) -> None:
+    """A client that ignores signals takes most of a second to abandon."""
+    closers = [threading.Thread(target=child.close, daemon=True) for child in children]
+    for closer in closers:
+        closer.start()
+    for closer in closers:
+        closer.join()
+
+
+class CliTransport:
+    def __init__(self, settings: SlurmSettings, children: Children) -> None:
+        self._clients = Clients(settings, children)
+
+    @contextmanager
+    def ask(self, time: float, deadline: Deadline) -> Iterator[Replies]:
+        started: dict[str, Child | Failure] = {}
+
+        def read(query: str) -> Chunks:
+            if isinstance(child := started[query], Failure):
+                raise child
+            # An extra that has answered is still read after another has used up the time.
+            late = query in EXTRAS and deadline.passed
+            return output(child, COMMANDS[query][0], Deadline(_LEAST_SECONDS) if late else deadline)
+
+        try:
+            for query, (slot, command) in COMMANDS.items():
+                try:
+                    started[query] = self._clients.start(slot, command)
+                except Failure as failure:
+                    if query in ESSENTIAL:
+                        raise
+                    started[query] = failure
+            yield Replies(time, asking_user(), read)
+        finally:
+            _close_together([child for child in started.values() if isinstance(child, Child)])
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Slurm through pyslurm, in a child process."""
