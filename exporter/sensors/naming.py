@@ -1,6 +1,7 @@
 """Picks one of a device's sensors by name."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Sequence
 
 from exporter.errors import Failure, excerpt
@@ -9,56 +10,59 @@ from exporter.sensors.reading import Reading
 _MAX_LISTED = 12
 
 
-def _names(reading: Reading) -> tuple[str, ...]:
-    return (reading.name, *reading.aliases)
+def _names(reading: Reading) -> list[str]:
+    return [reading.name, *reading.aliases]
 
 
 def _fold(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def _matches(readings: Sequence[Reading], wanted: str) -> list[Reading]:
-    """Those that have the name at the best rank, so that one sensor's alias never hides another's name."""
-    ranked = [
-        (rank, reading)
-        for reading in readings
-        for rank, name in enumerate(_names(reading))
-        if _fold(name) == _fold(wanted)
-    ]
-    best = min((rank for rank, _ in ranked), default=0)
-    return [reading for rank, reading in ranked if rank == best]
+class _Index:
+    def __init__(self, readings: Sequence[Reading]) -> None:
+        self._exact: dict[str, dict[int, list[Reading]]] = defaultdict(lambda: defaultdict(list))
+        self._folded: dict[str, dict[int, list[Reading]]] = defaultdict(lambda: defaultdict(list))
+        for reading in readings:
+            for rank, name in enumerate(_names(reading)):
+                self._exact[name][rank].append(reading)
+                self._folded[_fold(name)][rank].append(reading)
 
+    def matches(self, wanted: str) -> list[Reading]:
+        """Those that have the name at the best rank, so that one sensor's alias never hides another's name."""
+        ranks = self._exact.get(wanted) or self._folded.get(_fold(wanted))
+        return ranks[min(ranks)] if ranks else []
 
-def _named(reading: Reading, among: Sequence[Reading]) -> Reading:
-    names = [name for name in dict.fromkeys(_names(reading)) if name] or [""]
-    own = next((name for name in names if _matches(among, name) == [reading]), names[-1])
-    return reading._replace(name=own, aliases=tuple(name for name in names if name != own))
+    def named(self, reading: Reading) -> Reading:
+        names = [name for name in dict.fromkeys(_names(reading)) if name] or [""]
+        own = next((name for name in names if self.matches(name) == [reading]), names[-1])
+        return reading._replace(name=own, aliases=tuple(name for name in names if name != own))
 
 
 def distinct(readings: Sequence[Reading]) -> list[Reading]:
     """Each under its first name that picks it and no other."""
-    return [_named(reading, readings) for reading in readings]
+    index = _Index(readings)
+    return [index.named(reading) for reading in readings]
 
 
-def _listed(readings: Sequence[Reading], among: Sequence[Reading]) -> str:
-    names = ", ".join(f'"{excerpt(_named(reading, among).name, 80)}"' for reading in readings[:_MAX_LISTED])
-    return names + (" and more, which `cluster-exporter check` lists" if len(readings) > _MAX_LISTED else "")
-
-
-def pick(readings: Sequence[Reading], wanted: str | None, key: str) -> Reading:
-    """The sensor that the config's `key` names, in any case. Without a name, the only one."""
+def pick(readings: Sequence[Reading], wanted: str | None, key: str, likely: Sequence[Reading] | None = None) -> Reading:
+    """The sensor that the config's `key` names, in any case. Without a name: the only `likely` one, or the only one."""
     if not readings:
         raise Failure("no temperature sensor was found")
-    found = list(readings) if wanted is None else _matches(readings, wanted)
+    index = _Index(readings)
+    found = index.matches(wanted) if wanted is not None else readings if likely is None else likely
     if len(found) == 1:
-        return _named(found[0], readings)
+        return index.named(found[0])
     if wanted is None:
-        raise Failure(f"there are several sensors: set {key} to one of {_listed(found, readings)}")
-    if found:
-        raise Failure(f'several sensors are named "{excerpt(wanted)}": set {key} to one of {_listed(found, readings)}')
+        problem, choices = "cannot tell which sensor is the room's", found or readings
+    elif found:
+        problem, choices = f'several sensors are named "{excerpt(wanted)}"', found
+    else:
+        problem = f'no sensor is named "{excerpt(wanted)}"'
+        choices = sorted(readings, key=lambda reading: _likeness(wanted, reading), reverse=True)
+    listed = ", ".join(f'"{excerpt(index.named(reading).name, 80)}"' for reading in choices[:_MAX_LISTED])
+    more = " and more, which `cluster-exporter check` lists" if len(choices) > _MAX_LISTED else ""
+    raise Failure(f"{problem}: set {key} to one of {listed}{more}")
 
-    def likeness(reading: Reading) -> float:
-        return max(difflib.SequenceMatcher(None, _fold(wanted), _fold(name)).ratio() for name in _names(reading))
 
-    nearest = sorted(readings, key=likeness, reverse=True)
-    raise Failure(f'no sensor is named "{excerpt(wanted)}": set {key} to one of {_listed(nearest, readings)}')
+def _likeness(wanted: str, reading: Reading) -> float:
+    return max(difflib.SequenceMatcher(None, _fold(wanted)[:80], _fold(name)[:80]).ratio() for name in _names(reading))

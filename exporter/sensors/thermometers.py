@@ -11,14 +11,41 @@ from exporter.sensors.reading import Reading, Thermometer
 
 
 def open_thermometer(settings: RoomSettings, context: Context) -> Thermometer:
-    from exporter.sensors.netatmo.account import Netatmo
+    match settings.source:
+        case "netatmo":
+            from exporter.sensors.netatmo.account import Netatmo
 
-    return Netatmo(settings, context.state)
+            return Netatmo(settings, context.state)
+        case "snmp":
+            from exporter.sensors.snmp.probes import Snmp
+
+            return Snmp(settings, context.children)
+        case "ipmi":
+            from exporter.sensors.ipmi import Ipmi
+
+            return Ipmi(settings, context.children)
+        case "redfish":
+            from exporter.sensors.redfish import Redfish
+
+            return Redfish(settings)
+        case "sysfs":
+            from exporter.sensors.sysfs import Sysfs
+
+            return Sysfs(settings, context.children)
+        case "http":
+            from exporter.sensors.http import Http
+
+            return Http(settings)
+        case "command":
+            from exporter.sensors.command import Command
+
+            return Command(settings, context.children)
 
 
 def complaint(reading: Reading) -> Failure:
     """A reading's problem, as a sentence."""
-    return Failure(f'sensor "{excerpt(reading.name, 120)}" {reading.problem}')
+    subject = f'sensor "{excerpt(reading.name, 120)}"' if reading.name else "the sensor"
+    return Failure(f"{subject} {reading.problem}")
 
 
 def read_once(settings: RoomSettings, context: Context) -> Reading:

@@ -22,22 +22,24 @@ from exporter.web import Client
 
 POLL_SECONDS = 240
 RETRY_SECONDS = (0, 5, 15, 60, 120)  # after each failure in a row
-REFRESH_SECONDS = 60
+REFRESH_SECONDS = 20  # or twice the timeout, if that is longer
 
+_MAX_LOGINS = 16
+_CUT_SHORT = "the last poll of Netatmo was cut short"
 _LISTS = {"/api/getstationsdata": {"get_favorites": "false"}, "/api/gethomecoachsdata": {}}
 
 
 class Poll(msgspec.Struct):
-    login: str = ""  # a digest of what it was made with, so that a mended config is tried at once
     time: float = 0
     pause: float = 0
-    failures: int = 0
+    failures: int = 0  # in a row
+    logins: list[str] = []  # digests of the settings that those failed with, so that mended ones are tried at once
     readings: list[Reading] = []
     error: str | None = None  # why some readings, or all, are missing
 
     def holds(self, login: str) -> bool:
         # A poll from the future means that the clock was set back, and would otherwise hold until it caught up.
-        return login == self.login and 0 <= time.time() - self.time < self.pause
+        return (not self.failures or login in self.logins) and 0 <= time.time() - self.time < self.pause
 
 
 def _digest(*parts: object) -> str:
@@ -94,14 +96,14 @@ class Netatmo:
             last = file.load() or Poll()
             if last.holds(session.login):
                 return last
-            failures = last.failures if last.login == session.login else 0
-            pause = RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)]
             # Counted as failed until it has ended, so that a process that keeps dying is held to the limits too.
-            poll = Poll(session.login, time.time(), pause, failures + 1, error="the last poll of Netatmo was cut short")
+            pause = RETRY_SECONDS[min(last.failures, len(RETRY_SECONDS) - 1)]
+            earlier = last.logins[-_MAX_LOGINS:] if last.failures else []
+            poll = Poll(time.time(), pause, last.failures + 1, [*earlier, session.login], error=_CUT_SHORT)
             file.save(poll)
             with closing(session):
                 session.fill(poll)
-            poll.login, poll.time = session.login, time.time()
+            poll.logins[-1], poll.time = session.login, time.time()
             file.save(poll)
             return poll
 
@@ -115,11 +117,12 @@ class _Session:
         self._tokens = store.load()
         self._refreshed = False
         self._app = {"client_id": settings.client_id.reveal(), "client_secret": settings.client_secret.reveal()}
+        self._route = (settings.url, settings.proxy, settings.ca_file)
         self._client = Client(settings.url, ca_file=settings.ca_file, proxy=settings.proxy)
 
     @property
     def login(self) -> str:
-        return _digest(self._app, self._tokens.refresh)
+        return _digest(self._app, self._route, self._tokens.refresh)
 
     def fill(self, poll: Poll) -> None:
         poll.error = None
@@ -152,7 +155,7 @@ class _Session:
 
     def _refresh(self) -> Tokens:
         form = self._app | {"grant_type": "refresh_token", "refresh_token": self._tokens.refresh}
-        patience = Deadline(max(REFRESH_SECONDS, self._deadline.remaining))
+        patience = Deadline(max(REFRESH_SECONDS, 2 * self._deadline.seconds))
         reply = decode(self._ask("POST", "/oauth2/token", patience, data=form))
         if not (access := text(reply, "access_token")):
             raise Failure("the reply to a token refresh is not Netatmo's: check url and proxy")

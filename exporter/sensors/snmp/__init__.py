@@ -1,0 +1,1 @@
+"""Probes on PDUs and other SNMP agents."""
