@@ -1,0 +1,63 @@
+"""Lines as they are kept and sent: gzipped, with their count and size."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
+
+MAX_TEXT_BYTES = 2 * 2**20  # of one file and of one request: below every server's default limit
+_GZIP = 31
+
+
+class Parcel(NamedTuple):
+    packed: bytes
+    points: int
+    text_bytes: int
+
+    @classmethod
+    def of(cls, text: bytes, points: int) -> Self:
+        return cls(zlib.compress(text, 3, _GZIP), points, len(text))
+
+    @classmethod
+    def joined(cls, parcels: Sequence[Self]) -> Self:
+        # Packed anew, as some servers stop reading after a gzip stream's first member.
+        if len(parcels) == 1:
+            return parcels[0]
+        return cls.of(b"".join(parcel.text for parcel in parcels), sum(parcel.points for parcel in parcels))
+
+    @property
+    def text(self) -> bytes:
+        return zlib.decompress(self.packed, _GZIP, self.text_bytes)
+
+    @property
+    def lines(self) -> list[bytes]:
+        return self.text.split(b"\n")[:-1]
+
+    @property
+    def whole(self) -> bool:
+        """Its checksum and size are right. A server would store a cut line as another value."""
+        unpacker = zlib.decompressobj(_GZIP)
+        size, last, rest = 0, b"", self.packed
+        try:
+            while size <= self.text_bytes and (piece := unpacker.decompress(rest, 1 << 16)):
+                size, last, rest = size + len(piece), piece, unpacker.unconsumed_tail
+        except zlib.error:
+            return False
+        return unpacker.eof and not unpacker.unused_data and size == self.text_bytes and last.endswith(b"\n")
+
+
+def runs(lines: Iterable[bytes], limit: int = MAX_TEXT_BYTES) -> Iterator[list[bytes]]:
+    """The lines in lists of up to `limit` bytes. A longer line has a list to itself."""
+    run: list[bytes] = []
+    size = 0
+    for line in lines:
+        if run and size + len(line) >= limit:
+            yield run
+            run, size = [], 0
+        run.append(line)
+        size += len(line) + 1
+    if run:
+        yield run
+
+
+def pack(lines: Sequence[bytes], heading: bytes = b"") -> Parcel:
+    return Parcel.of(heading + b"\n".join(lines) + b"\n", len(lines))
