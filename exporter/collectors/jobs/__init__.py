@@ -1,0 +1,1 @@
+"""Which job holds each GPU, and what it does with it."""
