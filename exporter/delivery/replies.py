@@ -40,7 +40,7 @@ _BLAME = re.compile(
     r"(?P<expired>(?:beyond|outside(?: of)?(?: the)?) retention|retention (?:policy lower bound|period))"
     r"|unable to parse|pars(?:e|ing) (?:error|failed)|(?:error parsing|failed to parse) line|line protocol (?:pars|err)"
     r"|type conflict|schema conflict|invalid (?:column type|field|tag)"
-    r"|max[- ](?:series|values)[- ]per|exceed\w* (?:the )?(?:limit|number) of|(?:column|table|series) limit",
+    r"|max[- ](?:series|values)[- ]per|exceed\w* (?:the )?(?:limit|number) of|(?:column|table|series|service) limit",
     re.IGNORECASE,
 )
 
@@ -74,9 +74,8 @@ def _mend(status: int, words: str, settings: InfluxSettings) -> str:
     if status < 400:
         return "that is not InfluxDB's acknowledgement; set url to the server itself, not to a login page or a redirect"
     if status in (401, 403):
-        return f"check the {'token' if settings.bucket or settings.token else 'username and password'}, " + (
-            f"and the right to write to {settings.target}"
-        )
+        login = "token" if settings.bucket or settings.token else "username and password"
+        return f"check the {login}, and the right to write to {settings.target}"
     if "retention policy not found" in words:
         return "create it, or correct retention_policy"
     if status == 404 and "page not found" in words and settings.bucket:

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import threading
+import time
 from dataclasses import dataclass, field
 
 from exporter.deadline import Deadline
@@ -23,7 +24,7 @@ class Outcome:
     stored: int = 0
     refused: dict[str, list[bytes]] = field(default_factory=dict)  # by the server's reason
     failure: Verdict | None = None  # why the others were not sent
-    unsent: list[bytes] = field(default_factory=list)  # the others; left empty if they are the whole parcel
+    unsent: list[bytes] = field(default_factory=list)  # the others, if the outcome has progressed
 
     @property
     def progressed(self) -> bool:
@@ -53,6 +54,7 @@ class Sender:
         self.settings = settings
         self.request_bytes = MAX_TEXT_BYTES
         self._writer: Writer | None = None
+        self._requests = 0
         self._closed = threading.Event()
 
     def send(self, parcel: Parcel, deadline: Deadline) -> Outcome:
@@ -76,6 +78,7 @@ class Sender:
             self._writer.close()
 
     def _post(self, parcel: Parcel, deadline: Deadline) -> Verdict:
+        self._requests += 1
         try:
             if self._closed.is_set() or deadline.passed:
                 raise deadline.missed_by(self.settings.url)
@@ -93,7 +96,7 @@ class Sender:
         waiting = list(runs(lines, self.request_bytes))[::-1]
         while waiting:
             run = waiting.pop()
-            if outcome.failure and outcome.failure.kind is not Kind.UNCLEAR:
+            if outcome.failure:
                 outcome.unsent += run
                 continue
             before = self.request_bytes
@@ -113,28 +116,27 @@ class Sender:
         """Bisect. A group whose halves both failed waits, so that the requests go where good lines are found."""
         order = itertools.count()
         groups = [(0, next(order), lines, verdict) for lines, verdict in refused]
-        requests = 0
+        last_request = self._requests + MAX_SEARCH_REQUESTS
         while groups:
             misses, _, lines, verdict = heapq.heappop(groups)
-            spent = requests + 3 > MAX_SEARCH_REQUESTS
-            if outcome.failure and outcome.failure.kind is not Kind.UNCLEAR:
+            # Until the server takes some line, an unclear refusal may be about the request.
+            if verdict.kind is Kind.UNCLEAR and not outcome.stored and (misses or len(lines) == 1):
+                outcome.failure = outcome.failure or verdict
+            spent = self._requests + 3 > last_request
+            if outcome.failure:
                 outcome.unsent += lines
-            elif verdict.kind is Kind.UNCLEAR and (len(lines) == 1 or misses or spent):
-                outcome.failure = verdict
-                outcome.unsent += lines
-            elif len(lines) == 1:
+            elif len(lines) == 1 or (not spent and verdict.kind is Kind.EXPIRED and self._all_expired(lines, deadline)):
                 outcome.refused.setdefault(verdict.reason, []).extend(lines)
             elif spent:
                 outcome.refused.setdefault(f"{NOT_SINGLED_OUT}: {verdict.reason}", []).extend(lines)
-            elif verdict.kind is Kind.EXPIRED and self._post(pack([max(lines, key=_time)]), deadline).kind is (
-                Kind.EXPIRED
-            ):
-                requests += 1
-                outcome.refused.setdefault(verdict.reason, []).extend(lines)  # the newest is too old, so all are
             else:
                 halves, at_seam = _halves(lines, verdict.kind)
                 failed = [group for half in halves for group in self._try(half, outcome, deadline)]
-                requests += 3 if verdict.kind is Kind.EXPIRED else 2
                 missed = len(failed) > 1 and (verdict.kind is Kind.UNCLEAR or not at_seam)
                 for part, why in failed:
                     heapq.heappush(groups, (misses + missed, next(order), part, why))
+
+    def _all_expired(self, lines: list[bytes], deadline: Deadline) -> bool:
+        """If the newest is too old, all are. One from the future proves nothing: servers refuse it in the same words."""
+        newest = max(lines, key=_time)
+        return _time(newest) <= time.time_ns() and self._post(pack([newest]), deadline).kind is Kind.EXPIRED

@@ -102,8 +102,8 @@ class Shelf:
 
     def sweep(self) -> None:
         """Remove the drafts that killed processes left."""
-        for draft in self.folder.glob(".*.lp.gz.*.tmp"):
-            with suppress(OSError):
+        with suppress(OSError):
+            for draft in self.folder.glob(".*.lp.gz.*.tmp"):
                 if abs(time.time() - draft.stat().st_mtime) > _STALE_DRAFT_SECONDS:
                     draft.unlink()
 

@@ -91,7 +91,6 @@ class Shipper:
 
     def drain(self) -> bool:
         """This run's points, then the backlog for a bounded time. True if nothing failed or was refused."""
-        self._spool.waiting.sweep()
         sound = self._courier.throttled.passed
         if not sound:
             self._context.notices.failing("delivery", self._recorder.current().last_error or "the server is busy")
@@ -99,8 +98,9 @@ class Shipper:
         while sound and self._fresh:
             outcome = self._send_fresh(Deadline(4 * self._courier.settings.timeout))
             sound, refused = not outcome.failure, refused or bool(outcome.refused)
+        if not sound:
+            self._spool.merge(self._spool.waiting)
         sound = sound and self._drain_backlog()
-        self._spool.merge(self._spool.waiting)
         self._recorder.save()
         return sound and not refused
 
@@ -127,6 +127,7 @@ class Shipper:
 
     def _run(self) -> None:
         self._spool.waiting.sweep()
+        self._spool.refused.sweep()
         while not self._stop_by:
             self._wake.clear()
             try:
@@ -160,7 +161,7 @@ class Shipper:
         resting = held_up or self._backlog_backoff.until.remaining
         if not resting and due > _GATHER_SECONDS and self._send_backlog(limit):
             return 0
-        if resting > 0.2:
+        if held_up:
             self._spool.merge(self._spool.waiting)
         return held_up or min(due, resting or _LOOK_SECONDS)
 
@@ -225,7 +226,7 @@ class Shipper:
         elif outcome.failure:
             self._backlog_backoff.failed()
             # A subject of its own: one file that always fails must not make "delivery" fail and recover each round.
-            self._failed("backlog", outcome.failure.reason)
+            self._failed("delivery" if self._recorder.current().ok is False else "backlog", outcome.failure.reason)
         else:
             self._backlog_backoff.succeeded(rest_after(time.monotonic() - began))
         return outcome

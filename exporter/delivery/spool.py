@@ -122,7 +122,7 @@ class Spool:
         try:
             self._write(self.refused, parcel)
         except OSError:
-            self._evicted(parcel.points)
+            self._evicted(parcel.points, quietly=True)
         self.merge(self.refused)
 
     def spill(self) -> None:
@@ -209,7 +209,7 @@ class Spool:
                 with suppress(PermissionError):
                     if claim := shelf.claim(entry):
                         shelf.remove(claim)
-                        self._evicted(entry.points)
+                        self._evicted(entry.points, quietly=shelf is self.refused)
                         freed += entry.disk_bytes
         if freed < below_floor:
             raise OSError(errno.ENOSPC, "less than spool.min_free is left")
@@ -219,8 +219,11 @@ class Spool:
         self._memory_bytes -= len(parcel.packed) + _PARCEL_OVERHEAD_BYTES
         return parcel
 
-    def _evicted(self, points: int) -> None:
+    def _evicted(self, points: int, *, quietly: bool = False) -> None:
+        """`quietly` is for refused lines, which have had their notice."""
         self._recorder.count(evicted=points)
+        if quietly:
+            return
         self._notices.failing(
             "spool size",
             "there is no room for all that waits, so the oldest points are lost: "
