@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.standins.netatmo",
     "tests.servers.influxdb",
     "tests.standins.nvml",
+    "tests.servers.sshd",
     "tests.servers.slurm",
 ]
 

@@ -16,6 +16,10 @@ from exporter.state import State
 class LocalReader(Protocol):
     """Building one starts nothing. One thread reads; any may close."""
 
+    @property
+    def resident(self) -> bool:
+        """It holds the driver open, so that a read costs next to nothing."""
+
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
         """The cards that this process may see: in a Slurm job with device limits, the job's.
 
@@ -34,6 +38,10 @@ class _Automatic:
         self._chosen = nvml
         self._smi = smi
         self._program = program
+
+    @property
+    def resident(self) -> bool:
+        return self._chosen.resident
 
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
         try:

@@ -102,6 +102,8 @@ def _card(index: int, raw: Mapping[str, Any]) -> Reading:
 
 
 class NvmlReader:
+    resident = True
+
     def __init__(self, children: Children, node: str = "", *, xids: bool = False) -> None:
         self._children = children
         self._node = node

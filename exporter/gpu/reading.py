@@ -116,7 +116,7 @@ class Fault(StrEnum):
     DRIVER_MISMATCH = "driver_mismatch"
     STALE = "stale"
     NO_FILE = "no_file"
-    NOT_ASKED = "not_asked"  # the round's time ran out first
+    OUT_OF_TIME = "out_of_time"  # the round ended before this node had had its turn
     RELEASED = "released"  # on purpose: the exporter has let go of the cards
     FAILED = "failed"
 
@@ -136,7 +136,7 @@ class NodeReading(msgspec.Struct):
     driver: str | None = None
     nameless: list[str] = []  # lost cards whose UUID cannot be had, each as its bus id or as "index N"
     fault: Fault | None = None
-    error: str | None = None  # the fault, in words
+    error: str | None = None  # the fault in words, or without a fault what spoilt a part of the reading
 
     @classmethod
     def failed(cls, node: str, time: float, failure: NodeFailure) -> Self:

@@ -16,6 +16,8 @@ _MAX_BYTES = 2**24
 
 
 class SmiReader:
+    resident = False
+
     def __init__(self, children: Children, node: str = "", program: str = "nvidia-smi", state: State | None = None):
         self._children = children
         self._node = node

@@ -1,0 +1,65 @@
+"""Turns each round's readings, from whatever source, into points."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from exporter.collectors.contract import Latest, Round
+from exporter.collectors.gpu.cards import card_points
+from exporter.collectors.gpu.health import Expected, health_points
+from exporter.errors import Failure
+from exporter.gpu.reading import Fault, NodeReading
+from exporter.gpu.values import energy_step
+from exporter.points import Point
+from exporter.state import State
+
+
+class Source(Protocol):
+    dated: bool  # its readings have times of their own, rather than the round's
+
+    def read(self, round: Round) -> Iterable[tuple[NodeReading, Expected | None]]:
+        """Each node, also one that failed, with what Slurm has on it. Raises Failure if it cannot even tell which."""
+
+    def close(self) -> None: ...
+
+
+def require_one_read(nodes: list[NodeReading]) -> None:
+    """One failed node among many is a point; when all have failed, the source has."""
+    if nodes and all(node.fault not in (None, Fault.RELEASED) for node in nodes):
+        commonest = Counter(node.fault for node in nodes).most_common(1)[0][0]
+        first = min((node for node in nodes if node.fault is commonest), key=lambda node: node.node)
+        among = f"none of {len(nodes)} nodes could be read; " if len(nodes) > 1 else ""
+        raise Failure(f"{among}{first.node}: {first.error}")
+
+
+class GpuCollector:
+    def __init__(self, source: Source, state: State, readings: Latest[list[NodeReading]], fresh_for: float) -> None:
+        """Each round's readings go in `readings`, for `fresh_for` seconds."""
+        self._source = source
+        self._counters = state.file("gpu-energy", dict[str, float])
+        self._readings = readings
+        self._fresh_for = fresh_for
+
+    def collect(self, round: Round) -> Iterator[Point]:
+        before = self._counters.load() or {}
+        counters: dict[str, float] = {}
+        nodes = []
+        try:
+            for node, expected in self._source.read(round):
+                nodes.append(node)
+                for card in node.cards:
+                    step = None
+                    if card.energy is not None:
+                        counters[card.uuid] = card.energy
+                        step = energy_step(before[card.uuid], card.energy) if card.uuid in before else None
+                    yield from card_points(node.node, node.time, card, step)
+                yield from health_points(node, round.time, expected, dated=self._source.dated)
+        finally:
+            # Also after a failure, so that nobody takes the round before for this one.
+            self._readings.put(round.time, nodes, fresh_for=self._fresh_for)
+            if not counters.items() <= before.items():
+                self._counters.save(before | counters)
+        require_one_read(nodes)
+
+    def close(self) -> None:
+        self._source.close()

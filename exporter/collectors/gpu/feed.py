@@ -1,0 +1,69 @@
+"""From the `[gpu]` section to its source and its feed."""
+
+import time
+from dataclasses import replace
+
+from exporter.collectors.contract import Feed, Latest, Round
+from exporter.collectors.gpu.collector import GpuCollector, Source
+from exporter.collectors.gpu.health import Expected
+from exporter.collectors.gpu.own_node import OwnNode
+from exporter.collectors.gpu.roster import Roster
+from exporter.collectors.gpu.sources import FilesSource, LocalSource, SshSource
+from exporter.context import Context
+from exporter.deadline import Deadline
+from exporter.errors import ConfigError
+from exporter.gpu.reading import NodeReading
+from exporter.gpu.settings import GpuSettings
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.snapshot import Snapshot
+
+
+def _source(
+    settings: GpuSettings, slurm: SlurmSettings | None, context: Context, snapshots: Latest[Snapshot] | None
+) -> Source:
+    roster = Roster(snapshots, context.state)
+    if settings.local:
+        return LocalSource(settings, OwnNode(settings.node_name, slurm, context), roster, context)
+    if settings.source == "files":
+        return FilesSource(settings, roster, context)
+    if not settings.nodes and not slurm:
+        raise ConfigError('gpu.nodes: missing: source = "ssh" needs nodes = "gpu[01-16]", or [slurm] to list them')
+    return SshSource(settings, roster, context)
+
+
+def gpu_feed(
+    settings: GpuSettings,
+    slurm_settings: SlurmSettings | None,
+    interval: float,
+    context: Context,
+    snapshots: Latest[Snapshot] | None,
+    readings: Latest[list[NodeReading]],
+) -> Feed:
+    source = _source(settings, slurm_settings, context, snapshots)
+    # A daemon that knows its nodes can do without Slurm's counts for one round; under cron every round is the first.
+    needs_slurm = context.once or (settings.source == "ssh" and not settings.nodes)
+    return Feed(
+        "gpu",
+        GpuCollector(source, context.state, readings, fresh_for=interval + settings.timeout),
+        interval,
+        settings.timeout,
+        starts_after=("slurm",) if snapshots and needs_slurm else (),
+        release=source.release if isinstance(source, LocalSource) else None,
+    )
+
+
+def read_once(
+    settings: GpuSettings, slurm_settings: SlurmSettings | None, context: Context, snapshot: Snapshot | None = None
+) -> list[tuple[NodeReading, Expected | None]]:
+    """One round of the configured source, by node name, with failed nodes among them. Raises Failure.
+
+    `health.node_problems(*pair)` says what is wrong with each.
+    """
+    snapshots: Latest[Snapshot] = Latest()
+    if snapshot:
+        snapshots.put(time.time(), snapshot, fresh_for=2 * settings.timeout)
+    source = _source(settings, slurm_settings, replace(context, once=True), snapshots)
+    try:
+        return sorted(source.read(Round(int(time.time()), Deadline(settings.timeout))), key=lambda pair: pair[0].node)
+    finally:
+        source.close()

@@ -1,0 +1,107 @@
+"""Joins each way of reading GPUs to what Slurm knows about the nodes."""
+
+from collections.abc import Iterator
+
+from exporter.collectors.contract import Round
+from exporter.collectors.gpu.health import Expected
+from exporter.collectors.gpu.own_node import OwnNode
+from exporter.collectors.gpu.roster import Roster
+from exporter.context import Context
+from exporter.errors import Failure
+from exporter.gpu.files import FilesReader
+from exporter.gpu.local import local_reader
+from exporter.gpu.reading import Fault, NodeFailure, NodeReading
+from exporter.gpu.sampler import Sampler
+from exporter.gpu.settings import GpuSettings
+
+Nodes = Iterator[tuple[NodeReading, Expected | None]]
+
+
+def _named(settings: GpuSettings) -> list[str] | None:
+    if not settings.nodes:
+        return None
+    from exporter.gpu.hosts import expand
+
+    return expand(settings.nodes)
+
+
+class LocalSource:
+    dated = False
+
+    def __init__(self, settings: GpuSettings, own_node: OwnNode, roster: Roster, context: Context) -> None:
+        self._own_node = own_node
+        self._roster = roster
+        keep_open = settings.keep_open and not context.once
+        reader = local_reader(
+            settings.source,
+            children=context.children,
+            state=context.state,
+            nvidia_smi=settings.nvidia_smi,
+            xids=keep_open,
+        )
+        self._sampler = Sampler(
+            reader, context.state, period=settings.sample_interval, keep_open=keep_open, timeout=settings.timeout
+        )
+        self.release = self._sampler.release
+
+    def read(self, round: Round) -> Nodes:
+        name, expected = self._own_node.get(round.deadline)
+        try:
+            reading = self._sampler.read(round.deadline)
+            reading.node, reading.time = name, round.time
+        except NodeFailure as failure:
+            reading = NodeReading.failed(name, round.time, failure)
+        known = self._roster.nodes()
+        yield reading, known[0].get(name) if known else expected
+
+    def close(self) -> None:
+        self._sampler.close()
+
+
+class SshSource:
+    dated = False
+
+    def __init__(self, settings: GpuSettings, roster: Roster, context: Context) -> None:
+        from exporter.gpu.ssh import SshReader
+
+        self._nodes = _named(settings)
+        self._roster = roster
+        self._reader = SshReader(settings, context)
+
+    def read(self, round: Round) -> Nodes:
+        expected, _ = self._roster.nodes() or ({}, set())
+        for reading in self._reader.read(self._nodes or self._roster.to_visit(), round.time, round.deadline):
+            yield reading, expected.get(reading.node)
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+class FilesSource:
+    dated = True
+
+    def __init__(self, settings: GpuSettings, roster: Roster, context: Context) -> None:
+        assert settings.directory
+        self._folder = settings.directory
+        self._nodes = _named(settings)
+        self._roster = roster
+        self._reader = FilesReader(settings.directory, settings.stale_after, context.children)
+
+    def read(self, round: Round) -> Nodes:
+        known = self._roster.nodes()
+        expected, resting = known or ({}, set())
+        if self._nodes:
+            resting = set()
+        seen = set()
+        for reading in self._reader.read(self._nodes, round.time, round.deadline):
+            seen.add(reading.node)
+            if reading.fault is not Fault.STALE or reading.node not in resting:
+                yield reading, expected.get(reading.node)
+        absent = NodeFailure(Fault.NO_FILE, f"it has no file in {self._folder}: check the job that drops them")
+        for node in sorted(set(self._nodes or expected) - seen - resting):
+            yield NodeReading.failed(node, round.time, absent), expected.get(node)
+        if not seen and not self._nodes and not expected:
+            raise Failure(f"{self._folder} has no file named NODE_EPOCH.csv: check the job that drops them")
+
+    def close(self) -> None:
+        self._reader.close()

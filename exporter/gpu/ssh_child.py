@@ -1,0 +1,66 @@
+"""The child that fans out with ClusterShell. Ending its process group ends every ssh, and it has no terminal to ask on.
+
+It reads one line of JSON, and prints one for each node that was tried: [node, outcome, stdout, stderr].
+The outcome is ssh's exit status, "timeout", or "cut" if the round ended before the node's own time was up.
+"""
+
+import json
+import shlex
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from ClusterShell.Event import EventHandler
+from ClusterShell.Task import TimeoutError as RoundOver
+from ClusterShell.Task import task_self
+from ClusterShell.Worker.Ssh import WorkerSsh
+
+_MAX_BYTES = 4 * 2**20  # of one node's output
+
+
+class _Visit(EventHandler):  # type: ignore[misc]
+    def __init__(self, node: str, seconds: float) -> None:
+        self._node = node
+        self._seconds = seconds
+        self._began: float | None = None
+        self._status: int | None = None
+        self._streams = {"stdout": bytearray(), "stderr": bytearray()}
+
+    def ev_pickup(self, worker: Any, node: str) -> None:
+        self._began = time.monotonic()
+
+    def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
+        if len(stream := self._streams[sname]) < _MAX_BYTES:
+            stream += msg[:_MAX_BYTES] + b"\n"
+
+    def ev_hup(self, worker: Any, node: str, rc: int) -> None:
+        self._status = rc
+
+    def ev_close(self, worker: Any, timedout: bool) -> None:
+        if self._began is not None:
+            ended = "timeout" if time.monotonic() - self._began > self._seconds * 0.9 else "cut"
+            streams = [stream.decode(errors="replace") for stream in self._streams.values()]
+            print(json.dumps([self._node, ended if self._status is None else self._status, *streams]), flush=True)
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.readline())
+    task = task_self()
+    task.set_info("fanout", request["fanout"])
+    task.set_info("connect_timeout", 0)
+    task.set_info("ssh_options", shlex.join(request["options"]))
+    task.set_default("stdout_msgtree", False)
+    task.set_default("stderr_msgtree", False)
+    seconds = request["node_seconds"]
+    for node, script in request["nodes"]:
+        worker = WorkerSsh(node, _Visit(node, seconds), seconds, command=request["command"], stderr=True)
+        task.schedule(worker)
+        worker.write(request["scripts"][script].encode())
+        worker.set_write_eof()
+    with suppress(RoundOver):
+        task.resume(timeout=max(0.01, request["end"] - time.monotonic()))
+
+
+if __name__ == "__main__":
+    main()
