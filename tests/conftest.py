@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "tests.program",
     "tests.standins.netatmo",
+    "tests.servers.chromium",
     "tests.servers.influxdb",
     "tests.standins.nvml",
     "tests.servers.sshd",

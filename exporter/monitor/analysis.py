@@ -71,6 +71,10 @@ class Device:
     def name(self) -> str:
         return f"GPU {self.index}" if self.kind == "gpu" else self.kind.capitalize()
 
+    def memory(self, part: Literal["used", "total"]) -> Values:
+        """In MiB; not known for the command, which has no total of its own."""
+        return self.values(f"memory_{part}_mb" if self.kind == "gpu" else f"{self.kind}_memory_{part}_mb")
+
     def values(self, column: str) -> Values:
         return self.columns[column] if column in self.columns else np.full(self.timeline.times.size, np.nan)
 
@@ -116,11 +120,13 @@ def analyse(folder: Path, run_id: str, run: Manifest | None) -> Analysis:
     for columns in everything:
         _put_in_order(columns, run.started)
     duration = max([run.duration or 0, *(float(columns["elapsed_s"][-1]) for columns in everything)])
-    longest_step = 1.75 * run.interval if exact else 1.5 * run.interval + 1  # whole seconds, from a loop that drifts
 
     def device(kind: Kind, index: int, model: str | None, columns: Columns) -> Device:
-        timeline = Timeline(columns.get("elapsed_s", np.empty(0)), run.interval, longest_step, duration)
-        return Device(kind, index, model, timeline, columns)
+        times = columns.get("elapsed_s", np.empty(0))
+        # Reads that always take longer than the interval make a slower pace, not a gap after each.
+        pace = max(run.interval, float(np.median(np.diff(times)))) if times.size > 10 else run.interval
+        longest_step = 1.75 * pace if exact else 1.5 * pace + 1  # whole seconds, from a loop that drifts
+        return Device(kind, index, model, Timeline(times, pace, longest_step, duration), columns)
 
     models = {gpu.index: gpu.model for gpu in run.gpus}
     cards = tables.get(GPU_FILE, Table()).devices

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -60,7 +61,9 @@ def record(
             raise ValueError(str(recorder.no_gpu))
         if recorder.no_gpu:
             log.warning("%s", recorder.no_gpu)
-        place = stack.enter_context(tempfile.TemporaryDirectory()) if root is None else root
+        place = tempfile.mkdtemp() if root is None else root
+        if root is None:
+            stack.callback(shutil.rmtree, place, ignore_errors=True)
         folder = runs.create(Path(place).absolute())
         recording = Recording()
         recorder.start(folder)

@@ -82,8 +82,8 @@ def run(
         if not (numbers := [number for number in signals.wait() if number in PASSED]):
             continue
         time.sleep(_SENDER_SECONDS)
-        numbers += [number for number in signals.wait(0) if number in PASSED and number not in numbers]
         old, witness = witness, _Witness()
+        numbers += [number for number in signals.wait(0) if number in PASSED and number not in numbers]
         shared = old.dismiss()
         for number in numbers:
             if number not in shared or os.getpgid(popen.pid) != os.getpgrp():

@@ -32,10 +32,9 @@ def find(device: Device) -> dict[str, Periods]:
     """By kind: idle, throttled, full and gap. A kind that the samples cannot tell is absent."""
     if device.kind == "command":
         return {}
-    prefix = "host_" if device.kind == "host" else ""
     utilization, throttle = device.values("utilization_pct"), device.values("throttle")
-    total = device.values(f"{prefix}memory_total_mb")
-    fullness = 100 * device.values(f"{prefix}memory_used_mb") / np.where(total > 0, total, np.nan)
+    total = device.memory("total")
+    fullness = 100 * device.memory("used") / np.where(total > 0, total, np.nan)
     conditions = {
         "idle": (utilization, utilization <= IDLE_PERCENT),
         "throttled": (throttle, throttle > 0),

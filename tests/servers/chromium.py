@@ -36,11 +36,8 @@ def _program(folder):
     fonts = folder / "fonts.conf"
     fonts.write_text(
         f"<fontconfig><dir>{unpacked.root}/usr/share/fonts</dir><cachedir>{folder}/fonts</cachedir>"
-        + "".join(
-            f"<alias><family>{family}</family><prefer><family>Liberation {face}</family></prefer></alias>"
-            for family, face in (("system-ui", "Sans"), ("sans", "Sans"), ("monospace", "Mono"))
-        )
-        + "</fontconfig>"
+        "<alias><family>monospace</family><prefer><family>Liberation Mono</family></prefer></alias>"
+        '<match><edit name="family" mode="append_last"><string>Liberation Sans</string></edit></match></fontconfig>'
     )
     libraries = [unpacked.env["LD_LIBRARY_PATH"], *map(str, unpacked.root.glob("usr/lib/*/pulseaudio"))]
     env = {"LD_LIBRARY_PATH": os.pathsep.join(libraries), "FONTCONFIG_FILE": str(fonts)}

@@ -52,4 +52,5 @@ def of(device: Device, spans: int) -> dict[str, Any]:
         "times": _plain(np.add.reduceat(times, firsts) / sizes, 3 if times[-1] < 3600 else 1),
         "resumed": np.searchsorted(firsts, resumed).tolist(),
         "metrics": metrics,
+        "capacity": float(np.nan_to_num(device.memory("total")).max()) / 1024,
     }

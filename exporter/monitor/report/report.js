@@ -88,7 +88,7 @@ function metricTraces(devices, metric, yaxis) {
 function laneTraces(lanes) {
   const thinnest = 1.5 * (view[1] - view[0]) / charts.clientWidth;
   const bars = (items, more) => ({
-    type: "bar", orientation: "h", yaxis: "y", hoverinfo: "skip",
+    type: "bar", orientation: "h", xaxis: "x2", yaxis: "y", hoverinfo: "skip",
     y: items.map(item => lanes.indexOf(item.lane)), base: items.map(item => stamp(item.start)),
     x: items.map(item => 1000 * Math.max(item.end - item.start, thinnest)), ...more,
   });
@@ -115,6 +115,17 @@ function laneTraces(lanes) {
   return traces;
 }
 
+// The same at every zoom, and for memory up to all there is, so that height means fullness.
+function valueAxis(devices, metric, nticks) {
+  if (metric.unit === "°C") return {nticks};
+  const tops = devices.map(device => {
+    const {mean, greatest = mean} = device.metrics[metric.column];
+    return Math.max(...greatest, metric.unit === "GiB" ? device.capacity ?? 0 : 0);
+  });
+  const top = metric.unit === "%" ? 100 : Math.max(...tops) || 1;
+  return {nticks, range: [-0.03 * top, 1.05 * top]};
+}
+
 function draw() {
   const shown = data.devices.filter(device => !alone || device === alone || (device.kind === "gpu") !== (alone.kind === "gpu"));
   const lanes = [...new Set([
@@ -126,8 +137,8 @@ function draw() {
     const key = Object.entries(data.kinds).map(([kind, label]) => `<span style="color:${themed(kind)}">■</span> ${label.toLowerCase()}`);
     panels.push({
       title: `<b>${data.shards.length ? "Shards and periods" : "Periods"}</b>    ${key.join("    ")}`,
-      height: lanes.length * (data.shards.length ? 1.5 * LANE : LANE), traces: laneTraces(lanes),
-      axis: {range: [lanes.length - 0.5, -0.5], tickvals: lanes.map((_, place) => place), ticktext: lanes, showgrid: false, zeroline: false},
+      height: lanes.length * (data.shards.length ? 1.5 * LANE : LANE), traces: laneTraces(lanes), below: 30,
+      axis: {anchor: "x2", range: [lanes.length - 0.5, -0.5], tickvals: lanes.map((_, place) => place), ticktext: lanes, showgrid: false, zeroline: false},
     });
   }
   for (const [kind, metrics] of Object.entries(data.metrics)) {
@@ -137,7 +148,7 @@ function draw() {
       panels.push({
         title: `<b>${TITLES[kind]} ${metric.label.replace(/^[A-Z][a-z]/, start => start.toLowerCase())}</b>  ${metric.unit}`,
         height: kind === "gpu" ? PANEL : 0.6 * PANEL,
-        axis: metric.unit === "%" ? {range: [-3, 104], dtick: kind === "gpu" ? 25 : 50} : {rangemode: metric.unit === "°C" ? "normal" : "tozero", nticks: 5},
+        axis: valueAxis(devices, metric, kind === "gpu" ? 6 : 4),
         ...metricTraces(devices, metric, panels.length ? `y${panels.length + 1}` : "y"),
       });
     }
@@ -149,7 +160,7 @@ function draw() {
 }
 
 function layout(panels) {
-  const height = panels.reduce((sum, panel) => sum + TITLE + panel.height, 0);
+  const height = panels.reduce((sum, panel) => sum + TITLE + panel.height + (panel.below ?? 0), 0);
   const range = view.map(stamp), grid = {gridcolor: "#eef2f6", zerolinecolor: themed("rule")};
   const made = {
     height: height + MARGIN.b, margin: MARGIN, showlegend: false, barmode: "overlay", annotations: [],
@@ -160,6 +171,8 @@ function layout(panels) {
       spikemode: "across", spikethickness: 1, spikedash: "dot", spikecolor: themed("quiet"),
     },
   };
+  // The lanes repeat the times, which are otherwise a screen further down.
+  if (panels[0]?.below) made.xaxis2 = {type: "date", range, matches: "x", anchor: "y", showgrid: false};
   let top = height;
   panels.forEach((panel, place) => {
     top -= TITLE;
@@ -170,7 +183,7 @@ function layout(panels) {
       text: panel.title, xref: "paper", yref: "paper", x: 0, y: top / height, xanchor: "left", yanchor: "bottom",
       yshift: 2, showarrow: false, font: {size: 12.5, color: themed("ink")},
     });
-    top -= panel.height;
+    top -= panel.height + (panel.below ?? 0);
   });
   return made;
 }
@@ -195,17 +208,18 @@ function addButtons() {
     return button;
   });
   document.getElementById("devices").append(...buttons);
+  document.querySelector("#over-time h2 small").append(", click a GPU to see it alone");
 }
 
 async function start() {
-  if (!data.devices.length && !data.shards.length) {
+  if (!data.devices.some(device => device.times.length) && !data.shards.length) {
     document.getElementById("over-time").hidden = true;
     return;
   }
   addButtons();
   await draw();
   charts.on("plotly_relayout", change => {
-    if (Object.keys(change).some(key => key.startsWith("xaxis.range"))) zoom(charts.layout.xaxis.range.map(seconds));
+    if (Object.keys(change).some(key => key.includes(".range"))) zoom(charts.layout.xaxis.range.map(seconds));
   });
   charts.on("plotly_doubleclick", () => zoom(WHOLE));
   for (const row of document.querySelectorAll("#periods tbody tr")) {

@@ -1,0 +1,72 @@
+import re
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import exporter
+from tests.program import eventually
+from tests.standins.nvml import Load
+
+REPOSITORY = Path(__file__).parents[2]
+EXAMPLE = REPOSITORY / "examples" / "energy_of_a_block.py"
+
+
+def test_the_example(gpus, monkeypatch, tmp_path):
+    gpus.play(0, [Load(1, 90, 360, 2**30)])
+    gpus.activate(monkeypatch)
+    done = subprocess.run([sys.executable, EXAMPLE], cwd=tmp_path, capture_output=True, text=True, check=True)
+    seconds, energy = map(float, re.fullmatch(r"(.*) s\n(.*) Wh\nGPU 0: at most 1024 MiB\n", done.stdout).groups())
+    assert seconds >= 2
+    assert energy == pytest.approx(seconds / 10, rel=0.25)
+    assert EXAMPLE.read_text().partition("\n\n")[2] in (REPOSITORY / "docs" / "recording.md").read_text()
+
+
+def test_the_energy_of_a_block_shorter_than_an_interval(gpus, monkeypatch):
+    gpus.cards(3)
+    gpus.activate(monkeypatch)
+    threads = threading.active_count()
+    with exporter.record(interval=3600, gpus=[0, 2]) as recording:
+        for index in range(3):
+            gpus.set(index, energy=gpus[index]["energy"] + 1800 * (index + 1))
+        with pytest.raises(RuntimeError, match="when the `with` block has ended"):
+            _ = recording.summary
+    summary = recording.summary
+    assert isinstance(summary, exporter.Summary)
+    assert (summary.energy_wh, summary.energy_complete) == (pytest.approx(2), True)
+    assert {index: gpu.energy_wh for index, gpu in summary.gpus.items()} == {0: 0.5, 2: 1.5}
+    assert (summary.host, recording.bundle, gpus.open_sessions) == (None, None, 0)
+    eventually(lambda: threading.active_count() <= threads, "the threads to end")
+
+
+def test_an_exception_passes_and_the_bundle_is_kept(gpus, monkeypatch, tmp_path):
+    gpus.activate(monkeypatch)
+    with pytest.raises(KeyError), exporter.record(root=tmp_path / "runs") as recording:
+        raise KeyError
+    assert (recording.bundle / "report.html").exists()
+    assert recording.summary.gpus[0].statistics["power_w"].peak == 312.46
+
+
+def test_with_no_gpu_the_block_runs(gpus, no_gpu, monkeypatch):
+    gpus.activate(monkeypatch)
+    with exporter.record(backend="gpu,cpu", interval=0.1) as recording:
+        time.sleep(0.3)
+    assert (recording.summary.energy_wh, recording.summary.gpus) == (None, {})
+    assert recording.summary.command.statistics["command_rss_mb"].peak > 10
+
+
+@pytest.mark.parametrize("arguments", [{"interval": 0}, {"backend": "npu"}, {"gpus": [5]}, {"gpus": []}])
+def test_bad_arguments(gpus, monkeypatch, arguments):
+    gpus.activate(monkeypatch)
+    with pytest.raises(ValueError, match=r"interval|npu|GPU"), exporter.record(**arguments):
+        pytest.fail("the block ran")
+    assert gpus.open_sessions == 0
+
+
+def test_importing_the_package_loads_nothing_else():
+    script = "import sys; before = set(sys.modules); import exporter; print(*set(sys.modules) - before)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "exporter\n"
+    assert [getattr(exporter, name).__name__ for name in exporter.__all__] == exporter.__all__
