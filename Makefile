@@ -4,8 +4,10 @@ PIP := $(BIN)/pip --quiet --disable-pip-version-check
 
 .PHONY: demo test lint test-releases test-system bench generate lock
 
-demo: .venv/.runtime  ## One round of a bundled cluster: no Slurm, GPU or database needed
-	$(BIN)/cluster-exporter --demo --once
+demo: .venv/.runtime  ## A bundled cluster, as points and as tables: no Slurm, GPU or database needed
+	$(BIN)/cluster-exporter --demo --once | grep -E '^(ncpus_allocated|utilization|room_temperature),'
+	@echo
+	$(BIN)/cluster-exporter --demo status
 
 test: .venv/.dev  ## All tests; the servers that they need are unpacked into .servers/
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)

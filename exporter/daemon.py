@@ -1,29 +1,22 @@
 """Joins collectors, schedule and delivery. A head node and a GPU node differ only in their config."""
 
-import logging
 import os
 import threading
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from exporter import wiring
-from exporter.collectors.contract import Feed
 from exporter.collectors.own import own_feed
 from exporter.config.load import check_secrets
 from exporter.config.model import Config
 from exporter.context import Context
 from exporter.deadline import Deadline
 from exporter.errors import ConfigError
-from exporter.rounds import Runner, run_once, runners
+from exporter.rounds import Runner, close_all, run_once, runners
 
 if TYPE_CHECKING:
     from exporter.delivery.shipper import Shipper
     from exporter.schedule import Schedule
-
-log = logging.getLogger(__name__)
-
-Wire = Callable[[Config, Context], list[Feed]]
 
 
 def _spread(config: Config) -> float:
@@ -32,17 +25,11 @@ def _spread(config: Config) -> float:
     return config.gpu.interval or config.interval if config.gpu and on_node else 0
 
 
-def _check_secrets(config: Config) -> None:
-    check_secrets(config.influxdb, config.gpu, *config.room)
-    if config.slurm and config.slurm.collect:
-        check_secrets(config.slurm)
-
-
 class Daemon:
     """Prints its points if the config has no `[influxdb]`. Starting or stopping twice is harmless, from any thread."""
 
-    def __init__(self, config: Config, context: Context, wire: Wire = wiring.feeds) -> None:
-        _check_secrets(config)
+    def __init__(self, config: Config, context: Context, wire: wiring.Wire = wiring.feeds) -> None:
+        check_secrets(*config.sections)
         self.output_closed = False
         self._config = config
         self._context = context
@@ -53,8 +40,8 @@ class Daemon:
         self._runners: list[Runner] = []
         self._shipper: Shipper | None = None
 
-    def once(self) -> bool:
-        """One round, sent with any backlog. True if all was collected and stored."""
+    def once(self) -> int:
+        """One round, sent with any backlog. Returns the exit status."""
         try:
             self._open_shipper()
             self._runners = self._build(self._config)
@@ -62,7 +49,9 @@ class Daemon:
             collected = run_once(self._runners[:-1], stamp)
             run_once(self._runners[-1:], stamp)  # the exporter's own figures count this round
             stored = self._shipper.drain() if self._shipper else True
-            return collected and stored
+            if any(isinstance(runner.failure, ConfigError) for runner in self._runners):
+                return 2
+            return 0 if collected and stored else 1
         finally:
             self._halt(Deadline(0))
             self._close_shipper(Deadline(1))
@@ -87,7 +76,7 @@ class Daemon:
         """Go on with another config. After a ConfigError the old one is still running."""
         if config.state_dir != self._config.state_dir or bool(config.influxdb) != bool(self._config.influxdb):
             raise ConfigError("changing state_dir, or adding or removing [influxdb], needs a restart")
-        _check_secrets(config)
+        check_secrets(*config.sections)
         with self._switch:
             group = self._build(config)
             if self._shipper and config.influxdb:
@@ -138,15 +127,7 @@ class Daemon:
             self._schedule.stop()
             self._schedule = None
         group, self._runners = self._runners, []
-        for runner in group:
-            runner.wait(rounds_end)
-            runner.retire()
-        closers = [threading.Thread(target=runner.feed.collector.close, daemon=True) for runner in group]
-        for closer in closers:
-            closer.start()
-        closed = Deadline(0.7)
-        for closer in closers:
-            closer.join(closed.remaining)
+        close_all(group, rounds_end)
         self._context.children.end_all()
 
     def _print(self, lines: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from exporter.errors import Stuck, Timeout
@@ -62,3 +62,12 @@ class Abandonable:
         if errors:
             raise errors.pop()
         return results.pop()
+
+
+def side_by_side(calls: Iterable[Callable[[], object]], deadline: Deadline) -> None:
+    """Run each in a thread of its own, and leave behind those that have not returned by the deadline."""
+    threads = [threading.Thread(target=call, daemon=True) for call in calls]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(deadline.remaining)

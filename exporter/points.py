@@ -42,6 +42,10 @@ class Point(NamedTuple):
     tags: tuple[str | None, ...]
     fields: Mapping[str, Value]
 
+    @property
+    def named_tags(self) -> dict[str, str | None]:
+        return dict(zip(self.measurement.tags, self.tags, strict=True))
+
 
 # Control characters become their Unicode pictures, so that a point is always one line.
 _UNSAFE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Self, cast
 
-from exporter.deadline import Deadline
+from exporter.deadline import Deadline, side_by_side
 from exporter.errors import Failure, Stuck
 from exporter.state import State
 
@@ -235,9 +235,4 @@ class Children:
                 self._stuck.save(stuck | {slot: earlier | left})
 
     def end_all(self) -> None:
-        threads = [threading.Thread(target=child.end, daemon=True) for child in self._running.copy()]
-        for thread in threads:
-            thread.start()
-        deadline = Deadline(1)
-        for thread in threads:
-            thread.join(deadline.remaining)
+        side_by_side([child.end for child in self._running.copy()], Deadline(1))

@@ -1,27 +1,18 @@
 """Runs one collector's rounds: never two at once, each within its deadline, each with its health point."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from exporter.collectors.contract import Feed, Round
 from exporter.collectors.health import HealthBook
 from exporter.context import Context
-from exporter.deadline import Abandonable, Deadline
-from exporter.errors import Failure, excerpt
+from exporter.deadline import Abandonable, Deadline, side_by_side
+from exporter.errors import Failure, as_failure
 from exporter.points import Point, encode
-
-log = logging.getLogger(__name__)
 
 # A collector that keeps its deadline still needs this long to end its children and say what went wrong.
 _GRACE_SECONDS = 1.5
-
-
-class Outcome(NamedTuple):
-    lines: list[str]
-    error: str | None
 
 
 def boundary(moment: float, interval: float) -> float:
@@ -29,18 +20,12 @@ def boundary(moment: float, interval: float) -> float:
     return round((moment + 0.001) // interval * interval, 3)
 
 
-def describe(error: Exception) -> str:
-    if isinstance(error, Failure):
-        return str(error)
-    log.debug("unexpected error", exc_info=error)
-    return f"unexpected {type(error).__name__}: {excerpt(str(error))}; please report it, with the log of --verbose"
-
-
 class Runner:
     def __init__(self, feed: Feed, context: Context, cluster: str | None, deliver: Callable[[list[str]], None]) -> None:
         self.feed = feed
         self.peers: Sequence[Runner] = ()
-        self.ok = False
+        self.failure: Failure | None = Failure("no round has ended")
+        self.duration = 0.0
         self._notices = context.notices
         self._cluster = cluster
         self._deliver = deliver
@@ -112,46 +97,48 @@ class Runner:
             for peer in self._named(self.feed.follows + (() if self._rounds else self.feed.starts_after)):
                 peer.wait(Deadline(peer.patience), stamp)
             began = time.monotonic()
-            lines, error = self._collect(stamp)
+            lines, failure = self._collect(stamp)
+            self.duration = time.monotonic() - began
             if not self._retired:
-                self._report(stamp, time.monotonic() - began, lines, error)
+                self._report(stamp, lines, failure)
         except Exception as error:
-            self.ok = False
-            self._notices.failing(self.feed.label, describe(error))
+            self.failure = as_failure(error)
+            self._notices.failing(self.feed.label, str(self.failure))
         finally:
             with self._changed:
                 self._running, self._ended = False, time.monotonic()
                 self._rounds += 1
                 self._changed.notify_all()
 
-    def _collect(self, stamp: float) -> Outcome:
-        failures: list[str] = []
+    def _collect(self, stamp: float) -> tuple[list[str], Failure | None]:
+        failures: list[Failure] = []
 
         def points() -> Iterator[Point]:
             try:
                 yield from self.feed.collector.collect(Round(stamp, Deadline(self.feed.timeout)))
             except Exception as error:
-                failures.append(describe(error))
+                failures.append(as_failure(error))
 
         try:
             lines = self._worker.call(
                 Deadline(self.feed.timeout + _GRACE_SECONDS), lambda: encode(points(), self._cluster)
             )
         except Exception as error:
-            return Outcome([], describe(error))
-        return Outcome(lines, failures[0] if failures else None)
+            return [], as_failure(error)
+        return lines, failures.pop() if failures else None
 
-    def _report(self, stamp: float, duration: float, lines: list[str], error: str | None) -> None:
+    def _report(self, stamp: float, lines: list[str], failure: Failure | None) -> None:
+        error = str(failure) if failure else None
         if self.feed.reports_health:
-            lines += encode([self._health.finished(stamp, duration, len(lines), error)], self._cluster)
+            lines += encode([self._health.finished(stamp, self.duration, len(lines), error)], self._cluster)
         self._deliver(lines)
-        self.ok = error is None
+        self.failure = failure
         if error:
             self._notices.failing(self.feed.label, error)
         else:
             self._notices.working(self.feed.label)
         # Well inside the interval, so that rounds of about its length do not log a start and an end each.
-        if duration < self.feed.interval / 2:
+        if self.duration < self.feed.interval / 2:
             self._notices.working(f"{self.feed.label} schedule")
 
 
@@ -170,4 +157,12 @@ def run_once(group: Sequence[Runner], stamp: float) -> bool:
         runner.begin(stamp)
     for runner in group:
         runner.wait(Deadline(runner.patience))
-    return all(runner.ok for runner in group)
+    return not any(runner.failure for runner in group)
+
+
+def close_all(group: Sequence[Runner], rounds_end: Deadline) -> None:
+    """Give running rounds until `rounds_end`, then close the collectors, whichever of them hang."""
+    for runner in group:
+        runner.wait(rounds_end)
+        runner.retire()
+    side_by_side([runner.feed.collector.close for runner in group], Deadline(0.7))

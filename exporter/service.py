@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from exporter.config.model import Config
 from exporter.daemon import Daemon
-from exporter.rounds import describe
+from exporter.errors import as_failure
 
 log = logging.getLogger(__name__)
 
@@ -77,14 +77,14 @@ def serve(daemon: Daemon, read_config: Callable[[], Config]) -> None:
                 daemon.reload(read_config())
                 log.info("reloaded the config")
             except Exception as error:
-                log.error("keeping the old config: %s", describe(error))
+                log.error("keeping the old config: %s", as_failure(error))
             systemd.tell("READY=1")
     finally:
         systemd.tell("STOPPING=1")
         daemon.stop()
 
 
-def serve_once(daemon: Daemon) -> bool:
+def serve_once(daemon: Daemon) -> int:
     """One round. A signal ends it, and its children, with the shell's status for that signal."""
 
     def interrupt(number: int, _frame: object) -> None:

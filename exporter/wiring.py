@@ -1,6 +1,6 @@
 """From a config to the feeds that it asks for. Each part is imported only if it is used."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from exporter.slurm.snapshot import Snapshot
 
 SECTIONS = ("slurm", "gpu", "room")
+
+Wire = Callable[[Config, Context], list[Feed]]
 
 
 def select(config: Config, only: Collection[str] = ()) -> Config:

@@ -4,18 +4,13 @@ import importlib
 import logging
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from exporter import __version__
 from exporter.cli.options import config_option
 from exporter.errors import ConfigError, Failure
-
-if TYPE_CHECKING:
-    from exporter.config.model import Config
 
 # Each is `command` in the module of its name, imported only when it is used.
 _COMMANDS = ("spool", "capture", "sample", "monitor", "shard", "waste", "check", "status", "files")
@@ -89,23 +84,23 @@ def cli(
     if ctx.invoked_subcommand:
         if once or stdout or only:
             raise click.UsageError(f"--once, --stdout and --only do not go with {ctx.invoked_subcommand}")
+        if demo and ctx.invoked_subcommand not in ("check", "status"):
+            raise click.UsageError(f"--demo goes with check and status, not with {ctx.invoked_subcommand}")
         return
 
-    from exporter import service, wiring
-    from exporter.config.load import load, locate
+    from exporter import service
+    from exporter.cli.site import open_site
     from exporter.context import Context
     from exporter.daemon import Daemon
 
-    def read_config() -> "Config":
-        config = wiring.select(load(locate(config_path)), only)
-        return replace(config, influxdb=None) if stdout else config
-
-    config = read_config()
+    site = open_site(config_path, only=only, send=not stdout)
+    config = site.read_config()
     watched = not once or verbose or sys.stderr.isatty()
-    daemon = Daemon(config, Context.open(config.state_dir, once=once, dry=not config.influxdb, watched=watched))
+    context = Context.open(config.state_dir, once=once, dry=not config.influxdb, watched=watched)
+    daemon = Daemon(config, context, site.wire)
     if once:
-        ctx.exit(0 if service.serve_once(daemon) else 1)
-    service.serve(daemon, read_config)
+        ctx.exit(service.serve_once(daemon))
+    service.serve(daemon, site.read_config)
 
 
 def main() -> None:

@@ -15,8 +15,10 @@ from exporter.slurm.settings import SlurmSettings
 def default_state_dir() -> Path:
     if given := os.environ.get("STATE_DIRECTORY"):
         return Path(given.partition(":")[0])
-    if os.geteuid() == 0:
-        return Path("/var/lib/cluster-exporter")
+    system = Path("/var/lib/cluster-exporter")
+    # Its owner too, so that the service user finds the daemon's state from a shell and from cron.
+    if os.geteuid() == 0 or (os.path.isdir(system) and system.stat().st_uid == os.geteuid()):
+        return system
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "cluster-exporter"
 
 
@@ -30,7 +32,7 @@ class Config:
         Path,
         Key(
             "Holds the spool, tokens and what is remembered between rounds. Default: `$STATE_DIRECTORY`, "
-            "else `/var/lib/cluster-exporter` for root, else `~/.local/state/cluster-exporter`.",
+            "else `/var/lib/cluster-exporter` for root and for its owner, else `~/.local/state/cluster-exporter`.",
             '"/var/lib/cluster-exporter"',
         ),
     ] = field(default_factory=default_state_dir)
@@ -41,6 +43,11 @@ class Config:
     slurm: Annotated[SlurmSettings | None, Key("Nodes, partitions and jobs.")] = None
     gpu: Annotated[GpuSettings | None, Key("The GPUs of this host, or of the whole cluster.")] = None
     room: Annotated[tuple[RoomSettings, ...], Key("One table for each thermometer.")] = ()
+
+    @property
+    def sections(self) -> list[object]:
+        """Those whose secrets a round needs."""
+        return [self.influxdb, self.slurm if self.slurm and self.slurm.collect else None, self.gpu, *self.room]
 
     def __post_init__(self) -> None:
         names = [room.name for room in self.room]

@@ -1,0 +1,45 @@
+"""The cluster that a command is about: the configured one, or with `--demo` the bundled one."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from exporter import wiring
+from exporter.config.load import load, locate
+from exporter.config.model import Config
+
+
+class Site(NamedTuple):
+    config_path: Path | None
+    read_config: Callable[[], Config]
+    wire: wiring.Wire
+    demo: bool
+
+
+def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = True) -> Site:
+    root = click.get_current_context().find_root()
+    if not root.params["demo"]:
+        path = locate(named)
+        return Site(path, lambda: _sending(wiring.select(load(locate(named)), only), send), wiring.feeds, demo=False)
+
+    import tempfile
+
+    from exporter.demo import setup
+
+    folder = root.with_resource(tempfile.TemporaryDirectory(prefix="cluster-exporter-", ignore_cleanup_errors=True))
+
+    def read_config() -> Config:
+        config = _sending(setup.config(named, Path(folder)), send)
+        if config.influxdb:
+            setup.refuse_real_database(config.influxdb)
+        return config
+
+    return Site(named, read_config, partial(setup.feeds, only), demo=True)
+
+
+def _sending(config: Config, send: bool) -> Config:
+    return config if send else replace(config, influxdb=None)

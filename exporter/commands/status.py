@@ -1,0 +1,142 @@
+"""What `status` shows, as plain data: this is also its JSON."""
+
+import time
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from exporter.collectors import room
+from exporter.collectors.gpu import cards
+from exporter.collectors.gpu import health as gpu
+from exporter.collectors.health import Health, health_file
+from exporter.collectors.jobs import measurements as gpu_jobs
+from exporter.collectors.slurm import capacity, nodes, queue
+from exporter.commands.survey import Row, Survey, survey
+from exporter.config.model import Config
+from exporter.context import Context
+from exporter.delivery.report import read_report
+from exporter.errors import Failure
+from exporter.points import Measurement
+from exporter.state import State
+from exporter.wiring import Wire
+
+_LATE_INTERVALS = 3
+_LEAST_LATE_SECONDS = 180  # cron runs once a minute at most, whatever the interval says
+
+
+def _collector(name: str, health: Health) -> Row:
+    late = time.time() - health.last_round > max(_LATE_INTERVALS * health.interval, _LEAST_LATE_SECONDS)
+    kept = ("last_round", "last_success", "last_error", "last_error_time", "points", "duration", "skipped")
+    state = "silent" if late else "ok" if health.ok else "failing"
+    return {"collector": name, "state": state} | {key: getattr(health, key) for key in kept}
+
+
+def own_state(config: Config, state: State) -> dict[str, Any]:
+    """From `state_dir` alone."""
+    found: dict[str, Any] = {"state_dir": str(state.folder), "error": None, "collectors": [], "delivery": None}
+    file = health_file(state)
+    try:
+        file.path.open().close()  # `load` takes a file that it may not read as absent
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        return found | {"error": f"cannot read {file.path} ({error.strerror}): run as the exporter's user, or as root"}
+    found["collectors"] = [_collector(name, health) for name, health in sorted((file.load() or {}).items())]
+    if config.influxdb:
+        try:
+            found["delivery"] = msgspec.to_builtins(read_report(state.folder))
+        except Failure as failure:
+            found["error"] = str(failure)
+    return found
+
+
+def _picked(row: Row, *keys: str) -> Row:
+    return {key: row[key] for key in keys}
+
+
+def _partitions(found: Survey) -> list[Row]:
+    states = {row["partition"]: row["state"] for row in found.rows(capacity.PARTITION)}
+    rows = [
+        _picked(held, "scope", "partition")
+        | {
+            "state": states.get(held["partition"]) if held["scope"] == "partition" else None,
+            "nodes": counts["total"],
+            "nodes_out": counts["failed"] + counts["planned"],
+        }
+        | _picked(held, "cpus_used", "cpus_usable", "gpus_total", "gpus_used", "gpus_usable")
+        | _picked(jobs, "running_jobs", "pending_jobs", "backlog_jobs")
+        for held, counts, jobs in zip(*map(found.rows, (capacity.CAPACITY, capacity.NODES, queue.QUEUE)), strict=True)
+    ]
+    return sorted(rows, key=lambda row: ("partition", "group", "cluster").index(row["scope"]))
+
+
+def _nodes_out(found: Survey) -> list[Row]:
+    keys = ("node", "state", "failed", "reason", "reason_user", "reason_time")
+    out = [
+        _picked(row, *keys) | {"failed": bool(row["failed"])} for row in found.rows(nodes.NODE) if not row["in_service"]
+    ]
+    return sorted(out, key=lambda row: not row["failed"])
+
+
+def _by_node(found: Survey, measurement: Measurement, field: str = "value") -> dict[str, list[Any]]:
+    values = defaultdict(list)
+    for row in found.rows(measurement):
+        if row[field] is not None:
+            values[row["node"]].append(row[field])
+    return values
+
+
+def _gpu_nodes(found: Survey) -> list[Row]:
+    load, heat, power = (_by_node(found, one) for one in (cards.UTILIZATION, cards.TEMPERATURE, cards.POWER_DRAW))
+    rows = [
+        _picked(row, "node", "state", "problem", "cards")
+        | {
+            "utilization": round(fmean(load[node]), 1) if (node := row["node"]) in load else None,
+            "temperature": max(heat[node]) if node in heat else None,
+            "power": round(sum(power[node]), 1) if node in power else None,
+        }
+        for row in found.rows(gpu.NODE)
+    ]
+    return sorted(rows, key=lambda row: (not row["problem"], row["node"]))
+
+
+def _idle_jobs(found: Survey) -> list[Row]:
+    jobs: dict[str, Row] = {}
+    for row in found.rows(gpu_jobs.JOB):
+        if row["idle"]:
+            job = jobs.setdefault(
+                row["job"], _picked(row, "job", "user", "account", "job_gpus", "idle_for") | {"idle_gpus": 0}
+            )
+            job["idle_gpus"] += 1
+            job["idle_for"] = min(job["idle_for"], row["idle_for"])
+    return sorted(jobs.values(), key=lambda job: (-job["idle_gpus"], job["job"]))
+
+
+def _rooms(found: Survey) -> list[Row]:
+    heat, damp = ({row["room"]: row for row in found.rows(one)} for one in (room.TEMPERATURE, room.HUMIDITY))
+    return [
+        _picked(row, "room", "source", "error")
+        | {
+            "temperature": heat.get(row["room"], {}).get("value"),
+            "humidity": damp.get(row["room"], {}).get("value"),
+            "time": heat.get(row["room"], {}).get("time"),
+        }
+        for row in found.rows(room.SENSOR)
+    ]
+
+
+def live_state(config: Config, context: Context, wire: Wire) -> dict[str, Any]:
+    """One dry round. `errors` names the sources that failed, whose tables are then empty for want of an answer."""
+    found = survey(replace(config, slurm=config.slurm and replace(config.slurm, per_node=True)), context, wire)
+    return {
+        "errors": {result.feed.label: result.error for result in found.results if result.error},
+        "warnings": found.warnings,
+        "partitions": _partitions(found),
+        "nodes_out": _nodes_out(found),
+        "gpu_nodes": _gpu_nodes(found),
+        "idle_jobs": _idle_jobs(found),
+        "rooms": _rooms(found),
+    }

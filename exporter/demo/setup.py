@@ -1,0 +1,76 @@
+"""The demo's config and feeds, and the guard that keeps it out of a real database."""
+
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from exporter.collectors.contract import Feed, Latest
+from exporter.collectors.gpu.collector import GpuCollector
+from exporter.collectors.room import RoomCollector
+from exporter.collectors.slurm.feed import slurm_feed
+from exporter.config.load import load
+from exporter.config.model import Config
+from exporter.context import Context
+from exporter.deadline import Deadline
+from exporter.delivery.settings import InfluxSettings
+from exporter.demo import hardware, slurm
+from exporter.errors import ConfigError, excerpt
+from exporter.gpu.reading import NodeReading
+from exporter.rounds import close_all, run_once, runners
+from exporter.slurm.cli.dialect import TEXT
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.snapshot import Snapshot
+from exporter.slurm.source import Canned, Source
+
+CLUSTER = "demo"
+_TIMEOUT = 30
+_WARM_MINUTES = 25
+
+
+def config(named: Path | None, state_dir: Path) -> Config:
+    """Of a named config it takes only where to send, and how often."""
+    given = load(named) if named else Config(interval=10)
+    return replace(given, cluster=CLUSTER, state_dir=state_dir, slurm=None, gpu=None, room=())
+
+
+def refuse_real_database(settings: InfluxSettings) -> None:
+    """A server that does not answer is refused too: the spool would deliver to it later, unseen."""
+    from exporter.delivery.query import MayNotRead, NotFound, Reader
+
+    try:
+        with Reader(settings) as reader:
+            statement = f"""SELECT * FROM /.*/ WHERE "cluster"::tag != '{CLUSTER}' LIMIT 1"""
+            found = reader.query(statement, Deadline(settings.timeout))
+    except (MayNotRead, NotFound):
+        return
+    if real := [series.name for series in found if "time" in series.columns and series.values]:
+        raise ConfigError(
+            f"--demo: {settings.target} holds real points (in {excerpt(', '.join(real), 80)}): "
+            "give the demo a database of its own"
+        )
+
+
+def feeds(only: Collection[str], config: Config, context: Context) -> list[Feed]:
+    interval = config.interval
+    snapshots: Latest[Snapshot] = Latest()
+    readings: Latest[list[NodeReading]] = Latest()
+    settings = SlurmSettings(groups={"cpu": ("batch", "debug")})
+    made = [
+        slurm_feed(settings, interval, context, snapshots, Source(Canned(slurm.replies), TEXT)),
+        Feed("gpu", GpuCollector(hardware.Gpus(), context.state, readings, interval + _TIMEOUT), interval, _TIMEOUT),
+        *(
+            Feed("room", RoomCollector(room, "netatmo", hardware.Station(room)), interval, _TIMEOUT, room=room)
+            for room in hardware.ROOMS
+        ),
+    ]
+    return [feed for feed in made if not only or feed.name in only]
+
+
+def warm_up(config: Config, context: Context) -> None:
+    """The last minutes' rounds, so that `status` has what a running exporter leaves, idle GPUs included."""
+    group = runners(feeds((), replace(config, interval=60), context), context, CLUSTER, lambda _: None)
+    now = int(time.time())
+    for minutes in range(_WARM_MINUTES, -1, -1):
+        run_once(group, now - 1 - 60 * minutes)
+    close_all(group, Deadline(0))
