@@ -161,7 +161,7 @@ def _add_processes(cards: Sequence[Reading], section: _Section, cgroups: str) ->
         elif not believable_pid(int(pid)):
             junk.add(uuid)
         else:
-            used = memory if isinstance(memory, int) and believable("memory_used", memory) else None
+            used = memory if memory is not None and believable("memory_used", memory) else None
             found[uuid].append(Process(int(pid), used, cgroup="".join(paths[int(pid)]) or None))
     # A list that failed, or has a row of no known card, cannot show that a card has no process.
     if section.status not in _ANSWERED or not hidden <= {card.uuid for card in cards}:

@@ -1,10 +1,11 @@
 """The `[gpu]` section."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
+from exporter.gpu.job_settings import JobSettings
 from exporter.settings import BadKey, Key, Polled, Seconds
 
 _LOCAL = ("auto", "nvml", "nvidia-smi")
@@ -65,6 +66,9 @@ class GpuSettings(Polled):
         Path | None, Key("For `files`: the folder in which nodes drop `NODE_EPOCH.csv`.", '"/shared/gpu"')
     ] = None
     stale_after: Annotated[Seconds, Key("For `files`: the age at which a file is no longer believed.", least=1)] = 600
+    jobs: Annotated[JobSettings, Key("Which job holds each GPU, and whether it uses it.")] = field(
+        default_factory=JobSettings
+    )
 
     def __post_init__(self) -> None:
         for key, sources in _SOURCES_OF.items():

@@ -10,6 +10,7 @@ from exporter.gpu.values import Trouble, bus_id
 _UNSUPPORTED = ("n/a", "not supported", "insufficient permissions", "function not found", "deprecated", "not available")
 _TROUBLES = (("is lost", Trouble.LOST), ("requires res", Trouble.RESET), ("inforom", Trouble.INFOROM))
 _NUMBER = re.compile(r"([-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?)\s*(\D{0,8})", re.ASCII)
+_GROUPED = re.compile(r"[1-9]\d{0,2}\.\d{3}(?![\deE])")  # 20.000 is twenty thousand in some spreadsheets
 _UUID = re.compile(r"GPU-[\w-]{1,100}", re.ASCII)
 _SWITCHES = {"yes": True, "enabled": True, "1": True, "no": False, "disabled": False, "0": False}
 
@@ -27,11 +28,22 @@ def trouble(cell: str) -> Trouble:
     return next((kind for phrase, kind in _TROUBLES if phrase in words), Trouble.FAULTY)
 
 
-def _number(kind: Callable[[float], float], *units: str, scale: int = 1) -> Callable[[str], object]:
+def _number(*units: str) -> Callable[[str], float | None]:
     @lru_cache(maxsize=4096)  # thousands of cards show the same few hundred values
     def parse(cell: str) -> float | None:
         match = _NUMBER.fullmatch(cell)
-        return kind(float(match[1]) * scale) if match and match[2].lower() in ("", *units) else None
+        return float(match[1]) if match and match[2].lower() in ("", *units) else None
+
+    return parse
+
+
+def _whole(*units: str, scale: int = 1) -> Callable[[str], int | None]:
+    number = _number(*units)
+
+    @lru_cache(maxsize=4096)
+    def parse(cell: str) -> int | None:
+        value = None if _GROUPED.match(cell) else number(cell)
+        return int(value) * scale if value is not None and value.is_integer() else None
 
     return parse
 
@@ -48,15 +60,12 @@ def _switch(cell: str) -> bool | None:
     return _SWITCHES.get(cell.lower())
 
 
-def _count(cell: str) -> int | None:
-    return int(cell) if re.fullmatch("[0-9]{1,20}", cell) else None
-
-
-_celsius = _number(float, "c", "°c")
-_percent = _number(float, "%")
-_watts = _number(float, "w")
-_megahertz = _number(round, "mhz")
-mebibytes = _number(round, "mib", scale=2**20)
+_celsius = _number("c", "°c")
+_percent = _number("%")
+_watts = _number("w")
+_count = _whole()
+_megahertz = _whole("mhz")
+mebibytes = _whole("mib", scale=2**20)
 
 DRIVER = "driver"  # the one column that belongs to the node
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -104,7 +105,7 @@ def parse_gpus(
     `status` is nvidia-smi's. It matters only when there are no rows: it can be non-zero beside good ones.
     """
     table = _Table(NodeReading(node, time), _layout(tuple(columns)) if columns else None)
-    for line in text.splitlines():
+    for line in unicodedata.normalize("NFKC", text).splitlines():
         table.take(line)
     reading = table.node
     reading.cards = sorted(table.cards.values(), key=lambda one: one.index or 0)

@@ -17,8 +17,9 @@ from exporter.gpu.reading import Fault, NodeFailure, NodeReading
 from exporter.gpu.settings import GpuSettings
 from exporter.process import Child, python_module
 
-# The first value of an option wins, so the site's config cannot bring back a prompt or a terminal.
-_OPTIONS = ("-oBatchMode=yes", "-oRequestTTY=no", "-oClearAllForwardings=yes")
+# The first value of an option wins, so the site's config cannot bring back a prompt or a terminal,
+# nor hide why a login failed: PAM's words are shown only from INFO up.
+_OPTIONS = ("-oBatchMode=yes", "-oRequestTTY=no", "-oClearAllForwardings=yes", "-oLogLevel=INFO")
 _SSH_FAILED = 255
 _ADMIT = "pam_slurm_adopt refuses a user who has no job on the node: admit this one with pam_access"
 _REFUSALS = (

@@ -34,7 +34,9 @@ class Sshd:
             command = [packages.program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", self.folder / key]
             subprocess.run(command, check=True, env=os.environ | self.env)
         (self.folder / "known_hosts").write_text("node " + (self.folder / "host.pub").read_text())
-        # LOGIN stands for what PAM or a profile does before the command runs.
+        # The words of a PAM module that refuses reach the client as a banner.
+        (self.folder / "pam").write_text("Access denied by pam_slurm_adopt: you have no active jobs on this node\n")
+        # LOGIN stands for what a profile does before the command runs.
         (self.folder / "sshd_config").write_text(f"""
             ListenAddress 127.0.0.1:{self.port}
             HostKey {self.folder}/host
@@ -46,6 +48,8 @@ class Sshd:
             {_CURVE}
             AcceptEnv NVML_STANDIN CLUSTER_EXPORTER_DRIVER_DIR LOGIN
             ForceCommand PATH={nvidia_smi.parent}:/usr/bin:/bin; eval "$LOGIN"; eval "$SSH_ORIGINAL_COMMAND"
+            Match User jobless
+            Banner {self.folder}/pam
         """)
         self._write()
         command = [packages.program("sshd"), "-D", "-e", "-f", self.folder / "sshd_config"]

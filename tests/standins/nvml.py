@@ -198,6 +198,10 @@ class Gpus:
         with (self.folder / "xids").open("a") as file:
             file.write(f"{index} {code}\n")
 
+    def nvidia_smi(self, *args):
+        """What the stand-in prints."""
+        return subprocess.run([self._builds.nvidia_smi(), *args], env=self.node_env, capture_output=True).stdout
+
     def leave_out(self, *symbols):
         """Imitate an older library, in what is started with `env` from here on."""
         self._without = symbols

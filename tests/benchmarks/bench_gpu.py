@@ -1,0 +1,125 @@
+"""The cost on a GPU node, a round over 2,000 nodes' files, and ssh to 200 nodes beside clush.
+
+The cards are stand-ins, so the driver's own time and memory are in neither side's figures.
+"""
+
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from exporter.gpu.probe import Memory, Probe
+from exporter.gpu.smi_columns import COLUMNS
+from exporter.gpu.smi_csv import CLASSIC
+from tests.program import Program, eventually, parse, select
+from tests.servers.influxdb import InfluxDB
+from tests.servers.sshd import Sshd
+from tests.standins.nvml import MIB, Builds, Gpus
+
+NODE_SECONDS = 120  # two rounds at the default interval
+
+
+def _cpu(process):
+    """Of it and of all its children, living or ended."""
+    return sum(sum(member.cpu_times()[:4]) for member in [process, *process.children(recursive=True)])
+
+
+def _timed(work):
+    began = time.perf_counter()
+    result = work()
+    return time.perf_counter() - began, result
+
+
+def on_a_node(folder, gpus):
+    query = f"nvidia-smi --query-gpu={','.join(CLASSIC)} --format=csv,noheader"
+    loop = psutil.Popen(
+        ["sh", "-c", f"while :; do {query}; sleep 1; done"], env=os.environ | gpus.smi_env, stdout=subprocess.DEVNULL
+    )
+    program = Program(folder)
+    try:
+        with InfluxDB(folder / "influxdb") as server:
+            database = server.new_database()
+            program.configure(database.config + "[gpu]")
+            daemon = psutil.Process(program.start(env=gpus.env | {"STATE_DIRECTORY": folder / "state"}).pid)
+            eventually(lambda: gpus.calls["nvmlEventSetWait_v2"] > 3, "sampling")
+            before = _cpu(daemon), _cpu(loop)
+            time.sleep(NODE_SECONDS)
+            ours, theirs = (
+                (_cpu(process) - start) / NODE_SECONDS for process, start in zip((daemon, loop), before, strict=True)
+            )
+            memory = [process.memory_full_info() for process in [daemon, *daemon.children(recursive=True)]]
+            program.close()
+            samples = max(row["samples"] for row in database.query("SELECT samples FROM gpu_card"))
+    finally:
+        program.close()
+        loop.kill()
+        loop.wait()
+    rss, pss = (sum(getattr(one, kind) for one in memory) / 1e6 for kind in ("rss", "pss"))
+    print(f"8 GPUs sampled each second ({samples} samples a round), writing to InfluxDB, over {NODE_SECONDS} s")
+    print(f"  the daemon and its child: {ours:.2%} of a core (budget 1%)")
+    print(f"  memory of {len(memory)} processes: {rss:.1f} MB RSS, {pss:.1f} MB PSS (budget 70 MB)")
+    print(f"  a shell loop that only starts the stand-in nvidia-smi: {theirs:.2%} of a core")
+
+
+def from_files(folder, gpus):
+    now = int(time.time())
+    for label, columns, form in (("7 columns", CLASSIC, "csv,noheader"), (f"{len(COLUMNS)} columns", COLUMNS, "csv")):
+        drop = folder / label
+        drop.mkdir()
+        text = gpus.nvidia_smi(f"--query-gpu={','.join(columns)}", f"--format={form}").decode()
+        for node in range(2000):
+            rows = text.replace("GPU-", f"GPU-{node:04x}").split("312.46")
+            own = "".join(f"{row}{60 + (node * 8 + at) * 7919 % 34000 / 100:.2f}" for at, row in enumerate(rows[:-1]))
+            for age in range(0, 600, 60):
+                (drop / f"gpu{node:04}_{now - age}.csv").write_text(own + rows[-1])
+        program = Program(folder)
+        program.configure(f'[gpu]\nsource = "files"\ndirectory = "{drop}"')
+        runs = [_timed(lambda program=program: program.run("--once", "--stdout").stdout) for _ in range(3)]
+        assert all(output.count("gpu_temperature,") == 16000 for _, output in runs)
+        health = [parse([line for line in output.splitlines() if "collector=gpu," in line])[0] for _, output in runs]
+        print(f"2,000 nodes, 16,000 GPUs, 10 files a node, {label}: {health[0].fields['points']:,} points")
+        print(f"  a round: {statistics.median(line.fields['duration'] for line in health):.2f} s (budget 2 s)")
+        print(f"  the whole command: {statistics.median(seconds for seconds, _ in runs):.2f} s")
+
+
+def over_ssh(folder, gpus, builds):
+    sshd = Sshd(folder / "sshd", builds.nvidia_smi())
+    try:
+        sshd.add(gpus)
+        program = Program(folder)
+        program.configure(sshd.config(nodes="gpu[001-200]", node_timeout=60, timeout=120))
+        clush = [Path(sys.executable).with_name("clush"), "-S", "-f64", "-wgpu[001-200]"]
+        clush += ["-o", f"-F {shlex.quote(str(sshd.client_config))}", "exec timeout -s KILL 60 sh -s"]
+        script = Probe("nvidia-smi", cgroups=True).script(Memory())
+        ours, theirs = [], []
+        for _ in range(3):
+            seconds, done = _timed(lambda: program.run("--once", "--stdout", env=sshd.env))
+            assert len(select(parse(done.stdout), "gpu_temperature")) == 1600, done.stderr
+            ours.append(seconds)
+            seconds, done = _timed(
+                lambda: subprocess.run(clush, input=script, env=os.environ | sshd.env, capture_output=True, text=True)
+            )
+            assert done.stdout.count("@@minors") == 200, done.stderr
+            theirs.append(seconds)
+    finally:
+        sshd.close()
+    ours, theirs = statistics.median(ours), statistics.median(theirs)
+    print("ssh to 200 nodes of 8 GPUs, 64 at a time, the same script, the whole command")
+    print(f"  cluster-exporter {ours:.2f} s, clush {theirs:.2f} s: {ours / theirs:.2f} times (budget 1.3)")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        builds = Builds(folder / "builds")
+        gpus = Gpus(folder / "gpus", builds, "gpu*")
+        gpus.cards([{"processes": [(os.getpid(), 1024 * MIB)]}] * 8)
+        on_a_node(folder, gpus)
+        from_files(folder, gpus)
+        over_ssh(folder, gpus, builds)

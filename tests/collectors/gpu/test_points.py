@@ -1,0 +1,81 @@
+import time
+
+import pytest
+
+from exporter.collectors.contract import Latest, Round
+from exporter.collectors.gpu.cards import card_points
+from exporter.collectors.gpu.feed import gpu_feed, read_once
+from exporter.collectors.gpu.health import Expected, health_points, node_problems
+from exporter.collectors.gpu.roster import Roster
+from exporter.deadline import Deadline
+from exporter.gpu.reading import NodeReading, Reading
+from exporter.gpu.settings import GpuSettings
+from exporter.gpu.values import card
+from exporter.points import encode
+from exporter.slurm.snapshot import Gpus, Node, Snapshot
+from tests.program import one, parse
+from tests.standins.nvml import LOST
+
+
+@pytest.mark.parametrize(
+    ("mask", "flags"),
+    [
+        (0x1, (0, 0, 0, 0)),  # idle
+        (0x2 | 0x10 | 0x100, (0, 0, 0, 0)),  # settings, not hindrances
+        (0x4, (1, 1, 0, 0)),
+        (0x20, (1, 0, 1, 0)),
+        (0x8 | 0x40, (1, 0, 1, 1)),
+        (0x8 | 0x80, (1, 0, 0, 1)),
+    ],
+)
+def test_not_every_clock_reason_is_a_throttle(mask, flags):
+    fields = one(parse(encode(card_points("n1", 1, Reading("GPU-a", clock_reasons=mask), None))), "gpu_card")
+    assert tuple(fields[f"throttled{kind}"] for kind in ("", "_power", "_thermal", "_hardware")) == flags
+
+
+@pytest.mark.parametrize(
+    ("values", "problem"),
+    [
+        ({"ecc_corrected": 50, "ecc_uncorrected_lifetime": 3, "remapped_uncorrectable": 2, "pcie_width": 0}, None),
+        ({"ecc_uncorrected": 2}, "uncorrected ECC errors: 2"),
+        ({"remap_pending": True}, "needs a reset"),
+        ({"remap_failed": True}, "row remapping failed"),
+        ({"recovery_action": "reboot"}, "needs a reboot"),
+        ({"recovery_action": "drain p2p"}, "the driver advises: drain p2p"),
+        ({"power_draw": float("nan")}, "cannot read power_draw"),
+    ],
+)
+def test_what_makes_a_card_unhealthy(values, problem):
+    node = NodeReading("n1", 1, [card({"uuid": "GPU-a", "index": 3} | values)])
+    lines = parse(encode(health_points(node, 1, Expected(1), dated=False)))
+    assert (one(lines, "gpu_health")["ok"], one(lines, "gpu_health").get("problem")) == (not problem, problem)
+    assert one(lines, "gpu_node").get("problem") == (problem and f"GPU 3: {problem}")
+
+
+def test_nodes_that_are_asleep_or_down_are_not_visited(context):
+    nodes = [
+        Node("drained", "IDLE", frozenset({"DRAIN"}), gpus=Gpus(total=1)),
+        Node("asleep", "IDLE", frozenset({"POWERED_DOWN"}), gpus=Gpus(total=1)),
+        Node("down", "DOWN", gpus=Gpus(total=1)),
+        Node("cpu", "IDLE"),
+    ]
+    snapshots = Latest()
+    snapshots.put(1, Snapshot(nodes, [], []), fresh_for=600)
+    assert Roster(snapshots, context.state).to_visit() == ["drained"]
+
+
+def test_each_rounds_readings_are_handed_on(gpus, context, monkeypatch):
+    gpus.activate(monkeypatch)
+    readings, stamp = Latest(), int(time.time())
+    feed = gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings)
+    list(feed.collector.collect(Round(stamp, Deadline(60))))
+    (node,) = readings.get().record
+    assert (readings.get().time, node.node, node.time, node.cards[0].uuid) == (stamp, "n1", stamp, gpus.uuid(0))
+
+
+def test_one_round_for_a_person(gpus, context, monkeypatch):
+    gpus.cards([{}, {"error": LOST}])
+    gpus.activate(monkeypatch)
+    (pair,) = read_once(GpuSettings(node_name="n1"), None, context)
+    assert node_problems(*pair) == ["GPU 1: lost"]
+    assert gpus.open_sessions == 0
