@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tools import config_reference, metrics_reference
+from tools.grafana import files as grafana
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -12,4 +13,5 @@ def files() -> dict[str, str]:
         "config/reference.toml": config_reference.example(),
         "docs/config.md": config_reference.page(),
         "docs/metrics.md": metrics_reference.page(),
+        **grafana.files(),
     }
