@@ -55,10 +55,12 @@ def feeds(config: Config, context: Context) -> list[Feed]:
         made.append(slurm_feed(config.slurm, config.slurm.interval or config.interval, context, snapshots))
     if config.gpu:
         from exporter.collectors.gpu.feed import gpu_feed
+        from exporter.collectors.jobs.feed import jobs_feeds
 
         readings: Latest[list[NodeReading]] = Latest()
         interval = config.gpu.interval or config.interval
         made.append(gpu_feed(config.gpu, config.slurm, interval, context, snapshots, readings))
+        made += jobs_feeds(config.gpu, config.slurm, config.interval, context, snapshots, readings)
     if config.room:
         from exporter.collectors.room import room_feed
 

@@ -1,0 +1,34 @@
+"""The jobs on the nodes that were read, as the head node or a node itself finds them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from exporter.collectors.contract import Round
+from exporter.errors import Failure
+from exporter.gpu.reading import Process
+from exporter.slurm.allocations import Allocation
+
+
+class Tenants(NamedTuple):
+    """One node's jobs."""
+
+    jobs: Sequence[Allocation]  # with those that hold no GPU, where they are known
+    owner: Callable[[Process], str | None]  # the id or SLUID of a process's job
+    total: int | None = None  # the GPUs that Slurm has on it
+    held: frozenset[int] | None = frozenset()  # the indices in use, also by jobs not in `jobs`; None if unknown
+    shared: frozenset[int] = frozenset()  # those with shards in use
+    others: frozenset[str] = frozenset()  # the ids of its jobs that asked for no GPU and are not in `jobs`
+
+
+class Census(NamedTuple):
+    nodes: Mapping[str, Tenants]
+    user_names: bool  # they may be exported
+    unanswered: int = 0
+    failure: Failure | None = None  # of the questions: what was known before still holds
+
+
+class Finder(Protocol):
+    def find(self, nodes: Sequence[str], round: Round) -> Census | None:
+        """None if nothing is known of Slurm in this round."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,72 @@
+"""From the config to attribution's feed, wherever it can work."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+
+from exporter.collectors.contract import Feed, Latest
+from exporter.collectors.jobs.census import Finder
+from exporter.collectors.jobs.collector import JobsCollector
+from exporter.collectors.jobs.head import HeadFinder
+from exporter.collectors.jobs.node import NodeFinder
+from exporter.collectors.jobs.questions import Ask, Questions
+from exporter.context import Context
+from exporter.deadline import Deadline
+from exporter.errors import ConfigError
+from exporter.gpu.cgroups import jobs_in
+from exporter.gpu.reading import NodeReading
+from exporter.gpu.settings import GpuSettings
+from exporter.slurm import allocations_cli
+from exporter.slurm.clients import Clients
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.snapshot import Snapshot
+
+
+def jobs_feeds(
+    gpu: GpuSettings,
+    slurm: SlurmSettings | None,
+    interval: float,
+    context: Context,
+    snapshots: Latest[Snapshot] | None,
+    readings: Latest[list[NodeReading]],
+    ask: Ask | None = None,
+) -> list[Feed]:
+    """One feed, or none where there is no Slurm. `interval` is the top-level one; `ask` stands in for scontrol."""
+    settings = gpu.jobs
+    timeout = min(gpu.timeout, slurm.timeout) if slurm else gpu.timeout
+    slurm = slurm or SlurmSettings()
+    if settings.collect is False or not (snapshots or _on_a_node(gpu, slurm)):
+        return []
+    if not slurm.per_account:
+        settings = replace(settings, totals=tuple(kind for kind in settings.totals if kind != "account"))
+    # As slow as the slower of its sources: an old list of jobs would blame one that has ended.
+    interval = max(gpu.interval or interval, (slurm.interval or interval) if snapshots else 0)
+    view = settings.view or ("node" if gpu.local else "head")
+    clients = Clients(slurm, context.children)
+    questions = Questions(
+        ask or partial(allocations_cli.ask, slurm, context.children),
+        context.state,
+        view,
+        most=settings.max_questions,
+        interval=interval,
+        spread=0 if snapshots else min(interval, timeout) / 4,
+    )
+
+    def list_jobs(node: str, deadline: Deadline) -> dict[str, set[int]]:
+        return jobs_in(settings.cgroup_dir, node) or allocations_cli.list_pids(clients, node, deadline)
+
+    finder: Finder
+    if snapshots:
+        finder = HeadFinder(snapshots, slurm, questions, interval)
+    else:
+        finder = NodeFinder(list_jobs, questions, context, per_user=slurm.per_user, required=bool(settings.collect))
+    collector = JobsCollector(finder, readings, settings, context, interval=interval, view=view, local=gpu.local)
+    return [Feed("jobs", collector, interval, timeout, follows=("slurm", "gpu"))]
+
+
+def _on_a_node(gpu: GpuSettings, slurm: SlurmSettings) -> bool:
+    if gpu.jobs.collect and not gpu.local:
+        raise ConfigError(
+            f'gpu.jobs.collect: with source = "{gpu.source}" the jobs come from [slurm]: collect that too'
+        )
+    return gpu.local and bool(gpu.jobs.collect or shutil.which("scontrol", path=slurm.bin_dir))

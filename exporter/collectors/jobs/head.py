@@ -1,0 +1,85 @@
+"""Finds the nodes' jobs in the snapshot that the Slurm collector took."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from exporter.collectors.contract import Latest, Round
+from exporter.collectors.jobs.census import Census, Tenants
+from exporter.collectors.jobs.questions import Questions
+from exporter.collectors.slurm.caveats import user_names_allowed
+from exporter.gpu.cgroups import job_of
+from exporter.gpu.reading import Process
+from exporter.slurm.allocations import HOLDING, Allocation, from_detail, hosts
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.snapshot import Gpus, Job, Snapshot
+
+
+def _owner(process: Process) -> str | None:
+    return job_of(process.cgroup) if process.cgroup else None
+
+
+def _run(job: Job) -> str:
+    """Differs once the job has been requeued or resized."""
+    return f"{job.id} {job.start} {job.restarts} {job.node_list}"
+
+
+def _by_node(jobs: Sequence[Job], nodes: dict[str, Gpus]) -> dict[str, list[Job]]:
+    found: dict[str, list[Job]] = {name: [] for name in nodes}
+    for job in jobs:
+        if job.state in HOLDING:
+            with suppress(ValueError):
+                for name in hosts(job.node_list):
+                    if name in found:
+                        found[name].append(job)
+    return found
+
+
+def _suspects(jobs: Sequence[Job], gpus: Gpus) -> Sequence[Job]:
+    """An `--exclusive` job holds its nodes' GPUs without asking for them, and is alone there."""
+    return [job for job in jobs if job.may_hold_gpus] or (jobs if gpus.used or not gpus.use_known else ())
+
+
+def _tenants(gpus: Gpus, present: Sequence[Job], suspects: Sequence[Job], known: dict[int, Allocation]) -> Tenants:
+    jobs = [known[job.id] for job in suspects if job.id in known]
+    others = frozenset(str(job.id) for job in present if not job.may_hold_gpus and job.id not in known)
+    if gpus.held is not None and gpus.shared is not None:
+        return Tenants(jobs, _owner, gpus.total, gpus.held, gpus.shared, others)
+    return Tenants(jobs, _owner, gpus.total, frozenset() if len(jobs) == len(suspects) else None, others=others)
+
+
+class HeadFinder:
+    def __init__(
+        self, snapshots: Latest[Snapshot], settings: SlurmSettings, questions: Questions, interval: float
+    ) -> None:
+        self._snapshots = snapshots
+        self._settings = settings
+        self._questions = questions
+        self._interval = interval
+
+    def find(self, nodes: Sequence[str], round: Round) -> Census | None:
+        latest = self._snapshots.get()
+        if not latest or round.time - latest.time > self._interval:
+            return None
+        snapshot, read = latest.record, set(nodes)
+        gpus = {node.name: node.gpus for node in snapshot.nodes if node.name in read and node.gpus.total}
+        present = _by_node(snapshot.jobs, gpus)
+        suspects = {name: _suspects(jobs, gpus[name]) for name, jobs in present.items()}
+        jobs = {job.id: job for some in suspects.values() for job in some}
+        known = {job.id: allocation for job in jobs.values() if (allocation := from_detail(job))}
+        # The oldest first: where questions are rationed, a short job matters least.
+        unknown = sorted((job for job in jobs.values() if job.id not in known), key=lambda job: job.start or 0)
+        # Only with the clients as the source is scontrol sure to be here, and to be this cluster's.
+        asked = {_run(job): str(job.id) for job in unknown} if self._settings.source in ("cli", "pyslurm") else {}
+        answers = self._questions.about(asked, round)
+        for job in unknown:
+            if (answer := answers.jobs.get(_run(job))) and (answer.user, answer.start) == (job.user, job.start):
+                known[job.id] = answer
+        return Census(
+            {name: _tenants(has, present[name], suspects[name], known) for name, has in gpus.items()},
+            user_names=user_names_allowed(self._settings, snapshot) and self._settings.per_user is not False,
+            unanswered=len(jobs) - len(known),
+            failure=answers.failure,
+        )
+
+    def close(self) -> None:
+        self._questions.close()

@@ -1,0 +1,123 @@
+"""Follows every allocated GPU from round to round, and writes its points and summaries."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from exporter.collectors.jobs.holding import Holder, Holding, Rules, Tally, level
+from exporter.collectors.jobs.measurements import JOB, SUMMARY
+from exporter.collectors.jobs.placement import Seat
+from exporter.points import Point, Value
+
+PERIOD_SECONDS = 7200
+
+_NO_JOB = {"job": "", "user": "", "account": "", "partition": ""}
+_NO_UTILIZATION = "the card gave no utilization"
+
+
+class Summary(Struct, array_like=True):
+    node: str
+    idx: int
+    holder: Holder
+    tally: Tally
+    until: float
+
+
+class Book(Struct):
+    """What the ledger keeps between rounds."""
+
+    holdings: dict[str, dict[int, Holding | None]] = {}  # by node and index; None where no job is named
+    closed: list[Summary] = []  # in the last round
+
+
+class Outcome(NamedTuple):
+    """What an allocated GPU adds to the totals."""
+
+    holder: Holder | None
+    state: str
+    energy: float | None = None
+    estimated: float | None = None
+
+
+def _fields(holder: Holder, tally: Tally) -> dict[str, Value]:
+    return asdict(holder) | {key: value and round(value, 3) for key, value in asdict(tally).items()}
+
+
+class Ledger:
+    """One round: `enter` each seat, then `close`."""
+
+    def __init__(self, book: Book, view: str, time: float) -> None:
+        self.points: list[Point] = []
+        self._view = view
+        self._time = time
+        self._before = book
+        self._book = Book()
+
+    def enter(self, node: str, seat: Seat, holder: Holder | None, read_at: float, rules: Rules) -> Outcome:
+        state, reason = seat.doubt or ("unknown", _NO_UTILIZATION)
+        if seat.idx is None:
+            return Outcome(holder, state)
+        tags = node, str(seat.idx), self._view
+        card, time = seat.card, read_at if seat.card else self._time
+        holding = self._holding(node, seat.idx, holder, time, rules)
+        if not holding:
+            self.points.append(JOB.point(time, *tags, state=state, reason=reason, idle=0, **_NO_JOB))
+            return Outcome(None, state)
+        energy = estimated = None
+        if not card:
+            holding.miss(still_its_own=state == "unknown")
+        elif time > holding.read_at:
+            energy, estimated = holding.read(card, time, rules)
+        holding.until = max(holding.until, time)
+        fields = _fields(holding.holder, holding.tally)
+        if card:
+            state = holding.state(rules)
+            fields |= {
+                "idle_for": None if state == "unknown" else round(holding.quiet_for, 3) if state == "idle" else 0,
+                "uuid": card.uuid,
+                "utilization": level(card, "utilization"),
+                "memory_used": card.memory_used,
+                "power_draw": card.power_draw,
+                "processes": None if card.processes is None else len(card.processes),
+            }
+        why = reason if state == "unknown" or not card else None
+        self.points.append(JOB.point(time, *tags, state=state, reason=why, idle=int(state == "idle"), **fields))
+        return Outcome(holder, state, energy, estimated)
+
+    def _holding(self, node: str, idx: int, holder: Holder | None, time: float, rules: Rules) -> Holding | None:
+        """The holding that goes on at `time`. One that does not, or whose period is full, is summed up."""
+        holding = self._before.holdings.get(node, {}).pop(idx, None)
+        if holding:
+            same = holder and (holder.job, holder.job_start) == (holding.holder.job, holding.holder.job_start)
+            clock_set_back = time < holding.read_at - rules.longest_step
+            if not same or clock_set_back:
+                self._sum_up(node, idx, holding)
+                holding = None
+            # Not while quiet time is pending, so that idle time is in the period in which it passed.
+            elif time > holding.until >= holding.tally.since + PERIOD_SECONDS and not holding.pending:
+                self._sum_up(node, idx, holding)
+                holding.tally = Tally(holding.until)
+        if holder:
+            holding = holding or Holding(holder, Tally(time), time)
+            holding.holder = holder
+        self._book.holdings.setdefault(node, {})[idx] = holding
+        return holding
+
+    def _sum_up(self, node: str, idx: int, holding: Holding) -> None:
+        self._book.closed.append(Summary(node, idx, holding.holder, holding.tally, holding.until))
+
+    def close(self) -> Book:
+        """Ends the holdings that were not entered. Returns the book for the next round."""
+        for node, holdings in self._before.holdings.items():
+            for idx, holding in holdings.items():
+                if holding:
+                    self._sum_up(node, idx, holding)
+                if not holding or holding.until < self._time:
+                    tags = node, str(idx), self._view
+                    self.points.append(JOB.point(self._time, *tags, state="free", idle=0, idle_for=0, **_NO_JOB))
+        # Each is written twice, alike: the book is saved before a round's points are, and a crash may come between.
+        for one in self._before.closed + self._book.closed:
+            tags = one.node, str(one.idx), self._view
+            self.points.append(SUMMARY.point(one.until, *tags, **_fields(one.holder, one.tally)))
+        return self._book

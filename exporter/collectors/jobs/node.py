@@ -1,0 +1,98 @@
+"""Finds a node's jobs on the node itself, which never loads the job table."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from exporter.collectors.contract import Round
+from exporter.collectors.jobs.census import Census, Tenants
+from exporter.collectors.jobs.questions import Questions
+from exporter.context import Context
+from exporter.deadline import Deadline
+from exporter.errors import Failure
+from exporter.slurm.allocations_cli import NoSlurmd
+from exporter.slurm.cli.scontrol import config
+from exporter.slurm.gres import node_gpus
+
+log = logging.getLogger(__name__)
+
+# The processes of each job on the node of this name, by its id or SLUID.
+ListJobs = Callable[[str, Deadline], dict[str, set[int]]]
+
+_FACTS_SECONDS = 3600
+_MAX_PIDS = 256
+
+
+class _Memory(msgspec.Struct):
+    first_pids: dict[str, frozenset[int]] = {}  # by job
+    facts_at: float = 0
+    total: int | None = None
+    private_data: frozenset[str] | None = None
+
+
+class NodeFinder:
+    def __init__(
+        self, list_jobs: ListJobs, questions: Questions, context: Context, *, per_user: bool | None, required: bool
+    ) -> None:
+        self._list_jobs = list_jobs
+        self._questions = questions
+        self._notices = context.notices
+        self._file = context.state.file("gpu-jobs-own-node", _Memory)
+        self._per_user = per_user
+        self._required = required
+
+    def find(self, nodes: Sequence[str], round: Round) -> Census | None:
+        (node,) = nodes
+        try:
+            pids = self._list_jobs(node, round.deadline.sooner(round.deadline.seconds / 2))
+        except NoSlurmd as absent:
+            if self._required:
+                raise
+            log.debug("no jobs are named: %s", absent)
+            return None
+        before = self._file.load() or _Memory()
+        memory = msgspec.structs.replace(before, first_pids={})
+        for job, now in pids.items():
+            # A requeued job keeps its id, but none of its processes.
+            first = before.first_pids.get(job, frozenset())
+            memory.first_pids[job] = first if first & now else frozenset(sorted(now)[:_MAX_PIDS])
+        runs = {f"{job} {min(first)}": job for job, first in memory.first_pids.items()}
+        due = abs(round.time - memory.facts_at) >= _FACTS_SECONDS
+        answers = self._questions.about(runs, round, [f"show node {node}", "show config"] if due else ())
+        if len(answers.extras) == 2:
+            _learn(memory, round.time, *answers.extras)
+        if memory != before:
+            self._file.save(memory)
+
+        unanswered = len(runs) - len(answers.jobs)
+        if answers.jobs:
+            self._notices.working("jobs visibility")
+        elif unanswered and not answers.failure and "jobs" in (memory.private_data or ()):
+            self._notices.failing(
+                "jobs visibility",
+                "PrivateData hides this node's jobs, so none is named: run as root, as SlurmUser or as an operator",
+            )
+        ids = {runs[run]: str(job.id) for run, job in answers.jobs.items()}
+        owners = {pid: ids.get(job, job) for job, some in pids.items() for pid in some}
+        tenants = Tenants(
+            list(answers.jobs.values()),
+            lambda process: owners.get(process.pid),
+            memory.total,
+            None if unanswered else frozenset(),
+        )
+        user_names = memory.private_data == frozenset() if self._per_user is None else self._per_user
+        return Census({node: tenants}, user_names, unanswered, answers.failure)
+
+    def close(self) -> None:
+        self._questions.close()
+
+
+def _learn(memory: _Memory, now: float, node_reply: str, config_reply: str) -> None:
+    with suppress(Failure, ValueError):
+        memory.private_data = config([config_reply.encode()], []).private_data
+        memory.facts_at = now
+        gres = re.search(r"\sGres=(\S+)", node_reply)
+        memory.total = node_gpus(gres[1], None).total if gres else None

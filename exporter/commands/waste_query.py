@@ -1,0 +1,92 @@
+"""Reads the GPUs' summaries from InfluxDB, a part of the cluster at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from exporter.collectors.jobs.ledger import PERIOD_SECONDS
+from exporter.collectors.jobs.measurements import JOB, SUMMARY
+from exporter.commands.waste_pieces import FIELDS, Piece, once_each, pieces
+from exporter.deadline import Deadline
+from exporter.delivery.query import Reader, Series, identifier
+from exporter.delivery.settings import InfluxSettings
+
+# By the last digit in their names, the nodes fall into parts of like size, and no list of them is needed.
+_PARTS = [*(f"{digit}[^0-9]*$" for digit in range(10)), "^[^0-9]*$"]
+_CLOCK_SKEW_SECONDS = 300
+_RECENT_SECONDS = 900
+
+
+class Window(NamedTuple):
+    start: float
+    end: float
+
+
+class Part(NamedTuple):
+    pieces: list[Piece]
+    ambiguous: Counter[str]  # the GPUs that are so now, by reason
+
+
+class _Replies(NamedTuple):
+    summaries: list[Series]
+    last: list[Series]  # of each GPU: the period that is not summed up yet
+    first: list[Series]  # of each GPU: how much of its period lies before the window
+
+
+def read(settings: InfluxSettings, cluster: str | None, window: Window, deadline: Deadline) -> Iterator[Part]:
+    def fetch(nodes: str) -> _Replies:
+        with Reader(settings) as reader:
+
+            def select(measurement: str, end: float, rest: str = "", more: tuple[str, ...] = ()) -> list[Series]:
+                return reader.query(
+                    f"SELECT {', '.join(map(identifier, FIELDS + more))} FROM {identifier(measurement)} "
+                    f"WHERE time >= {round(window.start * 1000)}ms AND time <= {round(end * 1000)}ms "
+                    f'AND "node" =~ /{nodes}/ GROUP BY "cluster", "node", "idx", "view" {rest}',
+                    deadline,
+                )
+
+            end = window.end + _CLOCK_SKEW_SECONDS
+            replies = (
+                select(SUMMARY.name, end),
+                select(JOB.name, end, "ORDER BY time DESC LIMIT 1", ("state", "reason")),
+                select(JOB.name, min(window.start + 2 * PERIOD_SECONDS, end), "LIMIT 1"),
+            )
+        # Not in the query: servers differ on a condition about a tag that no point has.
+        return _Replies(
+            *([one for one in reply if one.tags.get("cluster", "") == (cluster or "")] for reply in replies)
+        )
+
+    # The server works on the next two parts while we add up this one.
+    with ThreadPoolExecutor(2) as pool:
+        waiting = [pool.submit(fetch, nodes) for nodes in _PARTS[:2]]
+        for at in range(len(_PARTS)):
+            replies = waiting.pop(0).result()
+            waiting += [pool.submit(fetch, nodes) for nodes in _PARTS[at + 2 : at + 3]]
+            yield _part(replies, window)
+
+
+def _gpu(series: Series) -> tuple[str, str]:
+    return series.tags["node"], series.tags["idx"]
+
+
+def _part(replies: _Replies, window: Window) -> Part:
+    found: defaultdict[tuple[str, str], list[Piece]] = defaultdict(list)
+    first: defaultdict[tuple[str, str], dict[str, Piece]] = defaultdict(dict)
+    reasons: dict[tuple[str, str], str] = {}
+    placed = set()
+    for series in replies.summaries:
+        found[_gpu(series)] += pieces(series.tags["view"], series.values)
+    for series in replies.last:
+        for *row, state, reason in series.values:
+            found[_gpu(series)] += pieces(series.tags["view"], [row])
+            if row[0] / 1000 > window.end - _RECENT_SECONDS and state == "ambiguous":
+                reasons[_gpu(series)] = reason or ""
+            elif row[0] / 1000 > window.end - _RECENT_SECONDS and state in ("busy", "quiet", "idle"):
+                placed.add(_gpu(series))
+    for series in replies.first:
+        first[_gpu(series)] |= {piece.view: piece for piece in pieces(series.tags["view"], series.values)}
+    return Part(
+        [piece for gpu, some in found.items() for piece in once_each(some, window.start, first[gpu])],
+        Counter(reason for gpu, reason in reasons.items() if gpu not in placed),
+    )

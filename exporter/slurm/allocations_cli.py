@@ -1,0 +1,72 @@
+"""What attribution asks of scontrol."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from exporter.deadline import Deadline
+from exporter.errors import Failure, excerpt
+from exporter.process import Children
+from exporter.slurm.clients import Clients, mend_for
+from exporter.slurm.settings import SlurmSettings
+
+_SHOW = "scontrol show job"
+_LISTPIDS = "scontrol listpids"
+# The id of an array's last task is the array's, and Slurm answers it with every task.
+_MAX_REPLY_BYTES = 256 * 2**20
+_PID_ROW = re.compile(r"^(\d{1,8}) +(\d{1,10}) ", re.MULTILINE)
+_SLURMD_IS_HERE = re.compile("No job steps exist|does not exist on this node|connect to slurmstepd")
+
+
+class NoSlurmd(Failure):
+    """This host is no node of a cluster, as far as this user can see."""
+
+
+def ask(settings: SlurmSettings, children: Children, commands: Sequence[str], deadline: Deadline) -> list[str]:
+    """The reply to each command, such as `show job 7`. That about a job which Slurm does not show has no record.
+
+    One scontrol takes them all, since each that prints a job's detail first loads the whole node table.
+    """
+    # scontrol echoes this name without asking anyone, and no job's text can hold it.
+    mark = f"m{os.urandom(8).hex()}"
+    end = re.compile(rf"^(?:scontrol: )*{mark}\n".encode(), re.MULTILINE)
+    script = "".join(f"{command}\nshow hostnames {mark}\n" for command in commands)
+    replies: list[bytes] = []
+    unread = bytearray()
+    command = [os.path.join(settings.bin_dir or "", "scontrol"), "-a", "-d", "-o"]
+    with children.start(_SHOW, command, env=Clients(settings, children).environment(), stdin=True) as child:
+        child.send(f"{script}exit\n".encode(), deadline)
+        try:
+            for chunk in child.chunks(deadline, _MAX_REPLY_BYTES):
+                searched = unread.rfind(b"\n") + 1
+                unread += chunk
+                while match := end.search(unread, searched):
+                    replies.append(bytes(unread[: match.start()]))
+                    del unread[: match.end()]
+                    searched = 0
+        except Failure:
+            if not any(b"JobId=" in reply for reply in replies):
+                raise
+    complaints = [line for line in child.stderr.splitlines() if line.strip() and b"Invalid job id" not in line]
+    if (complaints or not replies) and not any(b"=" in reply for reply in replies):
+        complaint = excerpt(complaints[-1]) if complaints else "it printed no reply"
+        raise Failure(f"{_SHOW} failed ({complaint}){mend_for(complaint)}")
+    return [reply.decode(errors="replace") for reply in replies]
+
+
+def list_pids(clients: Clients, node: str, deadline: Deadline) -> dict[str, set[int]]:
+    """The processes of each job on this host, by its id. This asks the jobs' slurmstepd, not the controller."""
+    with clients.start(_LISTPIDS, ["scontrol", "listpids", "*", node]) as child:
+        done = child.finish(deadline)
+    jobs: dict[str, set[int]] = {}
+    for pid, job in _PID_ROW.findall(done.stdout.decode(errors="replace")):
+        jobs.setdefault(job, set()).add(int(pid))
+    complaint = done.stderr.decode(errors="replace")
+    if (
+        done.status
+        and not jobs
+        and (not _SLURMD_IS_HERE.search(complaint) or re.search("error: .*directory", complaint))
+    ):
+        words = excerpt(complaint) or f"exit status {done.status}"
+        raise NoSlurmd(f"{_LISTPIDS} failed ({words}){mend_for(words) or ': let this user read SlurmdSpoolDir'}")
+    return jobs
