@@ -137,6 +137,6 @@ class Sender:
                     heapq.heappush(groups, (misses + missed, next(order), part, why))
 
     def _all_expired(self, lines: list[bytes], deadline: Deadline) -> bool:
-        """If the newest is too old, all are. One from the future proves nothing: servers refuse it in the same words."""
+        """If the newest is too old, all are. One from the future proves nothing: it gets the same words."""
         newest = max(lines, key=_time)
         return _time(newest) <= time.time_ns() and self._post(pack([newest]), deadline).kind is Kind.EXPIRED

@@ -118,6 +118,11 @@ class Shelf:
             self._insert(entry)
         return entry
 
+    def add_claimed(self, parcel: Parcel) -> Claim | None:
+        """No other thread comes between. None if another process did."""
+        with self._mutex:
+            return self.claim(self.add(parcel))
+
     def claim(self, entry: Entry) -> Claim | None:
         """None if another has it or is done with it. Raises OSError if it cannot be read."""
         try:

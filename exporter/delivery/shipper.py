@@ -63,9 +63,8 @@ class Shipper:
             if held := self._spool.put(pack(run)):
                 with self._mutex:
                     self._fresh.append(_Fresh(held, stamp, due))
-                    older = [fresh for fresh in self._fresh if fresh.tried and fresh.stamp != stamp]
                     surplus = [] if self._context.once else self._fresh[:-_MAX_FRESH]
-                self._demote(self._fresh if self._closed else older + surplus)
+                self._demote(self._fresh if self._closed else surplus)
         self._wake.set()
 
     def start(self) -> None:
@@ -151,7 +150,10 @@ class Shipper:
             self._courier.close()
             self._courier = Courier(settings, self._spool, self._recorder, self._context)
             self._fresh_backoff, self._backlog_backoff = Backoff(), Backoff()
+        recent = self._fresh.copy()
         held_up = max(self._courier.throttled.remaining, self._fresh_backoff.until.remaining)
+        # A round that failed makes way for the next, in case it is the round itself that the server fails on.
+        self._demote([fresh for fresh in recent if fresh.tried and fresh.stamp != recent[-1].stamp])
         with self._mutex:
             due = min((fresh.due.remaining for fresh in self._fresh), default=_LOOK_SECONDS)
         limit = Deadline(20 * self._courier.settings.timeout)

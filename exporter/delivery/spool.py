@@ -63,8 +63,10 @@ class Spool:
     def put(self, parcel: Parcel) -> Held | None:
         """On disk if the disk takes it. None if another process has taken the file up already."""
         try:
-            self.spill()
-            claim = self.waiting.claim(self._write(self.waiting, parcel))
+            with self._mutex:
+                self.spill()
+                self._make_room(parcel)
+                claim = self.waiting.add_claimed(parcel)
         except OSError as error:
             self._notices.failing(
                 "spool",
@@ -184,17 +186,17 @@ class Spool:
             claim.release()
         return None
 
-    def _write(self, shelf: Shelf, parcel: Parcel, like: Entry | None = None) -> Entry:
+    def _write(self, shelf: Shelf, parcel: Parcel, like: Entry | None = None) -> None:
         with self._mutex:
-            make_folder(shelf.folder)
-            self.waiting.refresh()
-            self.refused.refresh()
-            self._make_room(on_disk(len(parcel.packed)))
-            return shelf.add(parcel, like)
+            self._make_room(parcel)
+            shelf.add(parcel, like)
 
-    def _make_room(self, size: int) -> None:
+    def _make_room(self, parcel: Parcel) -> None:
         """Evict the oldest, taking refused lines first while they fill more than a tenth of the spool."""
-        settings = self.settings
+        make_folder(self.waiting.folder)
+        self.waiting.refresh()
+        self.refused.refresh()
+        settings, size = self.settings, on_disk(len(parcel.packed))
         if size > settings.max_size:
             raise OSError(errno.EFBIG, "one round is larger than spool.max_size")
         disk = shutil.disk_usage(self.waiting.folder)
