@@ -81,7 +81,7 @@ def board(
 ) -> str:
     """A row is a heading, or panels that share the width."""
     others = builders.DashboardLink("Dashboards").type(model.DashboardLinkType.DASHBOARDS).tags([TAG])
-    others.build().placement = None  # the SDK would hide the links in a menu
+    others.build().placement = None  # type: ignore[assignment]  # its default hides the links in a menu
     made = (
         builders.Dashboard(title)
         .uid(f"{TAG}-{name}")
