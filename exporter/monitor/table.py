@@ -1,6 +1,7 @@
 """Reads a recording's CSV into arrays: as we wrote it, as a kill left it, or as a spreadsheet saved it."""
 
 import csv
+import functools
 import itertools
 import math
 import re
@@ -24,7 +25,7 @@ _UNUSED = ("timestamp_iso", "memory_util_pct")
 _LARGEST = {"timestamp_epoch": 1e11, "elapsed_s": 1e9, "gpu_index": 1023}  # no row goes without these
 _NO_VALUE = re.compile(r"|\[.*\]|n/?a|#n/a|nan|null|none|-|err!")
 _TITLE_LINES = 20
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS = 8192
 _MAX_LINE = 65536
 
 
@@ -41,8 +42,6 @@ def read(path: Path, header: str) -> Table:
             return _Reader(path, file, header.split(",")).table()
     except OSError as error:
         raise Failure(f"cannot read {path}: {error.strerror}") from None
-    except csv.Error as error:
-        raise Failure(f"{path} is not a CSV file ({error}): restore it as it was recorded") from None
 
 
 def _open(path: Path) -> TextIO:
@@ -57,10 +56,16 @@ def _open(path: Path) -> TextIO:
     return path.open(encoding=encoding, errors="replace")
 
 
+def _cells(line: str, delimiter: str) -> list[str]:
+    """A line at a time, so that a stray quote spoils one row alone."""
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
 def _names(cells: Sequence[str]) -> list[str]:
     return ["_".join(re.findall(r"[a-z0-9]+", cell.lower())) for cell in cells]
 
 
+@functools.lru_cache(maxsize=32)
 def _throttle(cell: str) -> float:
     words = cell.strip().lower().split("+")
     if words == ["none"]:
@@ -85,7 +90,7 @@ class _Reader:
         for line in itertools.islice(self._lines, _TITLE_LINES):
             self._line += 1
             for delimiter in ",;\t|":
-                names = _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+                names = _names(_cells(line, delimiter))
                 if set(self._needed) <= set(names):
                     return delimiter, names
         if self._line:
@@ -111,30 +116,28 @@ class _Reader:
 
     def _blocks(self) -> Iterator[Values]:
         """The good rows, a row of the array for each column."""
-        rows = csv.reader(self._lines, delimiter=self._delimiter, skipinitialspace=True)
-        while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
+        while chunk := list(itertools.islice(self._lines, _CHUNK_ROWS)):
             try:
                 yield self._as_written(chunk)
             except ValueError:
                 numbered = enumerate(chunk, self._line + 1)
-                good = [values for line, row in numbered if (values := self._forgiving(line, row))]
+                good = [values for line, text in numbered if (values := self._forgiving(line, text))]
                 yield np.array(good).reshape(-1, len(self._places)).T
             self._line += len(chunk)
 
-    def _as_written(self, chunk: list[list[str]]) -> Values:
+    def _as_written(self, chunk: list[str]) -> Values:
         """The quick way, for rows with nothing odd about them. Raises ValueError."""
-        cells = list(zip(*chunk, strict=True))
-        if len(cells) != len(self._header):
+        text = "".join(chunk)
+        if self._delimiter != "," or '"' in text or text.count(",") != len(chunk) * (len(self._header) - 1):
             raise ValueError
-        block = np.empty((len(self._places), len(chunk)))
-        for values, (name, place) in zip(block, self._places.items(), strict=True):
-            if name == "throttle":
-                masks = {cell: _throttle(cell) for cell in set(cells[place])}
-                values[:] = [masks[cell] for cell in cells[place]]
-                continue
-            values[:] = [float(cell) if cell else math.nan for cell in cells[place]]
-            if not self._fits(name, values).all():
-                raise ValueError
+        lines = text.replace(",,", ",nan,").replace(",,", ",nan,").replace(",\n", ",nan\n").split("\n")
+        converters: Any = {place: _throttle for name, place in self._places.items() if name == "throttle"}
+        places = list(self._places.values())
+        block = np.loadtxt(
+            lines, delimiter=",", comments=None, usecols=places, converters=converters, ndmin=2, encoding=None
+        ).T
+        if not all(self._fits(name, values).all() for name, values in zip(self._places, block, strict=True)):
+            raise ValueError
         return block
 
     def _fits(self, name: str, value: Any) -> Any:
@@ -145,7 +148,8 @@ class _Reader:
                 fits &= value % 1 == 0
         return fits if name in _LARGEST else fits | (value != value)
 
-    def _forgiving(self, line: int, row: list[str]) -> list[float] | None:
+    def _forgiving(self, line: int, text: str) -> list[float] | None:
+        row = _cells(text, self._delimiter)
         if not "".join(row).strip("\x1a \t") or _names(row) == self._header:
             return None
         values = []

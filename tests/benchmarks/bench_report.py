@@ -17,7 +17,8 @@ PEAKS = {gpu: (20_011 + 29_989 * gpu, 500 + 10 * gpu) for gpu in range(GPUS)}  #
 # From a small parent: a child's peak memory starts at that of the process that forked it.
 _MEASURED = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 _DRAWN_PEAKS = "charts.data.filter(trace => trace.meta?.band == 'power_w').map(trace => Math.max(...trace.y))"
 
 
@@ -35,8 +36,9 @@ def main():
         began = time.monotonic()
         command = [sys.executable, "-c", _MEASURED, COMMAND, "monitor", "finalize"]
         done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=True)
-        print(f"finalize:     {time.monotonic() - began:6.1f} s   (at most 20)")
-        print(f"peak memory:  {int(done.stdout.split()[-1]) * 1024 / 1e6:6.0f} MB  (at most 500)")
+        cpu, kibibytes = map(float, done.stdout.split()[-2:])
+        print(f"finalize:     {time.monotonic() - began:6.1f} s   (at most 20), with {cpu:.1f} s of CPU")
+        print(f"peak memory:  {kibibytes * 1024 / 1e6:6.0f} MB  (at most 500)")
         report = recordings.bundle_of(done.stdout) / "report.html"
         print(f"report.html:  {report.stat().st_size / 1e6:6.1f} MB  (at most 10)")
         with chromium.started() as browser:

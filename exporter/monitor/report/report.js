@@ -70,7 +70,7 @@ function metricTraces(devices, metric, yaxis) {
       const translucent = alpha => `rgba(${device.colour.match(/\w\w/g).map(hex => parseInt(hex, 16))},${alpha})`;
       bands.push({
         ...common, ...band(line), meta: {band: metric.column}, mode: "lines", hoverinfo: "skip", fill: "toself",
-        fillcolor: translucent(devices.length > 2 ? 0.05 : 0.16), line: {color: translucent(0.38), width: 0.7},
+        fillcolor: translucent(devices.length > 2 ? 0.05 : 0.16), line: {color: translucent(0.55), width: 0.8},
       });
     }
     lines.push({
