@@ -10,6 +10,7 @@ demo: .venv/.runtime  ## A bundled cluster, as points and as tables: no Slurm, G
 	$(BIN)/cluster-exporter --demo status
 
 test: .venv/.dev  ## All tests; the servers that they need are unpacked into .servers/
+	@$(BIN)/python -m compileall -q exporter
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/.dev  ## ruff, mypy and the import layers
@@ -25,6 +26,7 @@ test-system: .venv/.dev  ## The units under systemd, the image and the installs;
 	$(BIN)/pytest -m system $(ARGS)
 
 bench: .venv/.dev  ## All benchmarks, or some: make bench ONLY="slurm gpu"
+	$(BIN)/python -m compileall -q exporter # as an install does
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 generate: .venv/.dev  ## Write the references and the dashboards from their declarations

@@ -50,7 +50,7 @@ def _gpu(result: Result) -> str:
 def _gpu_jobs(result: Result) -> str:
     for totals in result.rows(gpu_jobs.ALL):
         return f"{_count(totals['allocated'], 'GPU')} held by jobs, {totals['unknown']:,} of them in unknown use"
-    return "no job is named, as Slurm cannot be asked here"
+    return "none is named: that needs an answer from both Slurm and the GPUs"
 
 
 def _room(result: Result) -> str:
@@ -59,7 +59,7 @@ def _room(result: Result) -> str:
     return ", ".join(figures)
 
 
-_SUMMARIES = {"slurm": _slurm, "gpu": _gpu, "gpu_jobs": _gpu_jobs, "room": _room}
+_SUMMARIES = {"slurm": _slurm, "gpu": _gpu, "jobs": _gpu_jobs, "room": _room}
 
 
 def _listed(lines: list[str], most: int) -> str:

@@ -1,12 +1,13 @@
 """The demo's config and feeds, and the guard that keeps it out of a real database."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from exporter.collectors.contract import Feed, Latest
 from exporter.collectors.gpu.collector import GpuCollector
+from exporter.collectors.jobs.feed import jobs_feeds
 from exporter.collectors.room import RoomCollector
 from exporter.collectors.slurm.feed import slurm_feed
 from exporter.config.load import load
@@ -16,7 +17,9 @@ from exporter.deadline import Deadline
 from exporter.delivery.settings import InfluxSettings
 from exporter.demo import hardware, slurm
 from exporter.errors import ConfigError, excerpt
+from exporter.gpu.job_settings import JobSettings
 from exporter.gpu.reading import NodeReading
+from exporter.gpu.settings import GpuSettings
 from exporter.rounds import close_all, run_once, runners
 from exporter.slurm.cli.dialect import TEXT
 from exporter.slurm.settings import SlurmSettings
@@ -56,15 +59,23 @@ def feeds(only: Collection[str], config: Config, context: Context) -> list[Feed]
     snapshots: Latest[Snapshot] = Latest()
     readings: Latest[list[NodeReading]] = Latest()
     settings = SlurmSettings(groups={"cpu": ("batch", "debug")})
+    gpu = GpuSettings(source="ssh", jobs=JobSettings(idle_after=60))
+
+    def ask(commands: Sequence[str], _deadline: Deadline) -> list[str]:
+        latest = snapshots.get()
+        return slurm.job_details(latest.time, commands) if latest else []
+
     made = [
         slurm_feed(settings, interval, context, snapshots, Source(Canned(slurm.replies), TEXT)),
         Feed("gpu", GpuCollector(hardware.Gpus(), context.state, readings, interval + _TIMEOUT), interval, _TIMEOUT),
+        *jobs_feeds(gpu, settings, interval, context, snapshots, readings, ask),
         *(
             Feed("room", RoomCollector(room, "netatmo", hardware.Station(room)), interval, _TIMEOUT, room=room)
             for room in hardware.ROOMS
         ),
     ]
-    return [feed for feed in made if not only or feed.name in only]
+    wanted = {*only, "jobs"} if {"slurm", "gpu"} <= set(only) else only
+    return [feed for feed in made if not only or feed.name in wanted]
 
 
 def warm_up(config: Config, context: Context) -> None:

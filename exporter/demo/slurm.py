@@ -1,5 +1,7 @@
 """What the demo cluster's scontrol, squeue and sdiag print."""
 
+from collections.abc import Sequence
+
 from exporter.demo import cluster
 from exporter.demo.cluster import CPUS, Job
 from exporter.slurm.cli.squeue import COLUMNS, ROW_END
@@ -8,7 +10,7 @@ _MIB_PER_CPU = 4000
 _DAY = 86400
 
 
-def _indices(gpus: list[int] | tuple[int, ...]) -> str:
+def _indices(gpus: Sequence[int]) -> str:
     return f"gpu:h100:{len(gpus)}(IDX:{','.join(map(str, sorted(gpus))) or 'N/A'})"
 
 
@@ -84,3 +86,16 @@ def replies(time: float) -> dict[str, bytes]:
         "reservations": "No reservations in the system\n",
     }
     return {query: text.encode() for query, text in texts.items()}
+
+
+def job_details(time: float, commands: Sequence[str]) -> list[str]:
+    """The reply to each `show job ID`."""
+    details = {
+        f"show job {job.id}": f"JobId={job.id} JobName=train UserId={job.user}(1000) GroupId=users(100) Nice=0 "
+        f"Account={job.account} QOS=normal JobState=RUNNING Reason=None StartTime={job.start} EndTime={job.end} "
+        f"Partition={job.partition} AllocNode:Sid=login:1 CoreSpec=* "
+        f"Nodes={job.node} CPU_IDs=0-{job.cpus - 1} Mem={job.cpus * _MIB_PER_CPU} "
+        f"GRES={_indices(job.gpus)} MinCPUsNode=1\n"
+        for job in cluster.running(time)
+    }
+    return [details.get(command, "") for command in commands]

@@ -1,0 +1,88 @@
+import json
+import os
+import pty
+import re
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from tests.program import COMMAND
+from tests.servers.launch import free_port
+from tests.servers.slurm import GROUPS
+
+
+def room(script):
+    return f'[[room]]\nname = "hall"\nsource = "command"\ncommand = ["sh", "-c", \'{script}\']\n'
+
+
+def test_it_shows_the_cluster(program, small, netatmo, gpus):
+    gpus.cards([{"temperature": 50, "utilization": 100}, {"temperature": 70, "utilization": 50}])
+    program.configure(
+        small.config + "per_node = false\n" + GROUPS + '[gpu]\nnode_name = "x1"\n' + netatmo.config("hall")
+    )
+    found = json.loads(program.run("status", "--json", env=gpus.env).stdout)
+    batch = next(row for row in found["partitions"] if row["partition"] == "batch")
+    figures = [batch[key] for key in ("nodes", "nodes_out", "cpus_used", "cpus_usable", "running_jobs", "pending_jobs")]
+    assert figures == [8, 3, 50, 88, 6, 98]
+    assert {row["node"] for row in found["nodes_out"]} == {"c06", "c07", "c08", "a3", "s1", "s2"}
+    assert [(row["cards"], row["utilization"], row["temperature"]) for row in found["gpu_nodes"]] == [(2, 75, 70)]
+    assert [(row["room"], row["temperature"]) for row in found["rooms"]] == [("hall", 21.5)]
+
+    done = program.run("status", env=gpus.env)
+    assert (done.returncode, "\x1b" in done.stdout) == (0, False)
+    assert re.search(r"^batch +up +8 +3 +50 / 88 +57% +- +6 +98", done.stdout, re.M)
+    assert re.search(r"^a3,c08,s\[1-2\] +down .* rack 7 power", done.stdout, re.M)
+    assert re.search(r'^c06 +draining .* DIMM B2 \| ticket=4711, "urgent', done.stdout, re.M)
+
+
+def test_its_own_state_needs_no_source_and_no_server(program, tmp_path):
+    influx = f'[influxdb]\nurl = "http://127.0.0.1:{free_port()}"\ndatabase = "d"\n'
+    program.configure(influx + room(f"echo >> {tmp_path}/asked; cat {tmp_path}/reading"))
+    assert "No round is recorded" in program.run("status", "--own").stdout
+    (tmp_path / "reading").write_text("21")
+    program.run("--once")
+    (tmp_path / "reading").write_text("[bold]\x1b[2Jboiling")
+    program.run("--once")
+
+    own = json.loads(program.run("status", "--own", "--json").stdout)["exporter"]
+    (hall,) = own["collectors"]
+    assert (hall["collector"], hall["state"], bool(hall["last_success"])) == ("room hall", "failing", True)
+    assert (own["delivery"]["ok"], own["delivery"]["last_delivery"]) == (False, None)
+    assert own["delivery"]["backlog_points"] > 0
+    shown = program.run("status", "--own").stdout
+    assert "[bold]?[2Jboiling" in shown
+    assert "Delivery is failing: cannot reach" in shown
+    assert (tmp_path / "asked").read_text() == "\n\n"
+    assert program.run("status").returncode == 1
+
+
+def test_an_exporter_that_has_stopped_is_not_shown_as_well(program, database):
+    program.configure(database.config + room("echo 21"))
+    program.run("--once")
+    path = program.state_dir / "health.json"
+    health = json.loads(path.read_text())
+    health["data"]["room hall"]["last_round"] -= 3600
+    path.write_text(json.dumps(health))
+    assert re.search("^room hall +silent", program.run("status", "--own").stdout, re.M)
+
+
+def test_the_demo_shows_its_idle_jobs(program):
+    found = json.loads(program.run("--demo", "status", "--json").stdout)
+    assert {row["state"] for row in found["exporter"]["collectors"]} == {"ok"}
+    assert {(job["idle_gpus"], job["job_gpus"]) for job in found["idle_jobs"]} == {(3, 4), (2, 2)}
+
+
+@pytest.mark.parametrize("command", ["status", "check"])
+@pytest.mark.parametrize(("no_color", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_colour_unless_it_asks_for_none(command, no_color, coloured):
+    ours, theirs = pty.openpty()
+    env = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm"} | no_color
+    with subprocess.Popen([COMMAND, "--demo", command], stdout=theirs, env=env), open(ours, "rb", 0) as terminal:
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):
+            while data := terminal.read(65536):
+                shown += data
+    assert b"slurm" in shown
+    assert (b"\x1b[32m" in shown) is coloured

@@ -1,0 +1,42 @@
+import importlib.metadata
+import re
+import subprocess
+import sys
+
+import pytest
+
+
+def test_version(program):
+    assert program.run("--version").stdout == f"cluster-exporter {importlib.metadata.version('cluster-exporter')}\n"
+
+
+def test_every_command_has_help_with_examples(program):
+    top = program.run("--help").stdout
+    commands = re.findall(r"^  (\w+)  ", top.partition("Commands:")[2].partition("Examples:")[0], re.M)
+    assert {"check", "status", "spool", "capture", "waste", "sample", "monitor", "shard"} <= set(commands)
+    for command in commands:
+        assert re.search(f"^ +.*cluster-exporter {command}", program.run(command, "--help").stdout, re.M), command
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--only slurm,gpus", "'gpus' is not one of slurm, gpu and room"),
+        ("--once --only room", "the config collects none of that"),
+        ("--once status", "do not go with status"),
+        ("--demo spool", "--demo goes with check and status"),
+        ("stauts", "No such command"),
+    ],
+)
+def test_bad_usage_is_status_2(program, arguments, words):
+    done = program.run(*arguments.split())
+    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def test_a_printed_round_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "exporter", "--demo", "--once"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "msgspec" in imported
+    assert not imported & {"requests", "urllib3", "influxdb_client", "apscheduler", "rich", "numpy", "plotly", "psutil"}
