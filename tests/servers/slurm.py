@@ -182,7 +182,7 @@ class Lab:
             checks = "disable_unshare_sysv,disable_unshare_files"
             checks += "" if isinstance(self.build, Chrooted) else ",disable_user_check"
             ready = path.exists if unix else lambda: listening(self._rest_port)
-            self._serve(name, command, ready, SLURM_JWT="daemon", SLURMRESTD_SECURITY=checks)
+            self._serve(name, command, ready, SLURM_JWT="daemon", SLURMRESTD_SECURITY=checks, SLURM_BITSTR_LEN="0")
         return f"unix://{path}" if unix else f"http://127.0.0.1:{self._rest_port}"
 
     @property

@@ -49,7 +49,7 @@ class Chrooted:
         self.env = {}
         self.root = Path.home() / ".cache/slurm-lab" / SUITES[release]
         if not self.root.exists():
-            _bootstrap(SUITES[release], self.root)
+            bootstrap(SUITES[release], self.root, PACKAGES)
         (self.root / "etc/hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
 
     def client(self, name):
@@ -62,7 +62,7 @@ class Chrooted:
         return ["unshare", "--mount", "sh", "-c", mounts, str(self.root), *drop, f"/usr/sbin/{name}"]
 
 
-def _bootstrap(suite, root):
+def bootstrap(suite, root, packages):
     tool = debian.unpack("debootstrap")
     lists = f"-oDir::State::Lists={debian.FOLDER / 'apt-lists'}"
     targets = [["apt-get", *options, "indextargets", "--format", "$(REPO_URI)"] for options in ([], [lists])]
@@ -71,7 +71,7 @@ def _bootstrap(suite, root):
     draft = root.with_suffix(".partial")
     shutil.rmtree(draft, ignore_errors=True)
     root.parent.mkdir(parents=True, exist_ok=True)
-    options = ["--variant=minbase", f"--include={','.join(PACKAGES)}"]
+    options = ["--variant=minbase", f"--include={','.join(packages)}"]
     subprocess.run(
         [tool.program("debootstrap"), *options, suite, draft, mirror, "sid"],
         env=os.environ | tool.env | {"DEBOOTSTRAP_DIR": str(tool.root / "usr/share/debootstrap")},

@@ -137,7 +137,7 @@ def _job(record: records.JobRecord) -> Job:
         gpus=request.amount("gpu"),
         shards=request.amount("shard"),
         restarts=number(record.restart_cnt) or 0,
-        gres_detail=None if record.gres_detail is None else tuple(record.gres_detail),
+        gres_detail=None if record.gres_detail is None else tuple(gres or "" for gres in record.gres_detail),
     )
 
 

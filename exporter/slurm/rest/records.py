@@ -106,7 +106,7 @@ class JobRecord(Struct, gc=False):
     tres_per_node: Text = None
     tres_per_task: Text = None
     tres_per_socket: Text = None
-    gres_detail: list[str] | None = None
+    gres_detail: list[Text] | None = None
 
 
 class LicenseRecord(Struct, rename="pascal"):

@@ -1,0 +1,41 @@
+"""Replays each folder in captures/. Its name is CLUSTER-RELEASE-SOURCE, and test_releases.py recorded it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.servers.slurm import GROUPS
+from tests.slurm.answers import check_awkward, check_small, collect
+
+CAPTURES = Path(__file__).with_name("captures")
+
+
+def replay(folder):
+    return f'[slurm]\nsource = "replay"\ndirectory = "{folder}"\n'
+
+
+@pytest.mark.parametrize("folder", sorted(CAPTURES.iterdir()), ids=lambda folder: folder.name)
+def test_a_capture_gives_its_clusters_answers_at_its_own_time(program, folder):
+    check, groups = {"small": (check_small, GROUPS), "awkward": (check_awkward, "")}[folder.name.partition("-")[0]]
+    lines = collect(program, replay(folder) + groups)
+    check(lines)
+    assert lines[0].time == json.loads((folder / "capture.json").read_text())["time"] * 10**9
+
+
+def test_a_capture_that_went_through_windows_still_replays(program, tmp_path):
+    for path in shutil.copytree(CAPTURES / "small-24.11-cli", tmp_path / "copy").iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    check_small(collect(program, replay("copy") + GROUPS))
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"), [(None, "cannot read"), ("[", "cannot read"), ('{"format": 2}', "has format 2")]
+)
+def test_a_folder_that_is_no_capture_is_refused(program, tmp_path, manifest, message):
+    if manifest:
+        (tmp_path / "capture.json").write_text(manifest)
+    program.configure(replay(tmp_path))
+    done = program.run("--once")
+    assert done.returncode == 2 and message in done.stderr
