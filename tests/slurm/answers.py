@@ -3,8 +3,7 @@
 from tests.program import one, parse, select
 from tests.servers.slurm import expected_lines
 
-GIB_IN_SLURM = 1000 * 2**20
-ACCELERATED = "accelerated-long-running-jobs"
+THOUSAND_MIB = 1000 * 2**20
 # Those that change from one moment to the next, or that name who asked.
 _FLEETING = ("slurm_wait", "slurm_scheduler", "slurm_rpc", "slurm_snapshot", "exporter_collector", "exporter_process")
 
@@ -42,7 +41,7 @@ def check_small(lines):
     cluster = one(lines, "slurm_capacity", scope="cluster")
     has(cluster, cpus_total=272, cpus_usable=184, cpus_used=64, cpus_free=120, cpus_unusable=88)
     has(cluster, gpus_total=17, gpus_usable=13, gpus_used=6, gpus_free=7, gpus_unusable=4)
-    has(cluster, memory_total=1600 * GIB_IN_SLURM, memory_used=64 * GIB_IN_SLURM)
+    has(cluster, memory_total=1600 * THOUSAND_MIB, memory_used=64 * THOUSAND_MIB)
     has(one(lines, "slurm_capacity", scope="group", partition="cpu"), cpus_total=128, cpus_used=50, gpus_total=0)
     has(one(lines, "slurm_capacity", partition="debug"), cpus_used=20)  # its nodes', of which its own jobs hold 4
     has(one(lines, "slurm_queue", partition="debug"), running_cpus=4, held_jobs=1)

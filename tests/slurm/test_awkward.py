@@ -69,7 +69,7 @@ def test_hidden_jobs_are_reported(private, program):
 
 
 def test_an_empty_queue_is_zeros_and_a_dead_controller_is_no_counts(program):
-    with Lab(TINY, conf="MessageTimeout=1") as lab:
+    with Lab(TINY, conf="MessageTimeout=3") as lab:
         configs = (lab.config, lab.rest_config())
         for config in configs:
             assert one(collect(program, config), "jobs", partition="main", state="pending") == {"value": 0}

@@ -72,7 +72,7 @@ def test_a_group_with_an_unknown_partition_is_counted_and_reported(small, progra
 def test_a_group_named_like_a_partition_is_an_error_that_keeps_the_other_points(small, program):
     program.configure(small.config + '[slurm.groups]\ndebug = ["batch", "debug"]\n')
     done = program.run("--once", "--stdout")
-    assert done.returncode != 0 and "slurm.groups.debug: Slurm has a partition of that name" in done.stderr
+    assert done.returncode == 2 and "slurm.groups.debug: Slurm has a partition of that name" in done.stderr
     assert one(parse(done.stdout), "ncpus_allocated", partition="debug") == {"value": 4}
 
 

@@ -1,10 +1,9 @@
 """Runs one round's clients side by side."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from exporter.deadline import Deadline
+from exporter.deadline import Deadline, side_by_side
 from exporter.errors import Failure
 from exporter.process import Child, Children
 from exporter.slurm.cli import squeue
@@ -23,15 +22,6 @@ COMMANDS = {
     "reservations": ("scontrol show reservation", ["scontrol", "-o", "show", "reservation"]),
 }
 _LEAST_SECONDS = 0.1
-
-
-def _close_together(children: list[Child]) -> None:
-    """A client that ignores signals takes most of a second to abandon."""
-    closers = [threading.Thread(target=child.close, daemon=True) for child in children]
-    for closer in closers:
-        closer.start()
-    for closer in closers:
-        closer.join()
 
 
 class CliTransport:
@@ -59,7 +49,8 @@ class CliTransport:
                     started[query] = failure
             yield Replies(time, asking_user(), read)
         finally:
-            _close_together([child for child in started.values() if isinstance(child, Child)])
+            # A client that ignores signals takes most of a second to abandon.
+            side_by_side([child.close for child in started.values() if isinstance(child, Child)], Deadline(1))
 
     def close(self) -> None:
         pass

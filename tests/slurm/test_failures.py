@@ -1,0 +1,129 @@
+"""Clients that are missing, hang or fail, and servers that are no slurmrestd."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from exporter.errors import Failure
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.sources import take_snapshot
+from tests.program import one, parse, select
+from tests.slurm.answers import has
+
+CAPTURES = Path(__file__).with_name("captures")
+ANSWER = f"""
+case "$0 $*" in
+  *squeue*) name=jobs;; *sdiag*) name=diag;; *" node") name=nodes;; *" partition") name=partitions;;
+  *" config") name=config;; *" licenses") name=licenses;; *) name=reservations;;
+esac
+cat {CAPTURES}/small-24.11-cli/$name.txt
+"""
+HANG = 'trap "" TERM; echo $$ >> "$0.pids"; exec sleep 600'
+
+
+def clients(program, timeout="60s", **scripts):
+    for name in ("scontrol", "squeue", "sdiag"):
+        (path := program.folder / name).write_text(f"#!/bin/sh\n{scripts.get(name, ANSWER)}\n")
+        path.chmod(0o755)
+    program.configure(f'[slurm]\nbin_dir = "."\ntimeout = "{timeout}"\n')
+    done = program.run("--once", "--stdout")
+    return done, parse(done.stdout)
+
+
+def test_hung_clients_end_with_the_timeout_and_give_no_counts(program):
+    done, lines = clients(program, "2s", scontrol=HANG, squeue=HANG, sdiag=HANG)
+    assert done.returncode == 1 and "scontrol show node did not answer within 2 s" in done.stderr
+    assert {line.measurement for line in lines} == {"exporter_collector", "exporter_process"}
+    pids = [pid for path in program.folder.glob("*.pids") for pid in path.read_text().split()]
+    assert len(pids) == 7 and not [pid for pid in pids if Path("/proc", pid).exists()]
+
+
+def test_rows_before_a_clients_failure_are_not_counted(program):
+    done, lines = clients(program, squeue=ANSWER + "echo 'slurm_load_jobs error: Socket timed out' >&2; exit 1")
+    assert done.returncode == 1 and "squeue failed (slurm_load_jobs error: Socket timed out)" in done.stderr
+    assert not select(lines, "jobs") + select(lines, "slurm_queue")
+
+
+@pytest.mark.parametrize("sdiag", [HANG, "echo denied >&2; exit 1"])
+def test_an_extra_fails_on_its_own(program, sdiag):
+    done, lines = clients(program, "5s", sdiag=sdiag)
+    assert done.returncode == 0 and "slurm diag: sdiag" in done.stderr
+    assert one(lines, "ncpus_allocated", partition="all") == {"value": 64}
+    has(one(lines, "slurm_snapshot"), extras_failed=1)
+    assert select(lines, "slurm_license") and not select(lines, "slurm_scheduler")
+
+
+@pytest.mark.parametrize(
+    ("keys", "status", "message"),
+    [
+        ('bin_dir = "nowhere"', 1, "squeue was not found: set bin_dir"),
+        ('slurm_conf = "nowhere"', 1, "mend slurm_conf"),
+        ('url = "http://localhost"', 2, 'slurm.url: is only for source = "rest"'),
+        ('source = "rest"', 2, "slurm.url: missing"),
+        ('source = "replay"', 2, "slurm.directory: missing"),
+        ('groups = { all = ["a"] }', 2, "cannot be named 'all'"),
+        ("groups = { cpu = [] }", 2, "slurm.groups.cpu: is empty"),
+        ('groups = { cpu = "a" }', 2, "slurm.groups: must be"),
+    ],
+)
+def test_a_wrong_setting_is_named(program, keys, status, message):
+    program.configure(f"[slurm]\n{keys}\n")
+    done = program.run("--once", "--stdout")
+    assert done.returncode == status and message in done.stderr
+
+
+@pytest.fixture
+def rest(context):
+    """Takes a snapshot from a server that answers each path as `reply` says."""
+
+    def snapshot(reply, **settings):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                status, body = reply(self.path)
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(body)
+
+        with HTTPServer(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+            try:
+                url = f"http://127.0.0.1:{server.server_port}"
+                return take_snapshot(SlurmSettings(source="rest", url=url, **settings), context)
+            finally:
+                server.shutdown()
+
+    return snapshot
+
+
+@pytest.mark.parametrize("version", range(38, 46))
+def test_the_api_version_is_found(rest, version):
+    def reply(path):
+        _, _, asked, query = path.split("/")
+        file = CAPTURES / f"small-26.05-rest/{query.replace('conf', 'config')}.json"
+        return (200, file.read_bytes()) if asked == f"v0.0.{version}" else (404, b"Unable to find requested URL")
+
+    snapshot = rest(reply)
+    assert (len(snapshot.nodes), snapshot.failures, bool(snapshot.controller)) == (14, {}, version == 45)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "message"),
+    [
+        (404, b"", "offers none of Slurm's API versions"),
+        (200, b"<html>Log in</html>", "check that it comes from slurmrestd"),
+        (200, b'{"nodes": [], "errors": [{"error": "Access denied"}]}', "Access denied"),
+        (302, b"", "HTTP 302"),
+        (401, b"Authentication failure", "check user and token"),
+    ],
+)
+def test_only_a_real_reply_counts(rest, status, body, message):
+    with pytest.raises(Failure, match=message):
+        rest(lambda _: (status, body))
+
+
+def test_a_failed_token_command_does_not_show_what_it_printed(rest):
+    with pytest.raises(Failure, match="token_command gave no token") as failure:
+        rest(lambda _: (200, b""), token_command=("echo", "hush", "hush"))
+    assert "hush" not in str(failure.value)

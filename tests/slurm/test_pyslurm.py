@@ -1,0 +1,75 @@
+"""The pyslurm source: live wherever pyslurm imports, and everywhere on what such a run recorded (RECORD=1)."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.program import parse, select
+from tests.servers.slurm import GROUPS, Lab
+from tests.slurm.answers import check_awkward, check_small, collect, steady
+
+RECORDED = Path(__file__).with_name("recorded_pyslurm")
+SOURCE = 'source = "pyslurm"\n'
+CHECKS = {"small": (check_small, GROUPS), "awkward": (check_awkward, "")}
+RECORDER = """
+import json, pyslurm
+found = {name: getattr(pyslurm, name)().get() for name in "node partition job statistics licenses reservation".split()}
+config = pyslurm.config().get()
+found["config"] = {key: config[key] for key in ("private_data", "slurm_user_name")}
+for job in found["job"].values():
+    job["alloc_node"] = None
+print(json.dumps(found))
+"""
+
+if importlib.util.find_spec("pyslurm"):
+
+    @pytest.mark.parametrize("cluster", CHECKS)
+    def test_live_pyslurm_agrees_with_the_clients(program, cluster):
+        check, groups = CHECKS[cluster]
+        with Lab(cluster) as lab:
+            lines = collect(program, lab.config + SOURCE + groups)
+            check(lines)
+            unknown = ("reserved", "flags")
+            assert steady(lines, unknown) == steady(collect(program, lab.config + groups), unknown)
+            if os.environ.get("RECORD"):
+                env = os.environ | lab.env | {"SLURM_BITSTR_LEN": "0"}
+                recording = subprocess.check_output([sys.executable, "-c", RECORDER], env=env)
+                (RECORDED / f"{cluster}-22.5.json").write_bytes(recording)
+
+
+def stand_in(recording):
+    return {"PYTHONPATH": RECORDED, "PYSLURM_RECORDING": recording}
+
+
+@pytest.mark.parametrize("cluster", CHECKS)
+def test_the_mapping_on_what_pyslurm_22_5_returned(program, tmp_path, cluster):
+    check, groups = CHECKS[cluster]
+    recording = json.loads((RECORDED / f"{cluster}-22.5.json").read_text())
+    for reservation in recording["reservation"].values():
+        reservation["end_time"] = 2**31  # so that it is still active
+    (tmp_path / "recording").write_text(json.dumps(recording))
+    check(collect(program, f"[slurm]\n{SOURCE}{groups}", env=stand_in(tmp_path / "recording")))
+
+
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [
+        ("raise ModuleNotFoundError(name='pyslurm')", "pyslurm is not installed"),
+        ("raise ImportError('libslurm.so.38: cannot open shared object file')", "built for another Slurm"),
+        ("def node(): raise ValueError('Incompatible versions of client and server code')", "built for another Slurm"),
+        ("def node(): raise ValueError('Unable to contact slurm controller')", "check that slurmctld runs"),
+        ("import os; os.kill(os.getpid(), 9)", "pyslurm ended with status -9"),
+        ("import time; time.sleep(600)", "pyslurm did not answer within 5 s"),
+    ],
+)
+def test_a_pyslurm_that_does_not_work_is_explained(program, tmp_path, module, message):
+    (tmp_path / "pyslurm.py").write_text(module)
+    program.configure(f'[slurm]\n{SOURCE}timeout = "{5 if "sleep" in module else 60}s"\n')
+    done = program.run("--once", "--stdout", env={"PYTHONPATH": tmp_path})
+    assert done.returncode == 1 and message in done.stderr
+    assert not select(parse(done.stdout), "jobs")
