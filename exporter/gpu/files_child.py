@@ -11,7 +11,7 @@ import stat
 import sys
 
 MAX_BYTES = 2**20
-_NAME = re.compile(r"([^.\s]\S*)_(\d{1,19})\.csv", re.IGNORECASE)
+_NAME = re.compile(r"(\w[\w.:-]*)_(\d{1,19})\.csv", re.IGNORECASE | re.ASCII)
 _MAX_TRIES = 10  # files of one node
 
 

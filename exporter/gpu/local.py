@@ -9,6 +9,7 @@ from typing import Protocol
 from exporter.deadline import Deadline
 from exporter.gpu.nvml import NoLibrary, NvmlReader
 from exporter.gpu.reading import NodeReading
+from exporter.gpu.smi import SmiReader
 from exporter.process import Children
 from exporter.state import State
 
@@ -21,7 +22,7 @@ class LocalReader(Protocol):
         """It holds the driver open, so that a read costs next to nothing."""
 
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
-        """The cards that this process may see: in a Slurm job with device limits, the job's.
+        """The cards that this process may see: in a Slurm job with device limits, the job's. `node` is empty.
 
         `only` names the fields of Reading that are wanted, which makes a read cheaper; uuid, index, bus_id and model
         always come. Raises NodeFailure if there is no driver, or it fails or hangs; the next read starts afresh.
@@ -62,16 +63,14 @@ def local_reader(
     *,
     children: Children | None = None,
     state: State | None = None,
-    node: str = "",
     nvidia_smi: str = "nvidia-smi",
     xids: bool = False,
 ) -> LocalReader:
     """`source` is "auto", "nvml" or "nvidia-smi". Without `children` and `state`, nothing is kept on disk."""
-    children = children or Children(State(Path(os.devnull), dry=True))
-    nvml = NvmlReader(children, node, xids=xids)
+    state = state or State(Path(os.devnull), dry=True)
+    children = children or Children(state)
+    nvml = NvmlReader(children, state, xids=xids)
     if source == "nvml":
         return nvml
-    from exporter.gpu.smi import SmiReader
-
-    smi = SmiReader(children, node, nvidia_smi, state)
+    smi = SmiReader(children, state, nvidia_smi)
     return smi if source == "nvidia-smi" else _Automatic(nvml, smi, nvidia_smi)

@@ -5,14 +5,15 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from exporter.deadline import Deadline
 from exporter.errors import Failure, excerpt
 from exporter.gpu.faults import driver_failure, hangs_named
 from exporter.gpu.reading import Fault, MigInstance, NodeFailure, NodeReading, Process, Reading, Xid
-from exporter.gpu.values import Trouble, believable, believable_pid, bus_id, card
+from exporter.gpu.values import Trouble, believable, believable_pid, bus_id, card, judged
 from exporter.process import Child, Children, python_module
+from exporter.state import State
 
 _NO_PERMISSION = 4
 _NO_LIBRARY = 12
@@ -32,6 +33,13 @@ _ACTIONS = ("none", "reset", "reboot", "drain p2p", "drain and reset", "recover 
 
 class NoLibrary(NodeFailure):
     """libnvidia-ml.so.1 cannot be loaded."""
+
+
+class _Name(NamedTuple):
+    uuid: str
+    minor: int | None
+    bus_id: str | None
+    model: str | None
 
 
 def _number(raw: Mapping[str, Any], field: str) -> int | None:
@@ -89,9 +97,10 @@ def _card(index: int, raw: Mapping[str, Any]) -> Reading:
     values: dict[str, object] = {"index": index}
     for field, value in raw.items():
         if isinstance(value, dict):
-            values[field] = _TROUBLES.get(value["error"], Trouble.FAULTY)
-        else:
-            values[field] = _CONVERSIONS[field](value) if field in _CONVERSIONS else value
+            value = _TROUBLES.get(value["error"], Trouble.FAULTY)
+        elif field in _CONVERSIONS:
+            value = _CONVERSIONS[field](value)
+        values[field] = judged(field, value)
     reading = card(values)
     if reading.memory_used is None and reading.instances:
         # Compute instances share the memory of their GPU instance.
@@ -104,35 +113,46 @@ def _card(index: int, raw: Mapping[str, Any]) -> Reading:
 class NvmlReader:
     resident = True
 
-    def __init__(self, children: Children, node: str = "", *, xids: bool = False) -> None:
+    def __init__(self, children: Children, state: State, *, xids: bool = False) -> None:
         self._children = children
-        self._node = node
         self._command = python_module("exporter.gpu.nvml_child") + ["--xids"] * xids
         self._child: Child | None = None
         self._reading = threading.Lock()
-        self._names: dict[tuple[int, int], Reading] = {}  # by count and index, for a card that can no longer say
+        self._file = state.file("gpu-cards", list[_Name | None])
+        self._names: list[_Name | None] | None = None  # by index, for a card that can no longer say who it is
 
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
         with self._reading, hangs_named():
             reply = self._ask(deadline, only)
-        node = NodeReading(self._node, time.time(), driver=reply["driver"])
-        for index, raw in enumerate(reply["cards"]):
-            place = len(reply["cards"]), index
-            if isinstance(raw["uuid"], str):
-                reading = self._names[place] = _card(index, raw)
+        node = NodeReading("", time.time(), driver=reply["driver"])
+        found = [
+            _card(index, raw) if isinstance(raw["uuid"], str) else None for index, raw in enumerate(reply["cards"])
+        ]
+        for index, (reading, name) in enumerate(zip(found, self._remember(found), strict=True)):
+            if reading:
                 if index in reply["heard"]:
                     reading.xids = [Xid(node.time, code) for at, code in reply["xids"] if at == index]
                 node.cards.append(reading)
-            elif raw["uuid"]["error"] == _NO_PERMISSION:
+            elif (error := reply["cards"][index]["uuid"]["error"]) == _NO_PERMISSION:
                 continue  # another job's card
-            elif known := self._names.get(place):
-                reset = _TROUBLES.get(raw["uuid"]["error"]) is Trouble.RESET
-                node.cards.append(
-                    Reading(known.uuid, index, known.minor, known.bus_id, known.model, lost=True, needs_reset=reset)
-                )
+            elif name:
+                reset = _TROUBLES.get(error) is Trouble.RESET
+                node.cards.append(Reading(name.uuid, index, *name[1:], lost=True, needs_reset=reset))
             else:
                 node.nameless.append(f"index {index}")
         return node
+
+    def _remember(self, found: list[Reading | None]) -> list[_Name | None]:
+        """Earlier names are kept only while the other cards are where they were: a reboot can renumber them."""
+        before = self._names or self._file.load() or []
+        names = [_Name(one.uuid, one.minor, one.bus_id, one.model) if one else None for one in found]
+        pairs = list(zip(names, before, strict=False))
+        if len(before) == len(names) and all(new.uuid == old.uuid for new, old in pairs if new and old):
+            names = [new or old for new, old in pairs]
+        if names != before:
+            self._file.save(names)
+        self._names = names
+        return names
 
     def _ask(self, deadline: Deadline, only: Collection[str] | None) -> dict[str, Any]:
         child = self._child = self._child or self._children.start("NVML", self._command, stdin=True)

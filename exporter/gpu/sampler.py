@@ -40,8 +40,11 @@ class _Window:
 
     def finish(self, card: Reading) -> None:
         # The round's own reading is out of step with the samples, so it would skew the mean; it can be the peak.
-        card.summaries = self._samples.get(card.uuid) or None
-        for field, summary in (card.summaries or {}).items():
+        summaries = self._samples.get(card.uuid, {})
+        if card.mig:  # a sample does not ask about MIG, so it believed whatever the parent answered
+            summaries = {field: summary for field, summary in summaries.items() if "utilization" not in field}
+        card.summaries = summaries or None
+        for field, summary in summaries.items():
             if (value := getattr(card, field)) is not None:
                 summary.peak = max(summary.peak, value)
         if earlier := self.xids.pop(card.uuid, None):

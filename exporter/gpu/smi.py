@@ -18,16 +18,15 @@ _MAX_BYTES = 2**24
 class SmiReader:
     resident = False
 
-    def __init__(self, children: Children, node: str = "", program: str = "nvidia-smi", state: State | None = None):
+    def __init__(self, children: Children, state: State, program: str) -> None:
         self._children = children
-        self._node = node
         self._program = program
-        self._file = state.file("gpu-nvidia-smi", Memory) if state else None
+        self._file = state.file("gpu-nvidia-smi", Memory)
         self._memory: Memory | None = None
         self._child: Child | None = None
 
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
-        before = self._memory or (self._file and self._file.load()) or Memory()
+        before = self._memory or self._file.load() or Memory()
         probe = Probe(self._program, only)
         output = b""
         with hangs_named():
@@ -35,8 +34,8 @@ class SmiReader:
             with child, suppress(Timeout):  # the output shows how far it got
                 for chunk in child.chunks(deadline, _MAX_BYTES):
                     output += chunk
-        reading, self._memory = probe.parse(self._node, time.time(), output.decode(errors="replace"), before)
-        if self._file and self._memory != before:
+        reading, self._memory = probe.parse("", time.time(), output.decode(errors="replace"), before)
+        if self._memory != before:
             self._file.save(self._memory)
         if reading.fault:
             raise NodeFailure(reading.fault, reading.error or "")

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from exporter.gpu.values import Trouble, bus_id
+from exporter.gpu.values import Trouble, bus_id, judged
 
 _UNSUPPORTED = ("n/a", "not supported", "insufficient permissions", "function not found", "deprecated", "not available")
 _TROUBLES = (("is lost", Trouble.LOST), ("requires res", Trouble.RESET), ("inforom", Trouble.INFOROM))
@@ -20,7 +20,7 @@ class Column(NamedTuple):
     parse: Callable[[str], object]  # a value, or None for a cell that is none
 
 
-def trouble(cell: str) -> Trouble:
+def _trouble(cell: str) -> Trouble:
     """What a cell that is no value stands for. Unknown wording is a fault."""
     words = cell.lower()
     if any(phrase in words for phrase in _UNSUPPORTED):
@@ -28,8 +28,19 @@ def trouble(cell: str) -> Trouble:
     return next((kind for phrase, kind in _TROUBLES if phrase in words), Trouble.FAULTY)
 
 
+@cache
+def cell_reader(column: Column) -> Callable[[str], object]:
+    """From a cell to what `judged` makes of it."""
+
+    @lru_cache(maxsize=1024)  # thousands of cards show the same few hundred values
+    def read(cell: str) -> object:
+        value = column.parse(cell.strip())
+        return judged(column.field, _trouble(cell) if value is None else value)
+
+    return read
+
+
 def _number(*units: str) -> Callable[[str], float | None]:
-    @lru_cache(maxsize=4096)  # thousands of cards show the same few hundred values
     def parse(cell: str) -> float | None:
         match = _NUMBER.fullmatch(cell)
         return float(match[1]) if match and match[2].lower() in ("", *units) else None
@@ -40,7 +51,6 @@ def _number(*units: str) -> Callable[[str], float | None]:
 def _whole(*units: str, scale: int = 1) -> Callable[[str], int | None]:
     number = _number(*units)
 
-    @lru_cache(maxsize=4096)
     def parse(cell: str) -> int | None:
         value = None if _GROUPED.match(cell) else number(cell)
         return int(value) * scale if value is not None and value.is_integer() else None

@@ -3,13 +3,16 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import compress
+from operator import call
+from typing import NamedTuple
 
 from exporter.errors import excerpt
 from exporter.gpu.faults import driver_failure
 from exporter.gpu.reading import Fault, NodeFailure, NodeReading, Reading
-from exporter.gpu.smi_columns import ALIASES, COLUMNS, DRIVER, SUBSTITUTES, Column, trouble
+from exporter.gpu.smi_columns import ALIASES, COLUMNS, DRIVER, SUBSTITUTES, cell_reader
 from exporter.gpu.values import Trouble, bus_id, card
 
 # What a file without a header holds: the first four, or all.
@@ -19,13 +22,20 @@ _LOST = re.compile(r"Unable to determine the device handle for gpu ?(\d+(?=: ))?
 _DECIMAL_COMMA = re.compile(r"\d+,\d{1,2}(?!\d)\D*")
 _NO_DEVICES = "No devices were found"
 
-_Layout = tuple[Column | None, ...]
+
+class _Layout(NamedTuple):
+    known: tuple[bool, ...]  # for each cell of a row
+    fields: tuple[str, ...]  # for each known cell, like the next
+    readers: tuple[Callable[[str], object], ...]
+
+    def values(self, cells: list[str]) -> dict[str, object]:
+        return dict(zip(self.fields, map(call, self.readers, compress(cells, self.known)), strict=True))
 
 
 def _cells(line: str) -> list[str]:
     """nvidia-smi quotes nothing and separates with commas; a spreadsheet that saved the file may do otherwise."""
     if '"' not in line and ";" not in line and "\t" not in line:
-        return [cell.strip() for cell in line.split(",")]
+        return line.split(",")
     try:
         rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in ";\t,"]
     except csv.Error:
@@ -39,13 +49,15 @@ def _layout(header: tuple[str, ...]) -> _Layout:
     names = [cell.partition("[")[0].strip().lower() for cell in header]
     names = [ALIASES.get(name, name) for name in names]
     names = [SUBSTITUTES[name] if SUBSTITUTES.get(name, name) not in names else name for name in names]
-    return tuple(COLUMNS.get(name) for name in names)
+    columns = [COLUMNS[name] for name in names if name in COLUMNS]
+    known = tuple(name in COLUMNS for name in names)
+    return _Layout(known, tuple(column.field for column in columns), tuple(map(cell_reader, columns)))
 
 
 def _fitted(cells: list[str], layout: _Layout | None) -> _Layout | None:
     """The layout of this row, which may end in empty cells. A row of another width could only be misread."""
     for choice in (layout,) if layout else (_layout(CLASSIC[:4]), _layout(CLASSIC)):
-        if len(cells) >= len(choice) and not any(cells[len(choice) :]):
+        if len(cells) >= len(choice.known) and not "".join(cells[len(choice.known) :]).strip():
             return choice
     return None
 
@@ -61,11 +73,7 @@ class _Table:
     def _row(self, cells: list[str]) -> bool:
         if not (layout := _fitted(cells, self.layout)):
             return False
-        values = {}
-        for column, cell in zip(layout, cells, strict=False):
-            if column:
-                value = column.parse(cell)
-                values[column.field] = trouble(cell) if value is None else value
+        values = layout.values(cells)
         uuid, driver = values.get("uuid"), values.pop(DRIVER, None)
         if isinstance(uuid, str):
             self.cards[uuid] = card(values)
@@ -85,13 +93,13 @@ class _Table:
 
     def take(self, line: str) -> None:
         cells = _cells(line)
-        if not any(cells) or self._row(cells):
+        if self._row(cells) or not "".join(cells).strip():
             return
         if lost := _LOST.search(line):
             self._lost(bus_id(line[lost.end() :]), lost[1])
         elif "infoROM is corrupted" in line:
             self.corrupt.add(bus_id(line))
-        elif len(cells) < 1000 and COLUMNS["uuid"] in (header := _layout(tuple(cells))):
+        elif len(cells) < 1000 and "uuid" in (header := _layout(tuple(cells))).fields:
             self.layout = header
         else:
             self.strange.append(line)
@@ -116,14 +124,14 @@ def parse_gpus(
         reading.error = f"a row does not fit the columns: {excerpt(torn[0], 200)}"
     if reading.cards or reading.nameless or _NO_DEVICES in text:
         return reading
-    return NodeReading.failed(node, time, _no_rows(table.strange, status, dropped=not columns))
+    return NodeReading.failed(node, time, _no_rows(table.strange, status, named=bool(table.layout)))
 
 
-def _no_rows(lines: list[str], status: int | None, *, dropped: bool) -> NodeFailure:
-    failure = driver_failure(status, " ".join(lines[:5]) or f"no rows (status {status})")
+def _no_rows(lines: list[str], status: int | None, *, named: bool) -> NodeFailure:
+    failure = driver_failure(status, " ".join(lines[:5]) or "no rows" + f" (status {status})" * bool(status))
     if failure.fault is not Fault.FAILED:
         return failure
-    if dropped:
+    if not named:
         mend = f"give it a header with a uuid column, or the columns {', '.join(CLASSIC)}"
         return NodeFailure(Fault.FAILED, f"no row can be read: {mend} ({excerpt(' '.join(lines[:2]), 200) or 'empty'})")
     return NodeFailure(Fault.FAILED, f"nvidia-smi: {failure}")

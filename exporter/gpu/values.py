@@ -79,21 +79,22 @@ def believable_pid(pid: int) -> bool:
     return 0 < pid <= _MAX_PID
 
 
+def judged(field: str, value: Any) -> Any:
+    """`value`, if it can be believed; None, if the card has no such value; else the Trouble with it."""
+    if value is Trouble.UNSUPPORTED or (value == 0 and field in _ZERO_IS_ABSENT):
+        return None
+    if isinstance(value, Trouble) or field not in RANGES or believable(field, value):
+        return value
+    return Trouble.FAULTY
+
+
 def card(values: Mapping[str, Any]) -> Reading:
-    """`values` has, by field of Reading, a value or the Trouble that stood in its place."""
-    kept = {}
+    """`values` has what `judged` gave, by field of Reading."""
     troubles = {}
-    for field, value in values.items():
-        if type(value) is Trouble:
-            if value is not Trouble.UNSUPPORTED:
-                troubles[field] = value
-        elif value == 0 and field in _ZERO_IS_ABSENT:
-            continue
-        elif field not in RANGES or believable(field, value):
-            kept[field] = value
-        else:
-            troubles[field] = Trouble.FAULTY
-    reading = Reading(**kept)
+    if Trouble in map(type, values.values()):
+        troubles = {field: value for field, value in values.items() if isinstance(value, Trouble)}
+        values = {field: value for field, value in values.items() if field not in troubles}
+    reading = Reading(**values)
     if reading.mig:  # whatever a MIG parent answers says nothing about its instances
         reading.utilization = reading.memory_utilization = None
         troubles.pop("utilization", None)

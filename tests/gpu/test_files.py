@@ -100,6 +100,7 @@ def test_the_newest_whole_file_is_read(read, newest):
         (f"0, {A}, Tesla K80, 61, 97\n", "failed", "give it a header"),
         (f"0, Tesla K80, {A}, 61\n", "failed", "give it a header"),
         ("index, temperature.gpu\n0, 61\n", "failed", "uuid column"),
+        (HEADER, "failed", "no rows"),
         ("", "stale", "nvidia-smi may hang"),
         ("x" * 2**20 + "\n", "failed", "at most 1,048,576 bytes"),
     ],

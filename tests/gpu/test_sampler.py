@@ -76,6 +76,15 @@ def test_a_peak_belongs_to_one_round_and_failed_samples_to_none(gpus, make_sampl
     assert (summary.mean, summary.peak) == (40, 40)
 
 
+def test_a_mig_parent_that_answers_zero_is_not_idle(gpus, make_sampler):
+    gpus.set(0, mig=1, utilization=0)
+    sampler = make_sampler()
+    sampler.read(Deadline(60))
+    await_samples(gpus)
+    card = sampler.read(Deadline(60)).cards[0]
+    assert (card.utilization, set(card.summaries)) == (None, {"memory_used", "power_draw", "temperature"})
+
+
 def test_xids_become_points_and_a_critical_one_makes_the_card_unhealthy(program, gpus):
     gpus.cards(2)
     daemon, _ = start(program, gpus)

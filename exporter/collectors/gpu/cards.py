@@ -1,6 +1,7 @@
 """What each card does: the classic four, and the rest of its figures."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from exporter.gpu.reading import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, Reading
 from exporter.points import Field, Measurement, Point, Value
@@ -45,6 +46,7 @@ _AS_READ = {
     "minor": Field(int, "N of /dev/nvidiaN."),
     "bus_id": Field(str, "The PCI address."),
 }
+_as_read = attrgetter(*_AS_READ)
 _THROTTLES = {
     "throttled_power": POWER_THROTTLE,
     "throttled_thermal": THERMAL_THROTTLE,
@@ -103,7 +105,7 @@ MIG = Measurement(
 
 
 def _figures(card: Reading) -> dict[str, Value]:
-    fields: dict[str, Value] = {name: value for name in _AS_READ if (value := getattr(card, name)) is not None}
+    fields: dict[str, Value] = dict(zip(_AS_READ, _as_read(card), strict=True))
     summaries = card.summaries or {}
     samples = 0
     for name, (mean, peak) in _SUMMARIES.items():

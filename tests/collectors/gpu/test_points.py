@@ -10,7 +10,7 @@ from exporter.collectors.gpu.roster import Roster
 from exporter.deadline import Deadline
 from exporter.gpu.reading import NodeReading, Reading
 from exporter.gpu.settings import GpuSettings
-from exporter.gpu.values import card
+from exporter.gpu.values import card, judged
 from exporter.points import encode
 from exporter.slurm.snapshot import Gpus, Node, Snapshot
 from tests.program import one, parse
@@ -36,13 +36,21 @@ def test_not_every_clock_reason_is_a_throttle(mask, flags):
 @pytest.mark.parametrize(
     ("values", "problem"),
     [
-        ({"ecc_corrected": 50, "ecc_uncorrected_lifetime": 3, "remapped_uncorrectable": 2, "pcie_width": 0}, None),
+        (
+            {
+                "ecc_corrected": 50,
+                "ecc_uncorrected_lifetime": 3,
+                "remapped_uncorrectable": 2,
+                "pcie_width": judged("pcie_width", 0),
+            },
+            None,
+        ),
         ({"ecc_uncorrected": 2}, "uncorrected ECC errors: 2"),
         ({"remap_pending": True}, "needs a reset"),
         ({"remap_failed": True}, "row remapping failed"),
         ({"recovery_action": "reboot"}, "needs a reboot"),
         ({"recovery_action": "drain p2p"}, "the driver advises: drain p2p"),
-        ({"power_draw": float("nan")}, "cannot read power_draw"),
+        ({"power_draw": judged("power_draw", float("nan"))}, "cannot read power_draw"),
     ],
 )
 def test_what_makes_a_card_unhealthy(values, problem):

@@ -1,0 +1,32 @@
+import time
+
+import pytest
+
+from exporter.collectors.contract import Latest, Round
+from exporter.collectors.gpu.feed import gpu_feed
+from exporter.context import Context
+from exporter.deadline import Deadline
+from exporter.errors import Failure
+from exporter.gpu.settings import GpuSettings
+from exporter.points import encode
+from tests.program import parse
+
+
+@pytest.fixture
+def collect(gpus, tmp_path, monkeypatch):
+    """One round as under cron: nothing is kept but the state folder. A failure of the source is in `.failure`."""
+
+    def run(source, seconds=60):
+        gpus.activate(monkeypatch)
+        context = Context.open(tmp_path / "state", once=True)
+        feed = gpu_feed(GpuSettings(source=source, node_name="n1"), None, 60, context, None, Latest())
+        points, run.failure = [], None
+        try:
+            for point in feed.collector.collect(Round(int(time.time()), Deadline(seconds))):
+                points.append(point)
+        except Failure as failure:
+            run.failure = str(failure)
+        feed.collector.close()
+        return parse(encode(points))
+
+    return run
