@@ -64,10 +64,9 @@ def _refusals(state_dir: Path) -> list[_Refusal]:
 def _backlog(report: Report) -> str:
     if not report.backlog_files:
         return "empty"
-    return (
-        f"{report.backlog_points:,} points in {report.backlog_files:,} files, {_size(report.backlog_bytes)}, "
-        f"since {_clock(report.backlog_since)}"
-    )
+    files = "1 file" if report.backlog_files == 1 else f"{report.backlog_files:,} files"
+    since = _clock(report.backlog_since)
+    return f"{report.backlog_points:,} points in {files}, {_size(report.backlog_bytes)}, since {since}"
 
 
 def overview(config: Config) -> Iterator[str]:

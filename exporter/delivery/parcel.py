@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 MAX_TEXT_BYTES = 2 * 2**20  # of one file and of one request: below every server's default limit
+SMALL_TEXT_BYTES = MAX_TEXT_BYTES // 4  # from here on, joining files costs more than a request for each
 _GZIP = 31
 
 

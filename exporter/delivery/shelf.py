@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exporter.deadline import Deadline
-from exporter.delivery.parcel import MAX_TEXT_BYTES, Parcel
+from exporter.delivery.parcel import SMALL_TEXT_BYTES, Parcel
 from exporter.state import write_atomically
 
 _NAME = re.compile(r"([0-9]{12})-([0-9]{1,11})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]+\.v1\.ns\.lp\.gz")
@@ -172,7 +172,7 @@ class Shelf:
 
     def _insert(self, entry: Entry) -> None:
         bisect.insort(self._entries, entry)
-        if entry.text_bytes < MAX_TEXT_BYTES // 4:
+        if entry.text_bytes < SMALL_TEXT_BYTES:
             self._small.add(entry)
         self._sequence = max(self._sequence, entry.sequence)
         self.points += entry.points

@@ -1,6 +1,5 @@
 """Spools each round and sends it, apart from collection: the newest round first, then the backlog."""
 
-import logging
 import threading
 import time
 from contextlib import suppress
@@ -17,9 +16,7 @@ from exporter.delivery.report import Report, report_of
 from exporter.delivery.sender import Outcome
 from exporter.delivery.settings import InfluxSettings, SpoolSettings
 from exporter.delivery.spool import Held, Spool
-from exporter.errors import Failure, excerpt
-
-log = logging.getLogger(__name__)
+from exporter.errors import Failure, as_failure
 
 _GATHER_SECONDS = 0.1  # collectors that end together share a request
 _LOOK_SECONDS = 10  # for files that other processes left
@@ -132,8 +129,7 @@ class Shipper:
             try:
                 pause = self._step()
             except Exception as error:  # this thread must outlive any fault, or the spool would only grow
-                log.debug("unexpected error", exc_info=error)
-                self._failed("delivery", f"unexpected {type(error).__name__}: {excerpt(str(error))}; please report it")
+                self._failed("delivery", str(as_failure(error)))
                 self._fresh_backoff.failed()
                 pause = self._fresh_backoff.until.remaining
             if pause > 0.5 or self._next_save.passed:

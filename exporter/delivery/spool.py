@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exporter.context import Context
-from exporter.delivery.parcel import MAX_TEXT_BYTES, Parcel, pack, runs
+from exporter.delivery.parcel import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Parcel, pack, runs
 from exporter.delivery.record import Recorder
 from exporter.delivery.settings import SpoolSettings
 from exporter.delivery.shelf import Claim, Entry, Shelf, on_disk
@@ -155,15 +155,16 @@ class Spool:
         self.keep(batch)
 
     def gather(self, shelf: Shelf, entries: Iterable[Entry], files: int) -> list[Held]:
-        """Claim as many whole files as fill one request."""
+        """Claim whole files for one request: a large one, or as many small ones as fit."""
         batch: list[Held] = []
         room = MAX_TEXT_BYTES
         for entry in entries:
-            if len(batch) == files or (batch and entry.text_bytes > room):
+            share = entry.text_bytes if entry.text_bytes < SMALL_TEXT_BYTES else MAX_TEXT_BYTES
+            if len(batch) == files or share > room:
                 break
             if held := self._open(shelf, entry):
                 batch.append(held)
-                room -= entry.text_bytes
+                room -= share
         return batch
 
     def _open(self, shelf: Shelf, entry: Entry) -> Held | None:
