@@ -177,10 +177,10 @@ def check_classic_series(
     changes = list(_changes(stored, ours, {one.tags.get("collector", "") for one in others}))
     findings = []
     if forks := [f"{_name(old)} -> {_name(new[0])}" + " and others" * (len(new) > 1) for old, new in changes if new]:
-        heading = f"{len(forks):,} stored series would go on under other tags; restore the tags, or adapt the panels:"
+        heading = f"this config would fork {len(forks):,} stored series; restore the tags, or adapt the panels:"
         findings.append(_listed(heading, forks))
     if stops := [_name(old) for old, new in changes if not new]:
-        heading = f"{len(stops):,} stored series are not written by this config; check its groups, rooms and GPUs:"
+        heading = f"this config would stop {len(stops):,} stored series; check its groups, rooms and GPUs:"
         findings.append(_listed(heading, stops))
     for one in fields:
         types = {row.get("fieldType") for row in one.rows() if row.get("fieldKey") == "value"}

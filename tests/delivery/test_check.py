@@ -110,9 +110,9 @@ def compare(database, stored, ours):
         ("nodes,partition=a", "nodes,partition=a,state=down", "->"),
         ("nodes,cluster=y,partition=a,state=down", "nodes,cluster=z,partition=a,state=down", "->"),
         ("gpu_temperature,node=n1.example.org,uuid=U", "gpu_temperature,node=n1,uuid=U", "->"),
-        ("ncpus_allocated,partition=cpu", "ncpus_allocated,partition=cpus", "not written"),
-        ("room_temperature,room=old", "room_temperature,room=new", "not written"),
-        ("room_temperature,room=hall", "nodes,partition=a,state=down", "not written"),
+        ("ncpus_allocated,partition=cpu", "ncpus_allocated,partition=cpus", "would stop"),
+        ("room_temperature,room=old", "room_temperature,room=new", "would stop"),
+        ("room_temperature,room=hall", "nodes,partition=a,state=down", "would stop"),
     ],
 )
 def test_series_that_would_fork_or_stop_are_named(database, stored, ours, named):
