@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from exporter.collectors.contract import Feed
+from exporter.collectors.health import HealthBook
+from exporter.points import encode
 from tests.grafana.conftest import CLUSTER
 from tests.grafana.expected import CHOSEN, FIGURES, GRAPHS, TABLES
 from tests.grafana.replies import MINUTES, SLURM_FAILS, at
@@ -163,10 +166,14 @@ ALERTS = {
         END: [({"host": "lab"}, 1)],
         LONG_AFTER: [({"host": "head"}, 1), ({"host": "lab"}, 1)],
     },
-    "GPU exporter silent": {113.5: [], END: [({"host": "g5"}, 1)]},
+    "GPU exporter silent or failing": {113.5: [], END: [({"host": "g5"}, 1)]},
     "Collector failing": {
         BEFORE: [],
         END: [({"host": "head", "collector": "room", "room": "hall (1/2)"}, 1)],
+        SLURM_FAILS + 0.5: [
+            ({"host": "head", "collector": "room", "room": "hall (1/2)"}, 1),
+            ({"host": "head", "collector": "slurm", "room": ""}, 1),
+        ],
     },
     # After the outage the backlog drains.
     "Backlog growing": {24.5: [], BEFORE: [], END: [({"host": "head"}, 600)]},
@@ -178,17 +185,28 @@ def test_every_rule_has_a_firing_and_a_quiet_case():
     assert all(any(cases.values()) and not all(cases.values()) for cases in ALERTS.values())
 
 
-@pytest.mark.parametrize("title", RULES)
-def test_alert(site, title):
+def _firing(database, cluster, title, minute):
     query, _reduce, threshold = (step["model"] for step in RULES[title]["data"])
     (limit,) = threshold["conditions"][0]["evaluator"]["params"]
-    for minute, wanted in ALERTS[title].items():
-        series = ask(site.database, query["query"].replace("now()", f"{at(minute) * 1000}ms"))
-        labels = [one["tags"] for one in series]
-        assert all(labels.count(one) == 1 for one in labels), "Grafana refuses instances with the same labels"
-        firing = []
-        for one in series:
-            ((_, value),) = one["values"]
-            if one["tags"].pop("cluster") == site.cluster and value > limit:
-                firing.append((one["tags"], pytest.approx(value)))
-        assert sorted(firing, key=str) == wanted, minute
+    series = ask(database, query["query"].replace("now()", f"{at(minute) * 1000}ms"))
+    labels = [one["tags"] for one in series]
+    assert all(labels.count(one) == 1 for one in labels), "Grafana refuses instances with the same labels"
+    firing = []
+    for one in series:
+        ((_, value),) = one["values"]
+        if one["tags"].pop("cluster") == cluster and value > limit:
+            firing.append((one["tags"], pytest.approx(value)))
+    return sorted(firing, key=str)
+
+
+@pytest.mark.parametrize("title", RULES)
+def test_alert(site, title):
+    assert {minute: _firing(site.database, site.cluster, title, minute) for minute in ALERTS[title]} == ALERTS[title]
+
+
+def test_a_gpu_collector_that_fails_raises_only_the_milder_alert(database, context):
+    book = HealthBook(Feed("gpu", None, 60, 30), context)
+    database.write(encode(book.finished(at(minute), 1, 0, "no driver" if minute else None) for minute in range(20)))
+    assert _firing(database, "", "GPU exporter silent or failing", 10) == []
+    assert _firing(database, "", "GPU exporter silent or failing", 19) == [({"host": context.host}, 1)]
+    assert _firing(database, "", "Collector failing", 19) == _firing(database, "", "Exporter silent", 99) == []

@@ -1,4 +1,4 @@
-"""Stands in for Grafana: fills in variables and macros, asks InfluxDB, and shapes the answer as its data source does."""
+"""Stands in for Grafana: fills in variables and macros, asks InfluxDB, and shapes the answer as Grafana does."""
 
 import json
 import re

@@ -30,6 +30,8 @@ def _last(length: str) -> str:
 
 # Long enough for cron every five minutes, and for the dated rows of the `files` source.
 _LATELY = _last("15m")
+# Their loss blinds a whole site. That of one GPU node among thousands should wake no one.
+_CENTRAL = """("collector" = 'slurm' OR "collector" = 'room')"""
 
 
 def _positive(expression: str, source: str, by: str) -> str:
@@ -37,9 +39,9 @@ def _positive(expression: str, source: str, by: str) -> str:
     return select({"value": expression}, source, f"{expression} > 0", by=by)
 
 
-def _silent(collectors: str) -> str:
+def _silent(collectors: str, lately: str = _LATELY) -> str:
     by = "cluster host"
-    hosts = heard("exporter_collector", "skipped", collectors, ever=_last(REMEMBERED), lately=_LATELY, by=by)
+    hosts = heard("exporter_collector", "skipped", collectors, ever=_last(REMEMBERED), lately=lately, by=by)
     return _positive('"silent"', hosts, by)
 
 
@@ -102,16 +104,16 @@ def rules() -> list[Rule]:
             "silent",
             "Exporter silent",
             "critical",
-            _silent("""("collector" = 'slurm' OR "collector" = 'room')"""),
+            _silent(_CENTRAL),
             above=0,
             lasting="0s",
             summary="Nothing has come from {{ .Labels.host }} for 15 minutes: run cluster-exporter status there.",
         ),
         Rule(
             "gpu-silent",
-            "GPU exporter silent",
+            "GPU exporter silent or failing",
             "warning",
-            _silent(""""collector" = 'gpu'"""),
+            _silent(""""collector" = 'gpu'""", f'"ok" = 1 AND {_LATELY}'),
             above=0,
             lasting="0s",
             summary="No GPU readings have come from {{ .Labels.host }} for 15 minutes. It may be powered down.",
@@ -120,7 +122,7 @@ def rules() -> list[Rule]:
             "collector",
             "Collector failing",
             "critical",
-            _failing("exporter_collector", f"{host} collector room"),
+            _failing("exporter_collector", f"{host} collector room", _CENTRAL),
             above=0,
             lasting="10m",
             summary="The {{ .Labels.collector }} collector on {{ .Labels.host }} fails, "
@@ -151,7 +153,7 @@ def _provisioned(rule: Rule) -> dict[str, object]:
         "title": rule.title,
         "condition": "C",
         "for": rule.lasting,
-        "noDataState": "OK",  # a site need not have every source; the last four rules watch for missing data
+        "noDataState": "OK",  # a site need not have every source; the rules on exporters watch for missing data
         "execErrState": "Error",
         "labels": {"severity": rule.severity},
         "annotations": {"summary": rule.summary},

@@ -39,7 +39,7 @@ def _figures() -> list[Panel]:
         _now("Used without a job", "Cards that no job holds and that have processes.", "stray", ANY_IS_ODD),
         figure(
             "Idle GPU-hours",
-            f"Held and idle, in the time range. {_VIEWS}",
+            f"Held and idle, in the time range, without the `idle_after` that each spell takes to be noticed. {_VIEWS}",
             '"idle_seconds" / 3600',
             _spent("gpu_jobs_all"),
         ).decimals(1),

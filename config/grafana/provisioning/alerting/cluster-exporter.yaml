@@ -289,7 +289,7 @@ groups:
             params:
             - 0
   - uid: cluster-exporter-gpu-silent
-    title: GPU exporter silent
+    title: GPU exporter silent or failing
     condition: C
     for: 0s
     noDataState: OK
@@ -309,8 +309,8 @@ groups:
         query: SELECT "silent" AS "value" FROM (SELECT min("silent") AS "silent" FROM (SELECT last("skipped") * 0 + 1
           AS "silent" FROM "exporter_collector" WHERE "collector" = 'gpu' AND time > now() - 2d AND time <= now() GROUP
           BY "cluster", "host"), (SELECT last("skipped") * 0 AS "silent" FROM "exporter_collector" WHERE "collector" =
-          'gpu' AND time > now() - 15m AND time <= now() GROUP BY "cluster", "host") GROUP BY "cluster", "host") WHERE
-          "silent" > 0 GROUP BY "cluster", "host"
+          'gpu' AND "ok" = 1 AND time > now() - 15m AND time <= now() GROUP BY "cluster", "host") GROUP BY "cluster",
+          "host") WHERE "silent" > 0 GROUP BY "cluster", "host"
         rawQuery: true
         resultFormat: time_series
     - refId: B
@@ -356,9 +356,9 @@ groups:
         to: 0
       model:
         refId: A
-        query: SELECT "bad" AS "value" FROM (SELECT 1 - last("ok") AS "bad" FROM "exporter_collector" WHERE time > now()
-          - 15m AND time <= now() GROUP BY "cluster", "host", "collector", "room") WHERE "bad" > 0 GROUP BY "cluster",
-          "host", "collector", "room"
+        query: SELECT "bad" AS "value" FROM (SELECT 1 - last("ok") AS "bad" FROM "exporter_collector" WHERE ("collector"
+          = 'slurm' OR "collector" = 'room') AND time > now() - 15m AND time <= now() GROUP BY "cluster", "host", "collector",
+          "room") WHERE "bad" > 0 GROUP BY "cluster", "host", "collector", "room"
         rawQuery: true
         resultFormat: time_series
     - refId: B
