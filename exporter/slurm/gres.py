@@ -56,10 +56,11 @@ def _union(sets: list[frozenset[int] | None]) -> frozenset[int] | None:
 
 
 def _spread(entries: list[tuple[str, int]], room: Counter[str]) -> Counter[str]:
-    """Amounts by type. Slurm may leave the type out: such an amount fills the types that have room."""
+    """Amounts by type. Slurm may leave the type out: such an amount fills those that have room, unnamed first."""
     amounts: Counter[str] = Counter()
+    unnamed_first = sorted(room, key=dict(entries).__contains__)
     for kind, amount in sorted(entries, key=lambda entry: entry[0] not in room):
-        for candidate in [kind] if kind in room else room:
+        for candidate in [kind] if kind in room else unnamed_first:
             taken = min(amount, room[candidate] - amounts[candidate])
             amounts[candidate] += taken
             amount -= taken

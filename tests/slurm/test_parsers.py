@@ -115,6 +115,12 @@ def test_numbers_are_decoded_by_shape(value, expected):
     assert number(value) == expected
 
 
+def test_a_cancelled_array_has_null_for_its_cpus_in_v0_0_38():
+    record = {"job_id": 7, "array_job_id": 7, "array_task_string": "1-50%2", "job_state": "CANCELLED", "cpus": None}
+    (array,) = JSON.jobs([json.dumps({"jobs": [record | {"tres_req_str": "cpu=3,node=1"}]}).encode()], [])
+    assert (array.state, array.count, array.cpus) == ("cancelled", 50, 3)
+
+
 def test_a_capture_replaces_names_wherever_they_stand():
     replies = {
         "jobs": job(user="alpha.b", account="beta", reason="Reservation alpha.b_2 was deleted") + "9|gamma\n",

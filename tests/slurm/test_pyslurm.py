@@ -9,22 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.program import parse, select
-from tests.servers.slurm import GROUPS, Lab
-from tests.slurm.answers import check_awkward, check_small, collect, steady
+from tests.program import one, parse, select
+from tests.servers.slurm import GROUPS, Lab, expected_lines
+from tests.slurm.answers import check_awkward, check_small, collect, has, steady
 
 RECORDED = Path(__file__).with_name("recorded_pyslurm")
 SOURCE = 'source = "pyslurm"\n'
 CHECKS = {"small": (check_small, GROUPS), "awkward": (check_awkward, "")}
-RECORDER = """
-import json, pyslurm
-found = {name: getattr(pyslurm, name)().get() for name in "node partition job statistics licenses reservation".split()}
-config = pyslurm.config().get()
-found["config"] = {key: config[key] for key in ("private_data", "slurm_user_name")}
-for job in found["job"].values():
-    job["alloc_node"] = None
-print(json.dumps(found))
-"""
 
 if importlib.util.find_spec("pyslurm"):
 
@@ -38,7 +29,7 @@ if importlib.util.find_spec("pyslurm"):
             assert steady(lines, unknown) == steady(collect(program, lab.config + groups), unknown)
             if os.environ.get("RECORD"):
                 env = os.environ | lab.env | {"SLURM_BITSTR_LEN": "0"}
-                recording = subprocess.check_output([sys.executable, "-c", RECORDER], env=env)
+                recording = subprocess.check_output([sys.executable, "-P", RECORDED / "record.py"], env=env)
                 (RECORDED / f"{cluster}-22.5.json").write_bytes(recording)
 
 
@@ -56,12 +47,24 @@ def test_the_mapping_on_what_pyslurm_22_5_returned(program, tmp_path, cluster):
     check(collect(program, f"[slurm]\n{SOURCE}{groups}", env=stand_in(tmp_path / "recording")))
 
 
+def test_the_mapping_on_what_pyslurm_25_11_returned(program):
+    """Recorded against Slurm 26.05. Without accounting, it cannot know which GPUs are in use."""
+    lines = collect(program, f"[slurm]\n{SOURCE}{GROUPS}", env=stand_in(RECORDED / "small-25.11.json"))
+    for line in parse([f"{text} 0" for text in expected_lines()]):
+        unknown = line.measurement == "utilization" and line.tags["partition"].startswith("accelerated")
+        assert [found.fields for found in select(lines, line.measurement, **line.tags)] == [line.fields] * (not unknown)
+    has(one(lines, "slurm_capacity", scope="cluster"), gpus_total=17, gpus_used=None, gpus_free=None)
+    has(one(lines, "slurm_queue", scope="cluster"), running_gpus=6, pending_gpus=4, throttled_jobs=97)
+    has(one(lines, "slurm_scheduler"), jobs_submitted=110)
+    has(one(lines, "slurm_snapshot"), unreadable=0, extras_failed=0, private_data=0)
+
+
 @pytest.mark.parametrize(
     ("module", "message"),
     [
         ("raise ModuleNotFoundError(name='pyslurm')", "pyslurm is not installed"),
         ("raise ImportError('libslurm.so.38: cannot open shared object file')", "built for another Slurm"),
-        ("def node(): raise ValueError('Incompatible versions of client and server code')", "built for another Slurm"),
+        ("def node(): raise ValueError('Insane message length')", "built for another Slurm"),
         ("def node(): raise ValueError('Unable to contact slurm controller')", "check that slurmctld runs"),
         ("import os; os.kill(os.getpid(), 9)", "pyslurm ended with status -9"),
         ("import time; time.sleep(600)", "pyslurm did not answer within 5 s"),

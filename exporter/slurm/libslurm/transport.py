@@ -10,6 +10,7 @@ from exporter.slurm.clients import Clients, asking_user, mend_for
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.source import Chunks, Replies
 
+_OTHER_PROTOCOL = ("Incompatible versions", "Protocol version", "Insane message length", "Zero Bytes")
 _REBUILD = 'build the pyslurm release that matches this cluster\'s Slurm, or set source = "cli"'
 
 
@@ -31,7 +32,7 @@ class PyslurmTransport:
             complaint = excerpt(body)
             if kind == b"missing":
                 raise Failure(f"pyslurm is not installed beside cluster-exporter: {_REBUILD}")
-            if kind == b"unloadable" or "version" in complaint.lower() or "Zero Bytes" in complaint:
+            if kind == b"unloadable" or any(words in complaint for words in _OTHER_PROTOCOL):
                 raise Failure(f"pyslurm seems to be built for another Slurm ({complaint}): {_REBUILD}")
             raise Failure(f"pyslurm's {query} query failed ({complaint}){mend_for(complaint)}")
 

@@ -53,10 +53,15 @@ def _each(chunks: Chunks, key: str, kind: type[R], read: Callable[[R], T], unrea
     return found
 
 
+def _cpus_in(tres: str | None) -> int:
+    """For where v0.0.38 gives no figure of its own."""
+    found = re.match(r"cpu=(\d+)", tres or "")
+    return int(found[1]) if found else 0
+
+
 def _node(record: records.NodeRecord) -> Node:
     base, flags = node_state("+".join(words(record.state) + words(record.state_flags)))
     cpus, memory, load = required(record.cpus), required(record.real_memory), number(record.cpu_load)
-    in_tres = re.match(r"cpu=(\d+)", record.tres or "")
     reason = next((line for line in (record.reason or "").split("\n") if line), None)
     since = number(record.reason_changed_at) if reason else None
     return Node(
@@ -65,7 +70,7 @@ def _node(record: records.NodeRecord) -> Node:
         flags=flags,
         partitions=tuple(words(record.partitions)),
         cpus=cpus,
-        cpus_effective=number(record.effective_cpus) or (int(in_tres[1]) if in_tres else cpus),
+        cpus_effective=number(record.effective_cpus) or _cpus_in(record.tres) or cpus,
         cpus_used=required(record.alloc_cpus),
         memory=memory,
         memory_effective=memory - (number(record.specialized_memory) or 0),
@@ -133,7 +138,7 @@ def _job(record: records.JobRecord) -> Job:
         partitions=tuple(words(record.partition)),
         user=intern(record.user_name or user_name(number(record.user_id))),
         account=intern(record.account or ""),
-        cpus=required(record.cpus),
+        cpus=number(record.cpus) or _cpus_in(request.tres),
         gpus=request.amount("gpu"),
         shards=request.amount("shard"),
         restarts=number(record.restart_cnt) or 0,
