@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 from exporter.deadline import Deadline
 from exporter.errors import Failure, excerpt
-from exporter.process import Children
 from exporter.slurm.clients import Clients, mend_for
-from exporter.slurm.settings import SlurmSettings
 
 _SHOW = "scontrol show job"
 _LISTPIDS = "scontrol listpids"
@@ -22,7 +20,7 @@ class NoSlurmd(Failure):
     """This host is no node of a cluster, as far as this user can see."""
 
 
-def ask(settings: SlurmSettings, children: Children, commands: Sequence[str], deadline: Deadline) -> list[str]:
+def ask(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[str]:
     """The reply to each command, such as `show job 7`. That about a job which Slurm does not show has no record.
 
     One scontrol takes them all, since each that prints a job's detail first loads the whole node table.
@@ -33,8 +31,7 @@ def ask(settings: SlurmSettings, children: Children, commands: Sequence[str], de
     script = "".join(f"{command}\nshow hostnames {mark}\n" for command in commands)
     replies: list[bytes] = []
     unread = bytearray()
-    command = [os.path.join(settings.bin_dir or "", "scontrol"), "-a", "-d", "-o"]
-    with children.start(_SHOW, command, env=Clients(settings, children).environment(), stdin=True) as child:
+    with clients.start(_SHOW, ["scontrol", "-a", "-d", "-o"], stdin=True) as child:
         child.send(f"{script}exit\n".encode(), deadline)
         try:
             for chunk in child.chunks(deadline, _MAX_REPLY_BYTES):

@@ -53,6 +53,11 @@ def report(program, *options):
     return json.loads(done.stdout)
 
 
+@pytest.fixture(autouse=True)
+def _short_periods(monkeypatch):
+    monkeypatch.setattr("exporter.collectors.jobs.ledger.PERIOD_SECONDS", 2 * HOUR)
+
+
 @pytest.fixture
 def now(program, database):
     program.configure(database.config)

@@ -44,7 +44,7 @@ def jobs_feeds(
     view = settings.view or ("node" if gpu.local else "head")
     clients = Clients(slurm, context.children)
     questions = Questions(
-        ask or partial(allocations_cli.ask, slurm, context.children),
+        ask or partial(allocations_cli.ask, clients),
         context.state,
         view,
         most=settings.max_questions,

@@ -10,7 +10,8 @@ from exporter.collectors.jobs.measurements import JOB, SUMMARY
 from exporter.collectors.jobs.placement import Seat
 from exporter.points import Point, Value
 
-PERIOD_SECONDS = 7200
+# InfluxDB's time for `waste` goes with the number of summaries; a lost state_dir costs the open period.
+PERIOD_SECONDS = 6 * 3600
 
 _NO_JOB = {"job": "", "user": "", "account": "", "partition": ""}
 _NO_UTILIZATION = "the card gave no utilization"

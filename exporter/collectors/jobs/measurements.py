@@ -48,7 +48,7 @@ JOB = Measurement(
 
 SUMMARY = Measurement(
     "gpu_job_summary",
-    "What a job did with one GPU over a period of about two hours, or until it let go. Periods of one series do not "
+    "What a job did with one GPU over a period of about six hours, or until it let go. Periods of one series do not "
     "overlap, so their figures add up. `waste` reads these.",
     tags=_GPU_TAGS,
     fields={**_JOB, **_TALLY},

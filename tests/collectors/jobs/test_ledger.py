@@ -94,7 +94,8 @@ def test_a_file_counts_once_and_not_before_the_job(tmp_path):
     assert (rows[0][0].time, rows[0][0].fields["idle_seconds"]) == ((T0 + 130) * 10**9, 60)
 
 
-def test_summaries_add_up_and_are_written_twice_alike(scene):
+def test_summaries_add_up_and_are_written_twice_alike(scene, monkeypatch):
+    monkeypatch.setattr("exporter.collectors.jobs.ledger.PERIOD_SECONDS", 7200)
     written = []
     for minute in range(301):
         scene.cards[0].utilization = 90 * (60 < minute < 115)
