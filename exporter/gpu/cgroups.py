@@ -19,6 +19,14 @@ def job_of(cgroup: str) -> str | None:
     return match[1] or match[2] if match else None
 
 
+def job_of_local(pid: int) -> str | None:
+    """The job of one of this host's processes."""
+    try:
+        return job_of(Path(f"/proc/{pid}/cgroup").read_text(errors="replace"))
+    except OSError:
+        return None
+
+
 def jobs_in(root: Path, node: str) -> dict[str, set[int]]:
     """The processes of each of this node's jobs. A folder that a dead job left behind has none, and is left out."""
     node = glob.escape(node)

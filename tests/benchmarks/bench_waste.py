@@ -55,10 +55,9 @@ def history(now, truth):
                 )
                 for name, at in [("gpu_job", at) for at in near] + [("gpu_job_summary", until)] * (until < now):
                     truth[name] += 1
-                    yield (
-                        f"{name}{series}{job},since={since},seen_seconds={at - since},"
-                        f"idle_seconds={idle * (at - since)},energy={(at - since) * 250},energy_estimated=0 {at}000000000"
-                    )
+                    seen = at - since
+                    tally = f"seen_seconds={seen},idle_seconds={idle * seen},energy={seen * 250},energy_estimated=0"
+                    yield f"{name}{series}{job},since={since},{tally} {at}000000000"
             start = end
 
 

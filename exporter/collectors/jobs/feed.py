@@ -57,7 +57,7 @@ def jobs_feeds(
 
     finder: Finder
     if snapshots:
-        finder = HeadFinder(snapshots, slurm, questions, interval)
+        finder = HeadFinder(snapshots, slurm, questions, interval, local=gpu.local)
     else:
         finder = NodeFinder(list_jobs, questions, context, per_user=slurm.per_user, required=bool(settings.collect))
     collector = JobsCollector(finder, readings, settings, context, interval=interval, view=view, local=gpu.local)

@@ -7,15 +7,11 @@ from exporter.collectors.contract import Latest, Round
 from exporter.collectors.jobs.census import Census, Tenants
 from exporter.collectors.jobs.questions import Questions
 from exporter.collectors.slurm.caveats import user_names_allowed
-from exporter.gpu.cgroups import job_of
+from exporter.gpu.cgroups import job_of, job_of_local
 from exporter.gpu.reading import Process
 from exporter.slurm.allocations import HOLDING, Allocation, from_detail, hosts
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.snapshot import Gpus, Job, Snapshot
-
-
-def _owner(process: Process) -> str | None:
-    return job_of(process.cgroup) if process.cgroup else None
 
 
 def _run(job: Job) -> str:
@@ -39,22 +35,21 @@ def _suspects(jobs: Sequence[Job], gpus: Gpus) -> Sequence[Job]:
     return [job for job in jobs if job.may_hold_gpus] or (jobs if gpus.used or not gpus.use_known else ())
 
 
-def _tenants(gpus: Gpus, present: Sequence[Job], suspects: Sequence[Job], known: dict[int, Allocation]) -> Tenants:
-    jobs = [known[job.id] for job in suspects if job.id in known]
-    others = frozenset(str(job.id) for job in present if not job.may_hold_gpus and job.id not in known)
-    if gpus.held is not None and gpus.shared is not None:
-        return Tenants(jobs, _owner, gpus.total, gpus.held, gpus.shared, others)
-    return Tenants(jobs, _owner, gpus.total, frozenset() if len(jobs) == len(suspects) else None, others=others)
-
-
 class HeadFinder:
     def __init__(
-        self, snapshots: Latest[Snapshot], settings: SlurmSettings, questions: Questions, interval: float
+        self,
+        snapshots: Latest[Snapshot],
+        settings: SlurmSettings,
+        questions: Questions,
+        interval: float,
+        *,
+        local: bool,
     ) -> None:
         self._snapshots = snapshots
         self._settings = settings
         self._questions = questions
         self._interval = interval
+        self._local = local
 
     def find(self, nodes: Sequence[str], round: Round) -> Census | None:
         latest = self._snapshots.get()
@@ -75,11 +70,26 @@ class HeadFinder:
             if (answer := answers.jobs.get(_run(job))) and (answer.user, answer.start) == (job.user, job.start):
                 known[job.id] = answer
         return Census(
-            {name: _tenants(has, present[name], suspects[name], known) for name, has in gpus.items()},
+            {name: self._tenants(has, present[name], suspects[name], known) for name, has in gpus.items()},
             user_names=user_names_allowed(self._settings, snapshot) and self._settings.per_user is not False,
             unanswered=len(jobs) - len(known),
             failure=answers.failure,
         )
+
+    def _tenants(
+        self, gpus: Gpus, present: Sequence[Job], suspects: Sequence[Job], known: dict[int, Allocation]
+    ) -> Tenants:
+        jobs = [known[job.id] for job in suspects if job.id in known]
+        others = frozenset(str(job.id) for job in present if not job.may_hold_gpus and job.id not in known)
+        if gpus.held is not None and gpus.shared is not None:
+            return Tenants(jobs, self._owner, gpus.total, gpus.held, gpus.shared, others)
+        held: frozenset[int] | None = frozenset() if len(jobs) == len(suspects) else None
+        return Tenants(jobs, self._owner, gpus.total, held, others=others)
+
+    def _owner(self, process: Process) -> str | None:
+        if process.cgroup:
+            return job_of(process.cgroup)
+        return job_of_local(process.pid) if self._local else None
 
     def close(self) -> None:
         self._questions.close()

@@ -170,6 +170,13 @@ def test_a_process_outside_all_jobs_on_a_free_card_is_reported(lab, nodes, progr
     assert one(lines, "gpu_jobs_all", reporter="g1")["stray"] == 1
 
 
+def test_a_node_that_collects_slurm_too_takes_its_jobs_from_there(lab, nodes, program):
+    config = f'{lab.config}[gpu]\nnode_name = "g1"\n'
+    lines = select(parse(once(program, "g1", config, env=nodes["g1"].env).stdout), "gpu_job")
+    found = named(line.tags | line.fields for line in lines)
+    assert len(found) == 3 and found["g1", "2"] == seats(lab, nodes)["g1", "2"]
+
+
 def test_cron_goes_on_counting_where_the_daemon_stopped(lab, nodes, database, program):
 
     def idle_for():
