@@ -3,11 +3,11 @@
 import hashlib
 import os
 import shutil
-import subprocess
 
 import pytest
 
 from tests.servers import debian
+from tests.servers.slurm_releases import bootstrap
 
 
 def debian_root(*packages):
@@ -16,29 +16,6 @@ def debian_root(*packages):
         pytest.skip("needs root, to install Debian in a folder")
     root = debian.FOLDER / f"bookworm-{hashlib.sha256(' '.join(packages).encode()).hexdigest()[:6]}"
     if not root.exists():
-        tool = debian.unpack("debootstrap")
-        listed = [
-            "apt-get",
-            f"-oDir::State::Lists={debian.FOLDER / 'apt-lists'}",
-            "indextargets",
-            "--format=$(REPO_URI)",
-        ]
-        mirror = next(uri for uri in subprocess.check_output(listed, text=True).split() if uri.endswith("/debian/"))
-        draft = root.with_suffix(".partial")
-        shutil.rmtree(draft, ignore_errors=True)
-        subprocess.run(
-            [
-                tool.program("debootstrap"),
-                "--variant=minbase",
-                f"--include={','.join(packages)}",
-                "bookworm",
-                draft,
-                mirror,
-            ],
-            env=os.environ | tool.env | {"DEBOOTSTRAP_DIR": str(tool.root / "usr/share/debootstrap")},
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
-        shutil.rmtree(draft / "var/cache/apt/archives")
-        draft.rename(root)
+        bootstrap("bookworm", root, packages)
+        shutil.rmtree(root / "var/cache/apt/archives")
     return root

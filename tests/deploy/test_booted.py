@@ -43,7 +43,7 @@ def installed(tmp_path_factory):
 def machine(installed):
     installed.query("CREATE DATABASE cluster; GRANT WRITE ON cluster TO exporter")
     yield installed
-    print(installed.shell("journalctl --unit='cluster-exporter*' --unit=cron --lines=40"))
+    print(installed.shell("journalctl --unit='cluster-exporter*' --unit=cron --cursor-file=/run/cursor"))
     installed.shell("""
         rm -f /etc/cron.d/cluster-exporter
         systemctl stop 'cluster-exporter*'
@@ -195,6 +195,7 @@ def install_gpus(machine, gpus):
     """Two cards, at 55 and 77 degrees, with the stand-ins where a driver puts the real things."""
     gpus.cards([{"temperature": 55}, {"temperature": 77}])
     shutil.copytree(gpus.folder, machine.root / "srv/gpus", dirs_exist_ok=True)
+    machine.shell("ln -sf /dev/null /srv/gpus/calls")  # the stand-ins' log, which the sandbox may not write
     shutil.copy(shutil.which("nvidia-smi", path=gpus.env["PATH"]), machine.root / "usr/bin")
     shutil.copy(gpus.env["LD_LIBRARY_PATH"].split(":")[0] + "/libnvidia-ml.so.1", machine.root / "usr/lib")
     return "NVML_STANDIN=/srv/gpus CLUSTER_EXPORTER_DRIVER_DIR=/srv/gpus/driver"

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from tests.deploy.package import TOP, copy_sources, run
+from tests.deploy.package import copy_sources, run
 from tests.program import parse, select
 
 
@@ -56,9 +56,9 @@ def test_it_runs_the_demo(command, tmp_path):
         assert select(lines, measurement, cluster="demo")
 
 
-def test_it_gives_out_its_files(command, tmp_path):
+def test_it_gives_out_its_files(built, command, tmp_path):
     run(command, "files", "--install=head-node", "--install=grafana", "--root", tmp_path, cwd=tmp_path)
     assert f"\nExecStart={command}\n" in (tmp_path / "etc/systemd/system/cluster-exporter.service").read_text()
     dashboards = {path.name: path.read_text() for path in tmp_path.glob("var/lib/grafana/dashboards/*/*")}
     assert dashboards
-    assert dashboards == {path.name: path.read_text() for path in TOP.glob("config/grafana/dashboards/*")}
+    assert dashboards == {path.name: path.read_text() for path in built.glob("sources/config/grafana/dashboards/*")}
