@@ -50,7 +50,7 @@ FIGURES = {
     ("health", "Exporters reporting"): (3, 3),
     ("health", "Exporters silent"): (2, 2),
     ("health", "Collectors failing"): (0, 1),
-    ("health", "Points waiting"): (0, 600),
+    ("health", "Oldest backlog"): (0, 120),
     ("health", "Points refused"): (0, 3),
     ("health", "Points lost"): (0, 5),
 }
@@ -166,6 +166,10 @@ def flat(value, reduce=fmean):
     return step(value, value, reduce)
 
 
+def _share(part_and_whole):
+    return Line(part_and_whole, lambda pairs: sum(pair[0] for pair in pairs) / sum(pair[1] for pair in pairs))
+
+
 def _until_stopped(value, reduce=fmean):
     return Line(lambda minute: value if minute < STOPPED else None, reduce)
 
@@ -187,7 +191,12 @@ def _backlog(minute):
 
 
 # What is chosen where the first value of a variable would show little.
-CHOSEN = {"queue": {"user": "user2"}, "nodes": {"node": "c2"}, ("nodes", "Availability"): {"node": "c6"}}
+CHOSEN = {
+    "health": {"host": "head"},
+    "queue": {"user": "user2"},
+    "nodes": {"node": "c2"},
+    ("nodes", "Availability"): {"node": "c6"},
+}
 
 GRAPHS = {
     ("overview", "In use"): {
@@ -242,10 +251,10 @@ GRAPHS = {
     },
     ("nodes", "Availability"): {"failed": flat(0), "planned": step(1, 0)},
     ("gpus", "What allocated GPUs do"): {
-        "allocated": step(4, 3),
-        "busy": flat(2),
-        "idle": Line(lambda minute: 0 if minute < 30 else 2 if minute < CHANGE else 1),
-        "unknown": flat(0),
+        "busy (head view)": _share(lambda minute: (1, 2)),
+        "idle (head view)": _share(lambda minute: (minute >= 30, 2)),
+        "busy (node view)": _share(lambda minute: (2, 4 if minute < CHANGE else 3)),
+        "idle (node view)": _share(lambda minute: (2 * (minute >= 30), 4) if minute < CHANGE else (1, 3)),
     },
     ("gpus", "Mean utilization"): {"all cards": Line(_utilizations)},
     ("gpus", "Highest temperature"): {
@@ -264,8 +273,6 @@ GRAPHS = {
     ("health", "Round time"): {"slurm": flat(1), "gpu": flat(0.4), "jobs": flat(0.2), "room": flat(0.6)},
     ("health", "Failed rounds"): {"slurm": flat(0), "gpu": flat(0), "jobs": flat(0), "room": Line(_failed_rooms)},
     ("health", "Backlog"): {"points": Line(_backlog, max)},
-    ("health", "Memory"): {"largest": Line(lambda minute: 50_000_000 + 1000 * minute, max)},
-    ("health", "CPU"): {
-        "mean": Line(lambda minute: [0.05, *[0.01] * (4 if minute < STOPPED else 2)] if minute else None)
-    },
+    ("health", "Memory"): {"resident": Line(lambda minute: 50_000_000 + 1000 * minute, max)},
+    ("health", "CPU time"): {"used": Line(lambda minute: 3 * minute, max)},
 }

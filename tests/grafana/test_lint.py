@@ -14,7 +14,6 @@ UNITS = {"locale", "short", "percent", "percentunit", "celsius", "humidity", "by
 UNITS |= {"dateTimeAsIso"}
 # The functions that InfluxDB 3 has too.
 FUNCTIONS = {"count", "first", "last", "max", "mean", "min", "sum", "time", "fill", "now"}
-FUNCTIONS |= {"non_negative_derivative", "non_negative_difference"}
 
 dashboards = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))
 panels = pytest.mark.parametrize("key", PANELS, ids=": ".join)

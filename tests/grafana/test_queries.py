@@ -128,8 +128,6 @@ def test_a_dashboard_opens_on_the_first_named_cluster_or_else_on_the_points_with
         ("room", {"room": ["hall (1/2)"]}, "Hottest room", 24),
         ("room", {"room": ["hall (1/2)", "zbox"]}, "Hottest room", 33),
         ("room", {"room": ["zbox"]}, "Sensors failing", 0),
-        ("health", {"host": ["g1", "g5"]}, "Exporters silent", 1),
-        ("health", {"host": ["g1"]}, "Points lost", 0),
     ],
 )
 def test_a_choice_narrows_the_figures(site, dashboard, chosen, title, value):

@@ -1,8 +1,8 @@
 """Are the GPUs sound, and who holds some without using them?"""
 
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import bucket_means, buckets, chosen, each, in_range, latest, picked, subquery
-from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, PLAIN, Column, Levels, Panel, figure, graph, listing
+from tools.grafana.influxql import buckets, chosen, each, in_range, latest, picked, subquery
+from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, FEW_STEPS, PLAIN, Column, Levels, Panel, figure, graph, listing
 
 _NODE = Column('"node"', opens=("gpus", "node"))
 _FILE_MINUTES = 10  # the `files` source stamps a card's points with their file's time
@@ -25,9 +25,8 @@ def _now(title: str, description: str, field: str, levels: Levels = PLAIN) -> Pa
     return figure(title, f"{description} {_VIEWS}", f'max("{field}")', views, levels=levels)
 
 
-def _spent(measurement: str, by: str = "") -> str:
+def _spent(measurement: str, fields: str, by: str = "") -> str:
     """Summed within a view and never across views, which may tell of the same GPU."""
-    fields = "idle_seconds allocated_seconds energy"
     return subquery(each("max", fields), in_range(each("sum", fields), measurement, by=f"{by} view"), by=by)
 
 
@@ -41,13 +40,13 @@ def _figures() -> list[Panel]:
             "Idle GPU-hours",
             f"Held and idle, in the time range, without the `idle_after` that each spell takes to be noticed. {_VIEWS}",
             '"idle_seconds" / 3600',
-            _spent("gpu_jobs_all"),
+            _spent("gpu_jobs_all", "idle_seconds"),
         ).decimals(1),
         figure(
             "Idle share",
             "Of the GPU-hours that jobs held in the time range.",
             '"idle_seconds" / "allocated_seconds"',
-            _spent("gpu_jobs_all"),
+            _spent("gpu_jobs_all", "idle_seconds allocated_seconds"),
             unit="percentunit",
         ),
     ]
@@ -97,39 +96,39 @@ def _waste(tag: str) -> Panel:
             "Idle share": Column('"idle_seconds" / "allocated_seconds"', "percentunit"),
             "Energy": Column('"energy" / 3600000', "kwatth"),
         },
-        _spent(f"gpu_jobs_{tag}", by=tag),
+        _spent(f"gpu_jobs_{tag}", "idle_seconds allocated_seconds energy", by=tag),
         '"allocated_seconds" > 0',
         order=["-Idle GPU-hours"],
     )
 
 
 def _history() -> list[Panel]:
-    fields = "allocated busy idle unknown"
-    views = subquery(
-        each("sum", fields),
-        bucket_means("gpu_jobs_all", fields, by="reporter view"),
-        "$timeFilter",
-        by="time($__interval) view",
-    )
+    shares = {state: f'sum("{state}") / sum("allocated")' for state in ("busy", "idle")}
     return [
         graph(
             "What allocated GPUs do",
-            f"The rest of the allocated ones are quiet, but not yet for long enough to be idle. {_VIEWS}",
-            buckets(each("max", fields), views),
-            colours={"allocated": "blue", "busy": "green", "idle": "orange", "unknown": "gray"},
-        ),
+            "Shares of the GPUs that jobs hold, as the head node or the GPU nodes see them. "
+            "The rest are unknown, or not yet quiet for long enough.",
+            buckets(shares, "gpu_jobs_all", by="view"),
+            unit="percentunit",
+            legend="$col ($tag_view view)",
+        )
+        .max(1)
+        .max_data_points(FEW_STEPS),
         graph(
             "Mean utilization",
             "Of all cards that were read, held or not. Cards in MIG mode have none.",
             buckets({"all cards": 'mean("utilization_mean")'}, "gpu_card"),
             unit="percent",
-        ).max(100),
+        )
+        .max(100)
+        .max_data_points(FEW_STEPS),
         graph(
             "Highest temperature",
             "The peak of the hottest card.",
             buckets({"hottest card": 'max("temperature_peak")'}, "gpu_card"),
             unit="celsius",
-        ),
+        ).max_data_points(FEW_STEPS),
     ]
 
 
@@ -186,8 +185,6 @@ def dashboard() -> str:
             _figures(),
             _offenders(),
             [_waste("user"), _waste("account")],
-            "All cards",
-            _history(),
             _signs(),
             "Cards of $node",
             [
@@ -198,5 +195,7 @@ def dashboard() -> str:
                 _of_cards("Temperature", "The core's peak.", 'max("temperature_peak")', "celsius"),
                 _of_cards("Power", "The mean draw.", 'mean("power_mean")', "watt"),
             ],
+            "All cards",
+            _history(),
         ],
     )

@@ -1,12 +1,11 @@
 """Is every exporter collecting, and does all of it arrive?"""
 
-from tools.grafana.board import any_of, board
+from tools.grafana.board import board, one_of
 from tools.grafana.influxql import (
     IN_CLUSTER,
     REMEMBERED,
     buckets,
     chosen,
-    each,
     ending,
     heard,
     in_range,
@@ -15,26 +14,27 @@ from tools.grafana.influxql import (
     recent,
     subquery,
 )
-from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, Column, Panel, figure, graph, listing, moment
+from tools.grafana.panels import ANY_IS_BAD, FEW_STEPS, Column, Panel, figure, graph, listing, moment
 
-_HERE = chosen("host")
 _HOST = Column('"host"', opens=("health", "host"))
-_COLLECTORS = latest("exporter_collector", "ok last_error last_success", _HERE, by="host collector room")
+_COLLECTORS = latest("exporter_collector", "ok last_error last_success", by="host collector room")
 
 
-def _growth(title: str, description: str, counters: str) -> Panel:
-    steps = in_range(each("non_negative_difference", counters), "exporter_delivery", _HERE, by="host")
-    return figure(title, description, " + ".join(each("sum", counters).values()), steps, levels=ANY_IS_BAD)
+def _growth(title: str, description: str, *counters: str) -> Panel:
+    grown = " + ".join(f'last("{counter}") - first("{counter}")' for counter in counters)
+    hosts = in_range({"grown": grown}, "exporter_delivery", by="host")
+    # The counters start again if a host loses its state.
+    return figure(title, description, 'sum("grown")', hosts, '"grown" >= 0', levels=ANY_IS_BAD)
 
 
 def _figures() -> list[Panel]:
-    hosts = heard("exporter_process", "threads", IN_CLUSTER, _HERE, ever=ending(REMEMBERED), lately=recent(), by="host")
+    hosts = heard("exporter_process", "threads", IN_CLUSTER, ever=ending(REMEMBERED), lately=recent(), by="host")
     return [
         figure(
             "Exporters reporting",
             "Hosts whose exporter has been heard from lately.",
             'count("threads")',
-            latest("exporter_process", "threads", _HERE, by="host"),
+            latest("exporter_process", "threads", by="host"),
             absent=("none", "red"),
         ),
         figure(
@@ -52,14 +52,15 @@ def _figures() -> list[Panel]:
             levels=ANY_IS_BAD,
         ),
         figure(
-            "Points waiting",
-            "In the spools. An exporter that cannot reach InfluxDB at all cannot say so: it is silent.",
-            'sum("backlog_points")',
-            latest("exporter_delivery", "backlog_points", _HERE, by="host"),
-            levels=ANY_IS_ODD,
+            "Oldest backlog",
+            "How long points have waited in any spool. An exporter that cannot reach InfluxDB is silent instead.",
+            'max("backlog_age")',
+            latest("exporter_delivery", "backlog_age", by="host"),
+            unit="s",
+            levels={None: "green", 120: "orange"},
         ),
         _growth("Points refused", "By InfluxDB, in the time range. `cluster-exporter spool` says why.", "refused"),
-        _growth("Points lost", "For lack of room or in damaged spool files, in the time range.", "evicted damaged"),
+        _growth("Points lost", "For lack of room or in damaged spool files, in the time range.", "evicted", "damaged"),
     ]
 
 
@@ -90,56 +91,55 @@ def _troubles() -> list[Panel]:
                 "Set aside": "set_aside",
                 "Last error": "last_error",
             },
-            latest("exporter_delivery", "backlog_points backlog_age set_aside ok last_error", _HERE, by="host"),
-            '("backlog_points" > 0 OR "set_aside" > 0 OR "ok" = 0)',
+            latest("exporter_delivery", "backlog_points backlog_age set_aside ok last_error", by="host"),
+            '("backlog_age" > 0 OR "set_aside" > 0 OR "ok" = 0)',
             order=["-Waiting"],
             empty="none reported",
         ),
     ]
 
 
-def _rounds() -> list[Panel]:
-    def by_collector(expression: str) -> str:
-        return buckets({"value": expression}, "exporter_collector", _HERE, by="collector")
-
+def _one_host() -> list[Panel]:
+    here = chosen("host")
     return [
         graph(
             "Round time",
-            "The longest on any host. A round that outlasts the interval makes the next be skipped.",
-            by_collector('max("duration")'),
+            "The longest. A round that outlasts the interval makes the next be skipped.",
+            buckets({"longest": 'max("duration")'}, "exporter_collector", here, by="collector"),
             unit="s",
             legend="$tag_collector",
         ),
         graph(
-            "Failed rounds",
-            "As a share of all rounds on all hosts.",
-            by_collector('1 - mean("ok")'),
-            unit="percentunit",
-            legend="$tag_collector",
-        ).max(1),
+            "Memory",
+            "Resident in the main process, at its peak.",
+            buckets({"resident": 'max("memory")'}, "exporter_process", here),
+            unit="bytes",
+        ),
         graph(
-            "Backlog",
-            "The most points that waited on any host. An outage shows here once it is over.",
-            buckets({"points": 'max("backlog_points")'}, "exporter_delivery", _HERE),
+            "CPU time",
+            "Used by the main process since it started. It falls at each restart.",
+            buckets({"used": 'last("cpu_time")'}, "exporter_process", here),
+            unit="s",
         ),
     ]
 
 
-def _cost() -> list[Panel]:
-    rates = in_range({"rate": 'non_negative_derivative("cpu_time", 1s)'}, "exporter_process", _HERE, by="host")
+def _all_hosts() -> list[Panel]:
     return [
         graph(
-            "Memory",
-            "Resident in the main process, on the host where it is largest.",
-            buckets({"largest": 'max("memory")'}, "exporter_process", _HERE),
-            unit="bytes",
-        ),
-        graph(
-            "CPU",
-            "A daemon's main process, as a share of one core: the mean over the hosts. It means nothing under cron.",
-            buckets({"mean": 'mean("rate")'}, rates),
+            "Failed rounds",
+            "As a share of all rounds on all hosts.",
+            buckets({"failed": '1 - mean("ok")'}, "exporter_collector", by="collector"),
             unit="percentunit",
-        ),
+            legend="$tag_collector",
+        )
+        .max(1)
+        .max_data_points(FEW_STEPS),
+        graph(
+            "Backlog",
+            "The most points that waited on any host. An outage shows here once it is over.",
+            buckets({"points": 'max("backlog_points")'}, "exporter_delivery"),
+        ).max_data_points(FEW_STEPS),
     ]
 
 
@@ -148,9 +148,7 @@ def dashboard() -> str:
         "Hosts",
         "Each exporter of the last two days. The longest silent comes first.",
         {"Host": _HOST, "Version": "version", "Memory": Column('"memory"', "bytes")},
-        subquery(
-            picked("last", "memory version"), "exporter_process", IN_CLUSTER, _HERE, ending(REMEMBERED), by="host"
-        ),
+        subquery(picked("last", "memory version"), "exporter_process", IN_CLUSTER, ending(REMEMBERED), by="host"),
         order=["Last heard"],
         time="Last heard",
     )
@@ -158,6 +156,6 @@ def dashboard() -> str:
         "health",
         "Exporter health",
         "Is every exporter collecting, and does all of it arrive?",
-        [any_of("host", "exporter_process", "The hosts to show.")],
-        [_figures(), [hosts, *_troubles()], _rounds(), _cost()],
+        [one_of("host", "exporter_process", "For the graphs of one host.")],
+        [_figures(), [hosts, *_troubles()], "Host $host", _one_host(), "All hosts", _all_hosts()],
     )

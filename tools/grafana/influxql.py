@@ -60,15 +60,13 @@ def in_range(columns: Columns, measurement: str, *conditions: str, by: str = "")
     return subquery(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=by)
 
 
-def buckets(columns: Columns, source: str, *conditions: str, by: str = "") -> str:
-    """A graph's query. A bucket without points is null, which is drawn as a gap."""
-    own = () if source.startswith("(") else (IN_CLUSTER,)
-    return select(columns, source, *own, *conditions, "$timeFilter", by=f"time($__interval) {by}") + " fill(null)"
+def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "") -> str:
+    """A graph's query. A bucket without points is null, which is drawn as a gap.
 
-
-def bucket_means(measurement: str, fields: str, *, by: str) -> str:
-    """A subquery to sum over. A plain `sum()` would count a series once for each of its points in the bucket."""
-    return in_range(each("mean", fields), measurement, by=f"time($__interval) {by}")
+    It takes no subquery: over thousands of series, one with buckets of its own runs for minutes.
+    """
+    query = select(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=f"time($__interval) {by}")
+    return f"{query} fill(null)"
 
 
 def heard(measurement: str, field: str, *conditions: str, ever: str, lately: str, by: str) -> str:

@@ -25,6 +25,8 @@ ANY_IS_ODD: Levels = {None: "green", 1: "orange"}
 Words = Mapping[int, tuple[str, str]]  # from a value to its text and colour
 
 COUNT = "locale"
+# For a graph that reads a series of every GPU or host: its cost is their number times its steps.
+FEW_STEPS = 36
 
 
 class Query(Dataquery, Builder[Dataquery]):
