@@ -7,6 +7,7 @@ import random
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -134,7 +135,8 @@ def soak(state_dir, url, destination):
             eventually(lambda: not any((state_dir / "spool").glob("*.gz")))
             time.sleep(0.5)
             print(
-                f"  round {number:4}: {process.memory_info().rss / 1e6:.1f} MB, {threading.active_count()} threads, "
+                f"  round {number:4}: {process.memory_info().rss / 1e6:.1f} MB, "
+                f"{sys.getallocatedblocks():,} allocated blocks, {threading.active_count()} threads, "
                 f"{len(process.children(recursive=True))} children, {process.num_fds()} open files",
                 flush=True,
             )
