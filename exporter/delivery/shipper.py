@@ -47,6 +47,7 @@ class Shipper:
         self._fresh_backoff, self._backlog_backoff = Backoff(), Backoff()
         self._next_save = Deadline(0)
         self._mutex = threading.Lock()
+        self._spooling = threading.Lock()  # a new file is in the spool a moment before it is known as fresh
         self._wake = threading.Event()
         self._stop_by: Deadline | None = None
         self._closed = False
@@ -57,11 +58,13 @@ class Shipper:
         stamp = lines[-1].rpartition(" ")[2] if lines else ""
         due = Deadline(max(self._spread * share(self._context.host), _GATHER_SECONDS))
         for run in runs(line.encode(errors="replace") for line in lines):
-            if held := self._spool.put(pack(run)):
-                with self._mutex:
-                    self._fresh.append(_Fresh(held, stamp, due))
-                    surplus = [] if self._context.once else self._fresh[:-_MAX_FRESH]
-                self._demote(self._fresh if self._closed else surplus)
+            parcel = pack(run)
+            with self._spooling:
+                if held := self._spool.put(parcel):
+                    with self._mutex:
+                        self._fresh.append(_Fresh(held, stamp, due))
+            surplus = [] if self._context.once else self._fresh[:-_MAX_FRESH]
+            self._demote(self._fresh if self._closed else surplus)
         self._wake.set()
 
     def start(self) -> None:
@@ -102,10 +105,11 @@ class Shipper:
 
     def report(self) -> Report:
         """Without the round that is on its way, so that a healthy exporter shows no backlog."""
-        with self._mutex:
-            coming = {fresh.held.claim.entry for fresh in self._fresh if fresh.held.claim and not fresh.tried}
         spool = self._spool
-        return report_of(self._recorder.current(), spool.waiting, spool.refused, coming, spool.points_in_memory)
+        with self._spooling:
+            with self._mutex:
+                coming = {fresh.held.claim.entry for fresh in self._fresh if fresh.held.claim and not fresh.tried}
+            return report_of(self._recorder.current(), spool.waiting, spool.refused, coming, spool.points_in_memory)
 
     def _drain_backlog(self) -> bool:
         time_up = Deadline(self._spool.settings.drain_time)

@@ -202,3 +202,12 @@ def test_a_run_does_not_wait_for_another_whose_request_hangs(rig, proxy, databas
     eventually(lambda: proxy.requests)
     assert rig.once([line(1)])
     assert (values(database), rig.zcat()) == ([1], lines(1))
+
+
+def test_a_round_that_is_being_spooled_is_no_backlog(rig):
+    shipper, seen = rig.shipper(), set()
+    with ThreadPoolExecutor(1) as pool:
+        spooling = pool.submit(lambda: [shipper.submit([line(number)]) for number in range(30)])
+        while not spooling.done():
+            seen.add(shipper.report().backlog_points)
+    assert seen <= {0}
