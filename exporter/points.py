@@ -90,8 +90,20 @@ def _boolean(value: bool) -> str:
     return "true" if value else "false"
 
 
-_Format = Callable[[Any], str | None]
-_FORMATS: Mapping[type, _Format] = {int: _integer, float: _float, str: _string, bool: _boolean}
+_FORMATS: Mapping[type, Callable[[Any], str | None]] = {int: _integer, float: _float, str: _string, bool: _boolean}
+
+
+class _Pairs(dict[Value, str]):
+    """One field's `key=text` by value, or "" to leave it out. Thousands of nodes and cards repeat a few values."""
+
+    def __init__(self, key: str, field: Field) -> None:
+        self._key = key
+        self._format = _FORMATS[field.type]
+
+    def __missing__(self, value: Value) -> str:
+        text = value is not None and self._format(value)
+        self[value] = pair = f"{self._key}={text}" if text else ""
+        return pair
 
 
 class _Layout:
@@ -102,7 +114,7 @@ class _Layout:
         self._count = len(measurement.tags)
         self._cluster = (cluster,)
         self._keys = sorted((f",{key}=", at) for at, key in enumerate([*measurement.tags, "cluster"]))
-        self.formats = {key: _FORMATS[field.type] for key, field in measurement.fields.items()}
+        self.pairs = {key: _Pairs(key, field) for key, field in measurement.fields.items()}
 
     def series(self, tags: tuple[str | None, ...], escaped: dict[str, str]) -> str:
         if len(tags) != self._count:
@@ -123,11 +135,8 @@ def encode(points: Iterable[Point], cluster: str | None = None) -> list[str]:
     lines = []
     for measurement, time, tags, fields in points:
         layout = layouts.get(measurement) or layouts.setdefault(measurement, _Layout(measurement, cluster))
-        formats = layout.formats
-        pairs = [
-            f"{key}={text}" for key, value in fields.items() if value is not None and (text := formats[key](value))
-        ]
-        if pairs:
+        known = layout.pairs
+        if pairs := [pair for key, value in fields.items() if (pair := known[key][value])]:
             stamp = stamps.get(time) or stamps.setdefault(time, str(round(time * 1000) * 1_000_000))
             lines.append(f"{layout.series(tags, escaped)} {','.join(pairs)} {stamp}")
     return lines

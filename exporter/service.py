@@ -1,6 +1,7 @@
 """The daemon as a process: signals, and systemd's readiness and watchdog."""
 
 import faulthandler
+import gc
 import logging
 import os
 import queue
@@ -94,4 +95,6 @@ def serve_once(daemon: Daemon) -> int:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, interrupt)
     signal.signal(signal.SIGUSR1, lambda *_: None)  # meant for a daemon: this run lets go of the GPUs anyway
-    return daemon.once()
+    status = daemon.once()
+    gc.freeze()  # spares the interpreter a last collection on its way out
+    return status

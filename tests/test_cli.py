@@ -40,3 +40,9 @@ def test_a_printed_round_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "msgspec" in imported
     assert not imported & {"requests", "urllib3", "influxdb_client", "apscheduler", "rich", "numpy", "plotly", "psutil"}
+
+
+@pytest.mark.parametrize("command", ["status", "check"])
+def test_a_locale_without_our_characters_still_gets_the_figures(program, command):
+    done = program.run("--demo", command, env={"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0})
+    assert (done.returncode, " ?C" in done.stdout) == (0, True)

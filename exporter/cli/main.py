@@ -1,6 +1,7 @@
 """The `cluster-exporter` command. With no subcommand it is the daemon."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -104,6 +105,8 @@ def cli(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="replace")  # a locale that is not UTF-8 may lack a character of ours
     try:
         cli(prog_name="cluster-exporter")
     except Failure as failure:
