@@ -45,4 +45,4 @@ def test_a_printed_round_imports_nothing_heavy():
 @pytest.mark.parametrize("command", ["status", "check"])
 def test_a_locale_without_our_characters_still_gets_the_figures(program, command):
     done = program.run("--demo", command, env={"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0})
-    assert (done.returncode, " ?C" in done.stdout) == (0, True)
+    assert (done.returncode, bool(re.search(r"cold_aisle.* \d+(\.\d)? .C", done.stdout))) == (0, True)
