@@ -1,10 +1,11 @@
 """A wheel, built from the sdist, away from the checkout. Its dependencies are borrowed, so no network is needed."""
 
 import sys
-import sysconfig
 import tarfile
 import zipfile
+from pathlib import Path
 
+import click
 import pytest
 
 from tests.deploy.package import copy_sources, run
@@ -30,7 +31,7 @@ def command(built):
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     run(sys.executable, "-m", "pip", "--python", venv, "install", "--no-index", "--no-deps", *built.glob("*.whl"))
     (packages,) = venv.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(Path(click.__file__).parents[1]))
     return venv / "bin/cluster-exporter"
 
 
