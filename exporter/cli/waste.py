@@ -1,6 +1,7 @@
 """`cluster-exporter waste`."""
 
 import csv
+import gc
 import sys
 import time
 from pathlib import Path
@@ -54,6 +55,7 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
         if not seconds:
             raise click.BadParameter("must be longer than 0", param_hint=name)
     config, now = load(locate(named_config(config_path))), time.time()
+    gc.disable()  # it would walk a million rows again and again, and find no cycle
     ranking = rank(config, Window(max(now - since, 0), now), by, Deadline(timeout))
     if form == "json":
         _print_json(ranking, top)

@@ -31,7 +31,8 @@ def ask(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[s
     script = "".join(f"{command}\nshow hostnames {mark}\n" for command in commands)
     replies: list[bytes] = []
     unread = bytearray()
-    with clients.start(_SHOW, ["scontrol", "-a", "-d", "-o"], stdin=True) as child:
+    # Without --local, each job costs a question about the federation too.
+    with clients.start(_SHOW, ["scontrol", "--local", "-a", "-d", "-o"], stdin=True) as child:
         child.send(f"{script}exit\n".encode(), deadline)
         try:
             for chunk in child.chunks(deadline, _MAX_REPLY_BYTES):

@@ -10,6 +10,8 @@ import time
 from itertools import islice
 from pathlib import Path
 
+import psutil
+
 from exporter.collectors.contract import Latest, Round
 from exporter.collectors.jobs.feed import jobs_feeds
 from exporter.collectors.jobs.ledger import PERIOD_SECONDS
@@ -71,15 +73,22 @@ def bench_waste(folder):
             database.write(batch)
         (folder / "config.toml").write_text(database.config)
         print(f"{truth['jobs']:,} jobs, {truth['gpu_job_summary']:,} summaries, {truth['gpu_job']:,} rounds' points")
+        influxd = psutil.Process(server.server.popen.pid)
+        while influxd.cpu_percent(2) > 5:  # it compacts what a real week would have spread out
+            pass
         for options in (["--by", "job"], ["--by", "user"], ["--by", "job", "--format", "csv"]):
             since = f"{int(time.time()) - now + WEEK + 30}s"
-            began = time.monotonic()
+            began, spent = time.monotonic(), sum(influxd.cpu_times()[:2])
             command = [COMMAND, "waste", "--config", folder / "config.toml", "--since", since, *options]
             with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
                 output = child.stdout.read()
                 _, status, usage = os.wait4(child.pid, 0)
             assert status == 0
-            print(f"waste {' '.join(options):22} {time.monotonic() - began:5.1f} s  {usage.ru_maxrss / 1024:4.0f} MiB")
+            ours, theirs = usage.ru_utime + usage.ru_stime, sum(influxd.cpu_times()[:2]) - spent
+            print(
+                f"waste {' '.join(options):22} {time.monotonic() - began:5.1f} s  {usage.ru_maxrss / 1024:4.0f} MiB  "
+                f"CPU: {ours:.1f} s, and {theirs:.1f} s in InfluxDB"
+            )
         rows = list(csv.DictReader(io.StringIO(output)))
         assert len(rows) == truth["jobs"]
         assert abs(sum(float(row["idle_gpu_hours"]) for row in rows) - truth["idle"] / 3600) < 1

@@ -29,7 +29,7 @@ def lab(request):
 
 def rpcs(lab):
     found = re.findall(r"(REQUEST_\w+) +\( *\d+\) count:(\d+)", lab.shell("sdiag"))
-    return {name: int(count) for name, count in found if re.search("JOB|NODE_INFO|PARTITION|BUILD", name)}
+    return {name: int(count) for name, count in found if re.search("JOB|FED|NODE_INFO|PARTITION|BUILD", name)}
 
 
 def cost(lab, program, env=None):
@@ -79,6 +79,7 @@ def test_on_the_head_a_round_without_a_change_asks_nothing_more(lab, database, p
     program.configure(config)
     first = cost(lab, program)
     assert first["REQUEST_JOB_INFO_SINGLE"] == 3
+    assert first.get("REQUEST_FED_INFO") == without.get("REQUEST_FED_INFO")
     assert first["REQUEST_NODE_INFO"] <= without["REQUEST_NODE_INFO"] + 1
     assert cost(lab, program) == without
     assert {row["node"]: row["last"] for row in database.query("SELECT last(job) FROM gpu_job GROUP BY node")} == {
