@@ -46,6 +46,8 @@ class Clients:
         """For anything that uses libslurm. Times come as epoch seconds, and arrays' task lists uncut."""
         env = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
         env |= {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
+        # Or squeue merges an array's waiting records, and drops its `%` limit. Slurm ignores this from 23.02 on.
+        env["SQUEUE_ARRAY_UNIQUE"] = "1"
         if conf := self._settings.slurm_conf:
             if not os.access(conf, os.R_OK):  # a client would retry for a minute
                 raise Failure(f"cannot read {conf}: mend slurm_conf under [slurm], or let this user read the file")

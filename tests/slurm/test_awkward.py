@@ -68,6 +68,16 @@ def test_hidden_jobs_are_reported(private, program):
     has(one(parse(done.stdout), "slurm_snapshot"), jobs_hidden=1, private_data=1, job_records=0)
 
 
+def test_a_held_task_leaves_its_array_the_limit_and_the_reason(program):
+    script = """
+job -n 4; until_count 1 squeue -h -t running
+scontrol hold "$(job --array=1-100%5)_50"
+"""
+    with Lab(TINY + script) as lab:
+        queue = one(collect(program, lab.config), "slurm_queue", scope="cluster")
+    has(queue, pending_jobs=100, backlog_jobs=5, throttled_jobs=94, held_jobs=1)
+
+
 def test_an_empty_queue_is_zeros_and_a_dead_controller_is_no_counts(program):
     with Lab(TINY, conf="MessageTimeout=3") as lab:
         configs = (lab.config, lab.rest_config())
