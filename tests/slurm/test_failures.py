@@ -46,6 +46,15 @@ def test_rows_before_a_clients_failure_are_not_counted(program):
     assert not select(lines, "jobs") + select(lines, "slurm_queue")
 
 
+@pytest.mark.parametrize("squeue", [HANG, "exit 1"])
+def test_without_the_jobs_every_node_is_kept_and_nothing_else(program, squeue):
+    done, lines = clients(program, "5s", squeue=squeue)
+    assert done.returncode == 1
+    assert {line.measurement for line in lines} == {"slurm_node", "exporter_collector", "exporter_process"}
+    assert len(select(lines, "slurm_node")) == 14
+    has(one(lines, "slurm_node", node="c07"), in_service=0, reason="bad fan", reason_user=None)
+
+
 @pytest.mark.parametrize("sdiag", [HANG, "echo denied >&2; exit 1"])
 def test_an_extra_fails_on_its_own(program, sdiag):
     done, lines = clients(program, "5s", sdiag=sdiag)

@@ -16,7 +16,7 @@ from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
 from exporter.collectors.slurm.work import Workload
 from exporter.context import Context
-from exporter.errors import ConfigError
+from exporter.errors import ConfigError, Failure
 from exporter.points import Point
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.snapshot import Snapshot
@@ -45,12 +45,17 @@ class SlurmCollector:
             capacity = capacities(reading.nodes, scopes)
             nodes = reading.nodes if settings.per_node else []
             yield from (node_point(replies.time, node, user_names=False) for node in nodes if not node.reason_user)
-            snapshot = reading.snapshot()
+            with_reason = [node for node in nodes if node.reason_user]  # whether to name that user is not known yet
+            try:
+                snapshot = reading.snapshot()
+            except Failure:  # or the round would show only the nodes that are well
+                yield from (node_point(replies.time, node, user_names=bool(settings.per_user)) for node in with_reason)
+                raise
         time = snapshot.time
         self._snapshots.put(time, snapshot, fresh_for=2 * self._interval + settings.timeout)
 
         user_names = user_names_allowed(settings, snapshot)
-        yield from (node_point(time, node, user_names=user_names) for node in nodes if node.reason_user)
+        yield from (node_point(time, node, user_names=user_names) for node in with_reason)
         workload = Workload(snapshot.jobs)
         queue = queues(workload, scopes)
         yield from classic_points(time, capacity, queue)
