@@ -60,8 +60,8 @@ def command(
     merging = options.setting(placeholders.parse_merge, merge, "--merge", [], "") if merge else None
     if target is None and "target" in placeholders.names([*words, *(merging or [])]):
         raise click.UsageError("{target} needs --target")
+    root = options.data_root(str(out / options.ROOT))
     job = Job(command=words, out=out.absolute(), stagger=stagger, timeout=timeout, merge=merging)
     asked = plan.Plan(first=first, last=last, target=target, command=manifest.command_line(words))
     watched = options.from_environment(frozenset({"gpu", "cpu"}), gpus or "all")
-    root = options.data_root(str(out / options.ROOT))
     commands.exit_with(commands.shard(job, asked, watched, root, resume=resume))

@@ -52,7 +52,8 @@ class Attempt:
             "last": str(shard.last),
             "target": "" if shard.target is None else str(shard.target),
         }
-        env = os.environ | {f"SHARD_{name.upper()}": values[name] for name in ("gpu", "out", "seeds", "target")}
+        env = passthrough.environment()
+        env |= {f"SHARD_{name.upper()}": values[name] for name in ("gpu", "out", "seeds", "target")}
         if "CUDA_VISIBLE_DEVICES" not in env:  # the numbers are then ours, which are nvidia-smi's
             env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         env.setdefault("PYTHONUNBUFFERED", "1")  # so that the log is live
@@ -83,11 +84,17 @@ class Attempt:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.popen.pid, number)
 
-    def stop(self, verdict: str, number: int = signal.SIGTERM) -> None:
+    def notify(self, number: int) -> None:
+        """The command alone: its workers have no handler, and would die of it."""
+        if self.popen:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(self.popen.pid, number)
+
+    def stop(self, verdict: str) -> None:
         """Ask it to end. Whatever status it then gives, its work does not count as done."""
         if not self._verdict:
             self._verdict, self._patience = verdict, Deadline(GRACE_SECONDS)
-            self._signal(number)
+            self._signal(signal.SIGTERM)
 
     def kill(self) -> None:
         if not self._killed:

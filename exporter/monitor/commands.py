@@ -10,13 +10,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from exporter.errors import ConfigError, Failure
+from exporter.errors import ConfigError, Failure, as_failure
 from exporter.monitor import manifest, options, passthrough, plan, runs, wording
 from exporter.monitor.host import Tree
 from exporter.monitor.manifest import Manifest
 from exporter.monitor.options import Options
 from exporter.monitor.recorder import Recorder, folder_anywhere
-from exporter.monitor.shards import Job, Shards, places
+from exporter.monitor.shards import NOTICES, Job, Shards, places
 from exporter.monitor.signals import Signals, endings, heeded
 
 log = logging.getLogger(__name__)
@@ -70,8 +70,8 @@ def _conclude(recorder: Recorder, status: int) -> None:
     if recorder.folder:
         try:
             _bundle(recorder.folder, recorder.run, new_line=True)  # the command's last line may lack its end
-        except Failure as failure:
-            log.error("%s", failure)
+        except Exception as error:
+            log.error("%s", as_failure(error))
 
 
 def run(asked: Options, root: Path, command: Sequence[str]) -> int:
@@ -84,8 +84,12 @@ def run(asked: Options, root: Path, command: Sequence[str]) -> int:
             log.warning("%s; the command runs all the same", recorder.no_gpu)
         recorder.say = _say
         recorder.start(folder_anywhere(root))
-        env = os.environ | options.exported(asked, root)
-        status = passthrough.run(command, env, signals, started=tree.add, ended=tree.usage)
+        env = passthrough.environment() | options.exported(asked, root)
+        # A driver can take seconds to open, and whoever gave up meanwhile does not want the command begun.
+        if early := [number for number in signals.wait(0) if number in passthrough.PASSED]:
+            status = -early[0]
+        else:
+            status = passthrough.run(command, env, signals, started=tree.add, ended=tree.usage)
         _conclude(recorder, status)
     return status
 
@@ -95,7 +99,7 @@ def shard(job: Job, asked: plan.Plan, watched: Options, root: Path, *, resume: b
 
     tree = Tree()
     with (
-        Signals([signal.SIGCHLD, *endings(), *heeded(signal.SIGQUIT)]) as signals,
+        Signals([signal.SIGCHLD, *endings(), *heeded(signal.SIGQUIT, *NOTICES)]) as signals,
         closing(Recorder(watched, tree=tree, command=asked.command)) as recorder,
     ):
         free = places(recorder)
@@ -115,4 +119,9 @@ def exit_with(status: int) -> NoReturn:
     if status == -signal.SIGINT:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:
+        os._exit(wording.shell_status(status))  # Python would make it 120, for a warning that nobody took
     sys.exit(wording.shell_status(status))

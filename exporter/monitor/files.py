@@ -77,7 +77,7 @@ class LineFile:
                     raise
         except OSError as error:
             if not self._refused:
-                log.warning("cannot write %s (%s): its lines are lost until there is room", self.path, error.strerror)
+                log.warning("cannot write %s (%s): its lines are lost until that is mended", self.path, error.strerror)
             self._refused = True
         else:
             self._refused = False

@@ -57,7 +57,10 @@ def _spellings(name: str) -> tuple[str, str]:
 
 
 def _parse_root(text: str) -> Path:
-    path = Path(os.path.abspath(text))
+    try:
+        path = Path(os.path.abspath(text))
+    except FileNotFoundError:
+        raise ValueError("the current folder has been removed: change to one that exists") from None
     if "\n" in str(path):  # scripts pick the bundle lines out with grep
         raise ValueError("the folder's name must not hold a line break")
     return path

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from exporter.monitor.manifest import printable
@@ -20,30 +20,59 @@ PASSED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.S
 _SENDER_SECONDS = 0.1  # for a sender that goes through a job's processes one by one, as Slurm does
 
 
-class _Witness:
+class Witness:
     """Tells a signal sent to us alone from one sent to the whole group or job, which the command has had already.
 
-    It is an idle process beside us that blocks the signals, so the kernel keeps those that it is sent.
+    It is an idle process that blocks the signals, so the kernel keeps those that it is sent.
     """
 
-    def __init__(self) -> None:
-        self._popen: subprocess.Popen[bytes] | None = None
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED)
-        with suppress(OSError):
-            quiet = subprocess.DEVNULL
-            self._popen = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={})
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    def __init__(self, *, own_session: bool = False) -> None:
+        """It must stand where the command does: in our process group, or in a session of its own."""
+        self._own_session = own_session
+        self._popen = self._summon()
 
-    def dismiss(self) -> set[int]:
-        """End it, and return the signals that it was sent."""
-        if not self._popen:
-            return set()
+    def _summon(self) -> subprocess.Popen[bytes] | None:
+        quiet = subprocess.DEVNULL
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED)
+        try:
+            return subprocess.Popen(
+                ["cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, start_new_session=self._own_session
+            )
+        except OSError:
+            return None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def hear(self, numbers: list[int], signals: Signals) -> dict[int, bool]:
+        """`numbers` and those that follow at once, each with whether it was sent to the witness too."""
+        time.sleep(_SENDER_SECONDS)
+        successor = self._summon()
+        numbers = numbers + signals.wait(0)
         pending = None
-        with suppress(OSError):
-            pending = re.search(r"^ShdPnd:\s*(\w+)", Path(f"/proc/{self._popen.pid}/status").read_text(), re.MULTILINE)
-        self._popen.kill()
-        self._popen.communicate()
-        return {number for number in PASSED if pending and int(pending[1], 16) >> (number - 1) & 1}
+        if self._popen:
+            with suppress(OSError):
+                status = Path(f"/proc/{self._popen.pid}/status").read_text()
+                pending = re.search(r"^ShdPnd:\s*(\w+)", status, re.MULTILINE)
+        self.close()
+        self._popen = successor
+        mask = int(pending[1], 16) if pending else 0
+        return {number: bool(mask >> (number - 1) & 1) for number in numbers if number in PASSED}
+
+    def close(self) -> None:
+        if self._popen:
+            self._popen.kill()
+            self._popen.communicate()
+
+
+def environment() -> dict[str, str]:
+    """As our caller gave it. In the C locale Python sets LC_CTYPE, which changes what grep and sed match."""
+    env = dict(os.environ)
+    with suppress(OSError):
+        given = re.search(rb"(?:^|\0)LC_CTYPE=([^\0]*)", Path("/proc/self/environ").read_bytes())
+        env.pop("LC_CTYPE", None)
+        if given:
+            env["LC_CTYPE"] = os.fsdecode(given[1])
+    return env
 
 
 def has_ended(pid: int) -> int | None:
@@ -76,19 +105,14 @@ def run(
         log.error("%s", reason)
         return status
     signals.catch(PASSED)  # only now, so that the command has inherited those that are ignored
-    witness = _Witness()
-    started(popen.pid)
-    while has_ended(popen.pid) is None:
-        if not (numbers := [number for number in signals.wait() if number in PASSED]):
-            continue
-        time.sleep(_SENDER_SECONDS)
-        old, witness = witness, _Witness()
-        numbers += [number for number in signals.wait(0) if number in PASSED and number not in numbers]
-        shared = old.dismiss()
-        for number in numbers:
-            if number not in shared or os.getpgid(popen.pid) != os.getpgrp():
-                with suppress(PermissionError):  # it has become another user's
-                    os.kill(popen.pid, number)
-    witness.dismiss()
+    with closing(Witness()) as witness:
+        started(popen.pid)
+        while has_ended(popen.pid) is None:
+            if not (numbers := [number for number in signals.wait() if number in PASSED]):
+                continue
+            for number, shared in witness.hear(numbers, signals).items():
+                if not shared or os.getpgid(popen.pid) != os.getpgrp():
+                    with suppress(PermissionError):  # it has become another user's
+                        os.kill(popen.pid, number)
     ended()
     return popen.wait()

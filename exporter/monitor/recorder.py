@@ -1,6 +1,7 @@
 """One recording: its folder, samplers and manifest. Once begun, nothing here fails the work that it watches."""
 
 import logging
+import os
 import tempfile
 import threading
 import time
@@ -152,6 +153,10 @@ class Recorder:
     def stop(self) -> None:
         """With a last sample, so that the energy is whole and the shortest run has two."""
         duration = round(self.elapsed, 3)
+        if self.folder and not os.path.isdir(self.folder):  # as after `git clean`
+            self.run.notes.append("The recording's folder was removed meanwhile, and with it the earlier samples.")
+            with suppress(OSError):
+                self.folder.mkdir(parents=True)
         for sampler, take_last in self._samplers.items():
             if sampler.stop(_STOP_SECONDS):
                 take_last()

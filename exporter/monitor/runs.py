@@ -47,7 +47,7 @@ def find(root: Path, run_id: str | None) -> Path:
     """The run named; else the last one begun from here; else the one in current_run_id."""
     if run_id is None:
         current = _current(root)
-        foreign = current and (root / current).is_dir() and not (root / current / manifest.NAME).exists()
+        foreign = current and os.path.isdir(root / current) and _has_no_manifest(root / current)
         run_id = current if foreign else _own(root) or current
         if not run_id:
             raise Failure(f"{root} holds no run: name one, or set RESOURCE_MONITOR_DATA_ROOT as it was for `start`")
@@ -60,6 +60,11 @@ def find(root: Path, run_id: str | None) -> Path:
         known = ", ".join(path.name for path in sorted(root.glob("run_*"))[-3:])
         raise Failure(f"{root} holds no run {excerpt(run_id)}" + f": the latest are {known}" * bool(known))
     return folder
+
+
+def _has_no_manifest(folder: Path) -> bool:
+    """As one of resource_monitor.sh's. Another user's folder may be closed to us, and is then none."""
+    return os.access(folder, os.X_OK) and not os.path.exists(folder / manifest.NAME)
 
 
 def _current(root: Path) -> str | None:

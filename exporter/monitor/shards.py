@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+NOTICES = (signal.SIGUSR1, signal.SIGUSR2)  # as from sbatch --signal: for the shards, and no reason to stop
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,9 +60,10 @@ class Shards:
     def run(self, free: Sequence[Place], lock: int, show: Callable[[], None]) -> None:
         """With fewer GPUs than shards, as a resumed run may have, the rest wait for one."""
         next_start = 0.0
+        witness = passthrough.Witness(own_session=True)
         try:
             while self.running or (self.waiting and not self.stopped_by):
-                self._heed(self._signals.wait(_TICK_SECONDS if self.running or next_start else 0))
+                self._heed(self._signals.wait(_TICK_SECONDS if self.running or next_start else 0), witness)
                 self._collect()
                 while self.waiting and not self.stopped_by and time.monotonic() >= next_start:
                     if not (idle := [place for place in free if all(place != busy.place for busy in self.running)]):
@@ -72,11 +74,16 @@ class Shards:
                     next_start = time.monotonic() + self.job.stagger
                 show()
         finally:
+            witness.close()
             for attempt in self.running:  # only after an error of our own
                 attempt.stop("stopped")
 
-    def _heed(self, numbers: list[int]) -> None:
-        for number in numbers:
+    def _heed(self, numbers: list[int], witness: passthrough.Witness) -> None:
+        heard = witness.hear(numbers, self._signals) if set(numbers) & set(NOTICES) else dict.fromkeys(numbers, False)
+        for number, shared in heard.items():
+            if number in NOTICES and not shared:
+                for attempt in self.running:
+                    attempt.notify(number)
             if number in _ENDINGS:
                 for attempt in self.running:
                     # A second Ctrl-C is impatience. A second TERM may be the same sender's, as with `timeout`.
@@ -132,7 +139,7 @@ class Shards:
             return 0
         command = placeholders.merge_command(words, self.plan, self.job.out)
         target = "" if self.plan.target is None else str(self.plan.target)
-        env = os.environ | {"SHARD_OUT": str(self.job.out), "SHARD_TARGET": target}
+        env = passthrough.environment() | {"SHARD_OUT": str(self.job.out), "SHARD_TARGET": target}
         status = passthrough.run(command, env, self._signals, started=self._tree.add, ended=self._tree.usage)
         if status:
             log.error("the merge failed with exit status %s: --resume runs only it again", wording.exit_status(status))

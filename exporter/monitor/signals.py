@@ -17,8 +17,16 @@ def endings() -> list[int]:
     return [signal.SIGINT, signal.SIGTERM, *heeded(signal.SIGHUP)]
 
 
+def _fill_closed_streams() -> None:
+    """After `2>&-` our pipe would be descriptor 2, and each byte of a message a signal. A command finds them closed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR | os.O_CLOEXEC)) <= 2:
+        pass
+    os.close(descriptor)
+
+
 class Signals:
     def __init__(self, numbers: Iterable[int]) -> None:
+        _fill_closed_streams()
         self._reading, self._writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._wakeup_before = signal.set_wakeup_fd(self._writing, warn_on_full_buffer=False)
         self._handlers_before: dict[int, Any] = {}

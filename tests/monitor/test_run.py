@@ -12,6 +12,7 @@ import pytest
 
 from tests.monitor.recordings import bundle_of, finalize, headline, rows
 from tests.program import COMMAND, eventually
+from tests.standins.nvml import HANG
 
 # Notes each signal, and ends a while after the first.
 COUNTER = """
@@ -128,7 +129,7 @@ def test_a_full_disk_harms_neither_the_command_nor_the_rows(program, gpus, tmp_p
     script = """ulimit -f 4; exec "$0" monitor run --interval 0.02 sh -c 'read -r _; echo finished; exit 5'"""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     popen = subprocess.Popen(["sh", "-c", script, COMMAND], cwd=tmp_path, env=os.environ | gpus.env, text=True, **pipes)
-    assert "lines are lost until there is room" in popen.stderr.readline()
+    assert "lines are lost until that is mended" in popen.stderr.readline()
     time.sleep(0.2)
     stdout, stderr = popen.communicate("\n", 60)
     assert (popen.returncode, stdout) == (5, "finished\n")
@@ -197,3 +198,44 @@ def test_npu_is_refused(program, tmp_path, words):
     done = program.run("monitor", words[0], "--backend", "npu", *words[1:])
     assert (done.returncode, "npu backend is not supported" in done.stderr) == (2, True)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("streams", [">&- 2>&-", "<&- 2>&-", ">/dev/full 2>/dev/full"])
+def test_streams_that_take_nothing_change_no_status(no_gpu, tmp_path, streams):
+    script = (
+        f"""unset PYTHONUNBUFFERED; "$0" monitor run -b gpu,cpu --interval 0.1 sh -c 'sleep 1; exit 7' {streams}"""
+    )
+    env = os.environ | no_gpu | {"GPU_MONITOR_LOG_INTERVAL": "0.1"}
+    assert subprocess.run(["sh", "-c", script, COMMAND], cwd=tmp_path, env=env).returncode == 7
+    assert list(tmp_path.glob("gpu_monitor_data/gpu_monitor_bundle_*/report.html"))
+
+
+def test_a_command_that_removes_the_root_still_leaves_a_bundle(program, gpus):
+    done = program.run("monitor", "run", "--interval", "1d", "rm", "-r", "gpu_monitor_data", env=gpus.env)
+    bundle = bundle_of(done.stdout)
+    assert headline(bundle)["exit-status"] == "0"
+    assert "was removed meanwhile" in (bundle / "report.html").read_text()
+
+
+def test_a_signal_while_the_driver_opens_keeps_the_command_from_starting(program, gpus, tmp_path):
+    gpus.set_node(init=HANG)
+    running = program.start("monitor", "run", "touch", "ran", env=gpus.env)
+    eventually(lambda: gpus.calls["nvmlInitWithFlags"])
+    running.popen.terminate()
+    gpus.set_node(init=0)
+    assert running.popen.wait(60) == 143
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("given", [{}, {"LC_CTYPE": "C"}])
+def test_the_command_has_the_callers_locale(tmp_path, given):
+    command = [COMMAND, "monitor", "run", "-b", "cpu", "env"]
+    done = subprocess.run(command, cwd=tmp_path, env=given, capture_output=True, text=True, check=True)
+    assert dict(re.findall(r"^(LC_\w+)=(.*)", done.stdout, re.MULTILINE)) == given
+
+
+@pytest.mark.parametrize("words", ["monitor run true", "shard --range 0-1 --out out true"])
+def test_a_current_folder_that_is_gone_is_named(tmp_path, words):
+    script = f'mkdir gone; cd gone; rmdir ../gone; "$0" {words}'
+    done = subprocess.run(["sh", "-c", script, COMMAND], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "the current folder has been removed" in done.stderr) == (2, True), done.stderr

@@ -5,6 +5,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -120,6 +121,24 @@ def test_a_signal_stops_them_all(program, gpus, tmp_path, number, status):
     assert running.stderr.count("failed: stopped") == 2
     assert (bundle_of(running.stdout) / "report.html").exists()
     assert not (tmp_path / "merged").exists()
+
+
+@pytest.mark.parametrize("whole_job", [False, True])
+def test_a_warning_from_slurm_reaches_each_shard_once_and_the_run_goes_on(program, gpus, tmp_path, whole_job):
+    gpus.cards(2)
+    counter = """if True:
+        import os, signal, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        open(os.environ["SHARD_OUT"] + "/ready", "w").close()
+        signal.sigwait([signal.SIGUSR1])
+        sys.exit(bool(signal.sigtimedwait([signal.SIGUSR1], 1)))"""
+    options = ["--range", "0-1", "--out", "out", "--merge", "touch merged {out}"]
+    running = program.start("shard", *options, sys.executable, "-c", counter, env=gpus.env)
+    eventually(lambda: len(list(tmp_path.glob("out/*/ready"))) == 2)
+    for process in psutil.Process(running.pid).children() if whole_job else ():
+        process.send_signal(signal.SIGUSR1)
+    assert running.stop(signal.SIGUSR1) == 0, running.stderr
+    assert (tmp_path / "merged").exists()
 
 
 def test_a_shard_that_ignores_term_is_killed(program, gpus, tmp_path):

@@ -54,8 +54,11 @@ def test_scripted_load_gives_the_known_figures(program, gpus, tmp_path):
     bundle = finalize(program, root)
     assert float(headline(bundle)["energy"].split()[0]) == pytest.approx((100 + 1200 + 400) / 3600, rel=0.01)
     zero = json.loads((root / run_id / "run.json").read_text())["started"]
-    moments = pd.read_csv(bundle / "gpu_metrics.csv")["elapsed_s"] + zero - began
+    frame = pd.read_csv(bundle / "gpu_metrics.csv")
+    moments = frame["elapsed_s"] + zero - began
     watts = pd.cut(moments, [-999, 0, 1, 5, 6, 999], labels=[0, 100, 300, 400, 0], ordered=False).astype(float)
+    # A row is stamped when its read has ended, so the first after a step may have the value from before it.
+    watts = watts.mask(frame["power_w"] == watts.shift(), watts.shift())
     (row,) = rows(bundle, "gpu-statistics")
     assert float(row[9]) == pytest.approx(watts.mean(), rel=0.01)
     assert (row[2:5], row[6:9], row[10:13]) == (["80", "100", "100"], ["40.0", "60.0", "60.0"], ["300", "400", "400"])
