@@ -1,11 +1,14 @@
-"""Stand-in names for the users and accounts of one capture."""
+"""Stand-in names for the users, accounts, groups and reservations of one capture."""
 
 import re
+from collections import defaultdict
+
+from exporter.slurm.words import known_sentence
 
 
 class Aliases:
     def __init__(self) -> None:
-        self._given: dict[str, dict[str, str]] = {"user": {}, "account": {}, "group": {}}
+        self._given: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
     def of(self, kind: str, name: str) -> str:
         """The same name always gets the same alias. `root` and Slurm's words for nobody and everybody stay."""
@@ -27,6 +30,10 @@ class Aliases:
             return text
         names = "|".join(map(re.escape, present))
         return re.sub(rf"(?<![^\W_])(?:{names})(?![^\W_])", lambda found: aliases[found[0]], text)
+
+    def job_reason(self, text: str) -> str:
+        """Slurm's sentences list accounts, groups and QOS that nothing else names, so only what we read is kept."""
+        return known_sentence(text) or self.within(text)
 
 
 def shape_of(text: str) -> str:

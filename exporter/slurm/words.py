@@ -53,8 +53,13 @@ def task_count(expression: str) -> int:
     return count
 
 
+def known_sentence(text: str) -> str | None:
+    """The words by which we know a job's reason, if it is one of Slurm's sentences."""
+    return None if _CODE.match(text) else next((words for words in _SENTENCES if words in text), None)
+
+
 def reason_code(text: str) -> str:
     """A job's reason as one of a bounded set of words, fit for a tag."""
     if code := _CODE.match(text or "None"):
         return code[1]
-    return next((code for words, code in _SENTENCES.items() if words in text), "Other")
+    return _SENTENCES.get(known_sentence(text) or "", "Other")

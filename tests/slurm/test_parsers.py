@@ -1,6 +1,7 @@
 """Properties of the parsers."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from exporter.slurm.cli import scontrol, squeue
 from exporter.slurm.cli.anonymous import anonymous
 from exporter.slurm.cli.dialect import TEXT
 from exporter.slurm.gres import node_gpus
+from exporter.slurm.rest.anonymous import anonymous as anonymous_json
 from exporter.slurm.rest.dialect import JSON
 from exporter.slurm.rest.records import Wrapped, number
 from exporter.slurm.words import task_count
@@ -133,4 +135,30 @@ def test_a_capture_replaces_names_wherever_they_stand():
     saved = b"".join(anonymous({query: text.encode() for query, text in replies.items()}, Aliases()).values()).decode()
     names = "alpha beta gamma delta omega kappa sigma theta zeta iota hush 1001 1002 1003"
     assert [name for name in names.split() if name in saved] == []
-    assert "Reservation user1_2 was deleted" in saved and "ask user1." in saved
+    assert "was deleted" in saved and "ask user1." in saved
+
+
+NOT_PERMITTED = "Job's account not permitted to use this partition (a allows alpha,beta not gamma)"
+
+
+def test_a_capture_replaces_long_names_reservations_and_what_a_reason_lists():
+    replies = {
+        "jobs": job(state="PENDING", reason=NOT_PERMITTED),
+        "nodes": node(tail=" ReservationName=fordelta"),
+        "reservations": "ReservationName=fordelta StartTime=1 EndTime=2 NodeCnt=1 Users=delta Comment=ask delta\n",
+        "diag": "Remote Procedure Call statistics by user\n\tepsilon.lastname(12345678) count:5 ave_time:1\n",
+    }
+    saved = anonymous({query: text.encode() for query, text in replies.items()}, Aliases())
+    assert not re.findall(b"alpha|beta|gamma|delta|epsilon|12345678", b"".join(saved.values()))
+    assert TEXT.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"
+    assert TEXT.reservations([saved["reservations"]], [])[0].name == "reservation1"
+
+
+def test_a_capture_of_json_replaces_reservations_and_what_a_reason_lists():
+    replies = {
+        "jobs": {"job_id": 7, "job_state": "PENDING", "cpus": 1, "state_description": NOT_PERMITTED},
+        "reservations": {"name": "fordelta", "start_time": 1},
+    }
+    saved = anonymous_json({key: json.dumps({key: [one]}).encode() for key, one in replies.items()}, Aliases())
+    assert not re.findall(b"alpha|beta|gamma|delta", b"".join(saved.values()))
+    assert JSON.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"

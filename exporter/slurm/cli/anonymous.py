@@ -9,7 +9,9 @@ from exporter.slurm.cli.scontrol import FREE_TEXT
 
 _LISTS = {"Accounts": "account", "Users": "user", "Groups": "group", "Qos": "account", "QoS": "account"}
 _NAME_LIST = re.compile(r"( (?:Allow|Deny)?(Accounts|Users|Groups|Qos|QoS)=)(\S+)")
-_USER = re.compile(r"( Owner=|^\t(?=\S+\s+\(\s*\d+\) count))([^\s(]+)\s*\(\s*\d+\)", re.M)
+_OWNER = re.compile(r"( Owner=)([^\s(]+)\(\d+\)")
+_CALLER = re.compile(r"^(\t)([^(\n]+?) *\( *\d+\)(?= count)", re.M)  # a long name runs into the bracket
+_RESERVATION = re.compile(r"(\bReservationName=)(.*?)(?= \w+=| *$)", re.M)
 _STAMP = re.compile(r" \[([^\s\[]+)(@\d+\])")
 _USER_COLUMN = squeue.COLUMNS.index("UserName")
 
@@ -24,13 +26,19 @@ def _jobs(reply: bytes, aliases: Aliases) -> str:
             cells[-1] = aliases.of("account", account) + tab
         else:
             cells[:], reasons[at] = map(shape_of, cells), ""
-    safe = {reason: aliases.within(reason) for reason in set(reasons.values())}
+    safe = {reason: aliases.job_reason(reason) for reason in set(reasons.values())}
     return "".join("|".join(cells) + safe[reasons[at]] + squeue.ROW_END for at, cells in enumerate(rows))
+
+
+def _users(pattern: re.Pattern[str], text: str, aliases: Aliases) -> str:
+    """Replaces each `name(uid)`. The pattern's groups are what stands before it, and the name."""
+    return pattern.sub(lambda found: f"{found[1]}{aliases.of('user', found[2])}(0)", text)
 
 
 def _named_fields(text: str, aliases: Aliases) -> str:
     text = _NAME_LIST.sub(lambda found: found[1] + aliases.of_list(_LISTS[found[2]], found[3]), text)
-    return _USER.sub(lambda found: f"{found[1]}{aliases.of('user', found[2])}(0)", text)
+    text = _RESERVATION.sub(lambda found: found[1] + aliases.of("reservation", found[2]), text)
+    return _users(_OWNER, text, aliases)
 
 
 def _node(line: str, aliases: Aliases) -> str:
@@ -46,11 +54,10 @@ def anonymous(replies: Mapping[str, bytes], aliases: Aliases) -> dict[str, bytes
         texts["jobs"] = _jobs(replies["jobs"], aliases)
     if "config" in texts:  # the rest of it names hosts, paths and passwords
         kept = "".join(re.findall(r"^(?:PrivateData|SlurmUser|SLURM_VERSION) .*\n", texts["config"], re.M))
-        user = r"(SlurmUser += )([^(\n]+).*"
-        texts["config"] = re.sub(user, lambda found: f"{found[1]}{aliases.of('user', found[2])}(0)", kept)
+        texts["config"] = _users(re.compile(r"(SlurmUser += )([^(\n]+).*"), kept, aliases)
     if "diag" in texts:
         by_type, heading, by_user = texts["diag"].partition("statistics by user")
-        texts["diag"] = by_type + heading + _named_fields(by_user, aliases)
+        texts["diag"] = by_type + heading + _users(_CALLER, by_user, aliases)
     for query in ("partitions", "reservations", "nodes"):
         if query in texts:
             texts[query] = _named_fields(texts[query], aliases)
@@ -58,9 +65,6 @@ def anonymous(replies: Mapping[str, bytes], aliases: Aliases) -> dict[str, bytes
         for user, _ in _STAMP.findall(texts["nodes"]):
             aliases.of("user", user)
         texts["nodes"] = "\n".join(_node(line, aliases) for line in texts["nodes"].split("\n"))
-    if "reservations" in texts:  # Slurm names a reservation after its first user or account
-        free_text = r"(ReservationName=|Comment=)(.*?)(?= StartTime=|$)"
-        texts["reservations"] = re.sub(
-            free_text, lambda found: found[1] + aliases.within(found[2]), texts["reservations"], flags=re.M
-        )
+    if "reservations" in texts:
+        texts["reservations"] = re.sub(r" Comment=.*", lambda found: aliases.within(found[0]), texts["reservations"])
     return {query: text.encode() for query, text in texts.items()}

@@ -21,7 +21,7 @@ _READ = {
 _VERSIONS = ("release", "data_parser")
 _NAMES = {"user_name": "user", "user": "user", "reason_set_by_user": "user", "SlurmUser": "user", "account": "account"}
 _NAME_LISTS = {"users": "user", "accounts": "account", "allowed_accounts": "account"}
-_FREE_TEXT = ("reason", "state_description", "state_reason")
+_JOB_REASONS = ("state_description", "state_reason")
 _IDS = ("user_id", "group_id", "SlurmUserId", "SlurmdUserId")
 
 
@@ -50,8 +50,12 @@ def _clean(value: Any, key: str, query: str, read: set[str], aliases: Aliases) -
         return value
     if key in _NAMES:
         return aliases.of(_NAMES[key], value)
-    if key in _FREE_TEXT or (query, key) == ("reservations", "name"):
+    if key in _JOB_REASONS:
+        return aliases.job_reason(value)
+    if key == "reason":
         return aliases.within(value)
+    if (query, key) == ("reservations", "name"):
+        return aliases.of("reservation", value)
     return value if key in read else ""
 
 
