@@ -54,7 +54,7 @@ class Node(Struct, frozen=True, gc=False):
     cpus_effective: int = 0  # without the cores that are set aside for the system
     cpus_used: int = 0
     memory: int = 0  # MiB, like the next three
-    memory_effective: int = 0
+    memory_effective: int | None = 0  # without MemSpecLimit
     memory_used: int = 0
     memory_os_free: int | None = None
     gpus: Gpus = Gpus()

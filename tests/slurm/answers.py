@@ -6,6 +6,7 @@ from tests.servers.slurm import expected_lines
 THOUSAND_MIB = 1000 * 2**20
 # Those that change from one moment to the next, or that name who asked.
 _FLEETING = ("slurm_wait", "slurm_scheduler", "slurm_rpc", "slurm_snapshot", "exporter_collector", "exporter_process")
+UNKNOWN_TO_V38 = ("memory_usable", "memory_free", "memory_unusable")  # it lacks MemSpecLimit
 
 
 def has(fields, **expected):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.program import one, parse, select
 from tests.servers.slurm import Lab
-from tests.slurm.answers import check_awkward, collect, has, steady
+from tests.slurm.answers import UNKNOWN_TO_V38, check_awkward, collect, has, steady
 
 TINY = "NodeName=n1 CPUs=4 RealMemory=8000\nPartitionName=main Nodes=n1 Default=YES\n---\n"
 
@@ -27,8 +27,8 @@ def test_both_sources_read_it_right(awkward, program):
     has(one(lines, "slurm_account", account="a|b c"), running_cpus=2)
     has(one(lines, "slurm_capacity", partition="main"), memory_unusable=(3 * 64000 + 4000) * 2**20)
     from_rest = collect(program, awkward.rest_config() + "per_user = true\n")
-    unknown = ("memory_usable", "memory_free", "memory_unusable")  # v0.0.38 lacks MemSpecLimit
-    assert steady(from_rest, unknown) == steady(lines, unknown)
+    has(one(from_rest, "slurm_capacity", partition="main"), **dict.fromkeys(UNKNOWN_TO_V38))
+    assert steady(from_rest, UNKNOWN_TO_V38) == steady(lines, UNKNOWN_TO_V38)
 
 
 @pytest.mark.parametrize("source", ["cli", "rest"])

@@ -6,7 +6,7 @@ import pytest
 
 from tests.program import one, parse, select
 from tests.servers.slurm import GROUPS
-from tests.slurm.answers import check_small, collect, has, steady
+from tests.slurm.answers import UNKNOWN_TO_V38, check_small, collect, has, steady
 
 NAMES = "per_user = true\n"
 
@@ -28,7 +28,7 @@ def test_the_clients_give_the_right_answers(small, program):
 def test_slurmrestd_agrees_with_the_clients(small, program, unix):
     lines = collect(program, small.rest_config(unix=unix) + NAMES + GROUPS)
     check_small(lines)
-    assert steady(lines) == steady(collect(program, small.config + GROUPS))
+    assert steady(lines, UNKNOWN_TO_V38) == steady(collect(program, small.config + GROUPS), UNKNOWN_TO_V38)
 
 
 @pytest.mark.parametrize("source", ["cli", "rest"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.servers.slurm import GROUPS, Lab
-from tests.slurm.answers import check_awkward, check_small, collect, steady
+from tests.slurm.answers import UNKNOWN_TO_V38, check_awkward, check_small, collect, steady
 
 pytestmark = [pytest.mark.releases, pytest.mark.timeout(900)]
 CAPTURES = Path(__file__).with_name("captures")
@@ -17,7 +17,7 @@ CAPTURES = Path(__file__).with_name("captures")
 @pytest.mark.parametrize("release", ["22.05", "24.11", "26.05"])
 def test_both_sources_give_the_right_answers_and_agree(program, release, cluster):
     check, groups = (check_small, GROUPS) if cluster == "small" else (check_awkward, "")
-    unknown = ("memory_usable", "memory_free", "memory_unusable") if (release, cluster) == ("22.05", "awkward") else ()
+    unknown = UNKNOWN_TO_V38 if release == "22.05" else ()
     found = []
     with Lab(cluster, release=release) as lab:
         assert release in lab.shell("sinfo --version")

@@ -67,13 +67,15 @@ class Pool:
     used: int = 0
     free: int = 0
     use_known: bool = True
+    offer_known: bool = True
 
-    def add(self, nodes: int, total: int, offered: int, used: int) -> None:
+    def add(self, nodes: int, total: int, offered: int | None, used: int) -> None:
         """`nodes` alike, each of which offers jobs `offered` of its `total`."""
+        self.offer_known &= offered is not None
         used = min(used, total)  # suspended and oversubscribed jobs can hold more than there is
         self.total += nodes * total
         self.used += nodes * used
-        self.free += nodes * max(min(offered, total) - used, 0)
+        self.free += nodes * max(min(offered or 0, total) - used, 0)
 
     @property
     def usable(self) -> int:
@@ -83,6 +85,8 @@ class Pool:
         parts = {"total": self.total}
         if self.use_known:
             parts |= {"usable": self.usable, "used": self.used, "free": self.free, "unusable": self.total - self.usable}
+        if not self.offer_known:
+            parts = {"total": self.total, "used": self.used}
         return {f"{prefix}_{name}": amount * scale for name, amount in parts.items()}
 
 
@@ -134,7 +138,7 @@ def capacities(nodes: Sequence[Node], scopes: Scopes) -> dict[Scope, Capacity]:
             capacity.planned += count * (not in_service and not failed)
             capacity.without_gpus += count * (not gpus.total)
             for pool, (total, effective, used) in ((capacity.cpus, cpus), (capacity.memory, memory)):
-                pool.add(count, total, effective * in_service, used)
+                pool.add(count, total, effective if in_service else 0, used)
             for kind in gpus.types:
                 capacity.all_gpus.add(count, kind, in_service, gpus.use_known)
                 capacity.by_type[kind.name].add(count, kind, in_service, gpus.use_known)

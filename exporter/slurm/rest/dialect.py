@@ -64,6 +64,7 @@ def _node(record: records.NodeRecord) -> Node:
     cpus, memory, load = required(record.cpus), required(record.real_memory), number(record.cpu_load)
     reason = next((line for line in (record.reason or "").split("\n") if line), None)
     since = number(record.reason_changed_at) if reason else None
+    set_aside = record.specialized_memory
     return Node(
         name=record.name,
         base=base,
@@ -73,7 +74,7 @@ def _node(record: records.NodeRecord) -> Node:
         cpus_effective=number(record.effective_cpus) or _cpus_in(record.tres) or cpus,
         cpus_used=required(record.alloc_cpus),
         memory=memory,
-        memory_effective=memory - (number(record.specialized_memory) or 0),
+        memory_effective=None if set_aside is msgspec.UNSET else memory - (number(set_aside) or 0),
         memory_used=number(record.alloc_memory) or 0,
         memory_os_free=number(record.free_memory if record.free_mem is None else record.free_mem),
         gpus=node_gpus(record.gres or "", record.gres_used),

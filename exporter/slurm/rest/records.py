@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 # Slurm's NO_VAL and INFINITE, in 16, 32 and 64 bits, which older versions let through.
 _PLACEHOLDERS = frozenset(2**bits - less for bits in (16, 32, 64) for less in (1, 2))
@@ -55,7 +55,7 @@ class NodeRecord(Struct, gc=False):
     partitions: Words = None
     effective_cpus: Number = None
     tres: Text = None
-    specialized_memory: Number = None
+    specialized_memory: Number | UnsetType = UNSET  # v0.0.38 lacks it
     free_mem: Number = None
     free_memory: Number = None
     gres: Text = None
