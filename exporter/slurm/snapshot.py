@@ -93,7 +93,7 @@ class Job(Struct, frozen=True, gc=False):
     user: str
     account: str  # "" if it has none
     cpus: int  # held, or else asked for; of each task, like the next two
-    gpus: int
+    gpus: int | None
     shards: int = 0
     restarts: int = 0
     gres_detail: tuple[str, ...] | None = None  # one GRES string for each node of node_list, in its order
@@ -105,7 +105,7 @@ class Job(Struct, frozen=True, gc=False):
     @property
     def may_hold_gpus(self) -> bool:
         """False if it asked for none. Even so, an `--exclusive` job is given all the GPUs of its nodes."""
-        return bool(self.gpus or self.shards)
+        return self.gpus != 0 or self.shards > 0
 
 
 class License(Struct, frozen=True):

@@ -54,7 +54,10 @@ def test_the_mapping_on_what_pyslurm_25_11_returned(program):
         unknown = line.measurement == "utilization" and line.tags["partition"].startswith("accelerated")
         assert [found.fields for found in select(lines, line.measurement, **line.tags)] == [line.fields] * (not unknown)
     has(one(lines, "slurm_capacity", scope="cluster"), gpus_total=17, gpus_used=None, gpus_free=None)
-    has(one(lines, "slurm_queue", scope="cluster"), running_gpus=6, pending_gpus=4, throttled_jobs=97)
+    # A job that shows no request may have asked with --gpus. In this partition each job shows one.
+    has(one(lines, "slurm_queue", scope="cluster"), running_gpus=None, pending_gpus=None, throttled_jobs=97)
+    has(one(lines, "slurm_queue", partition="accelerated-long-running-jobs"), running_gpus=6, pending_gpus=4)
+    has(one(lines, "slurm_account", account="physics"), running_cpus=48, running_gpus=None)
     has(one(lines, "slurm_scheduler"), jobs_submitted=110)
     has(one(lines, "slurm_snapshot"), unreadable=0, extras_failed=0, private_data=0)
 

@@ -13,7 +13,7 @@ class Departures:
         self._file = state.file("slurm-series", dict[str, set[Tags]])
 
     def with_zeros(
-        self, measurement: Measurement, time: float, series: Mapping[Tags, Mapping[str, int]]
+        self, measurement: Measurement, time: float, series: Mapping[Tags, Mapping[str, int | None]]
     ) -> Iterator[Point]:
         """The points of `series`, and zeros for those of the last round that it lacks."""
         for tags, fields in series.items():

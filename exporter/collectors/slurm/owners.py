@@ -33,7 +33,7 @@ def owner_points(
 
     def size(name: str) -> tuple[int, int, int, str]:
         running, pending = owners[name]
-        return -running.gpus, -running.cpus, -pending.cpus, name
+        return -(running.gpus or 0), -running.cpus, -pending.cpus, name
 
     for name in sorted(owners.keys() - {OTHER}, key=size)[most:]:
         running, pending = owners.pop(name)

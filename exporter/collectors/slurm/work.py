@@ -24,12 +24,13 @@ _HELD_STATES = ("requeue_hold", "special_exit", "resv_del_hold")
 class Amount(NamedTuple):
     jobs: int = 0
     cpus: int = 0
-    gpus: int = 0
+    gpus: int | None = 0  # None if the source cannot tell for one of the jobs
 
     def plus(self, other: "Amount") -> "Amount":
-        return Amount(self.jobs + other.jobs, self.cpus + other.cpus, self.gpus + other.gpus)
+        gpus = None if self.gpus is None or other.gpus is None else self.gpus + other.gpus
+        return Amount(self.jobs + other.jobs, self.cpus + other.cpus, gpus)
 
-    def fields(self, prefix: str) -> dict[str, int]:
+    def fields(self, prefix: str) -> dict[str, int | None]:
         return {f"{prefix}_jobs": self.jobs, f"{prefix}_cpus": self.cpus, f"{prefix}_gpus": self.gpus}
 
 
@@ -55,7 +56,7 @@ def obstacle(state: str, reason: str) -> str | None:
 def _work(job: Job, tasks: int) -> Work:
     phase = "running" if job.state in RUNNING else "pending" if job.state in PENDING else job.state
     blocked = obstacle(job.state, job.reason) if phase == "pending" else None
-    amount = Amount(tasks, tasks * job.cpus, tasks * job.gpus)
+    amount = Amount(tasks, tasks * job.cpus, job.gpus and tasks * job.gpus)
     return Work(phase, blocked, job.reason, job.partitions, job.user, job.account, amount)
 
 

@@ -31,6 +31,10 @@ def _controller(pyslurm: Any) -> Any:
     return pyslurm.slurmctld.Config.load()
 
 
+def _gpus_accounted(pyslurm: Any) -> bool:
+    return "gres/gpu" in _controller(pyslurm).accounting_storage_tres
+
+
 def _gres(amounts: Mapping[str, Any]) -> str:
     """Slurm's own spelling again, from numbers, from dictionaries with indices, or from objects with a count."""
     return ",".join(
@@ -51,7 +55,7 @@ def _gres_in_use(tres: Mapping[str, Any]) -> str:
 
 def nodes(pyslurm: Any) -> list[Record]:
     # These classes hide GresUsed, so GPUs in use are known only where the site accounts for them.
-    accounted = "gres/gpu" in _controller(pyslurm).accounting_storage_tres
+    accounted = _gpus_accounted(pyslurm)
     return [
         {
             "name": node.name,
@@ -87,6 +91,8 @@ def _gres_detail(job: Any) -> list[str] | None:
 
 
 def jobs(pyslurm: Any) -> list[Record]:
+    # These classes cannot read a request by `--gpus` or `--gpus-per-socket`, which then shows only in the TRES.
+    accounted = _gpus_accounted(pyslurm)
     return [
         {
             "job_id": job.id,
@@ -112,6 +118,7 @@ def jobs(pyslurm: Any) -> list[Record]:
             "tres_per_node": _gres(job.gres_per_node),
             "tres_per_task": _gres(job.tres_per_task.gres) if job.tres_per_task else None,
             "gres_detail": _gres_detail(job) if job.allocated_nodes else None,
+            "requests_complete": accounted,
         }
         for job in pyslurm.Jobs.load().values()
     ]

@@ -140,7 +140,7 @@ def _job(record: records.JobRecord) -> Job:
         user=intern(record.user_name or user_name(number(record.user_id))),
         account=intern(record.account or ""),
         cpus=number(record.cpus) or _cpus_in(request.tres),
-        gpus=request.amount("gpu"),
+        gpus=request.amount("gpu") or (0 if record.requests_complete else None),
         shards=request.amount("shard"),
         restarts=number(record.restart_cnt) or 0,
         gres_detail=None if record.gres_detail is None else tuple(gres or "" for gres in record.gres_detail),

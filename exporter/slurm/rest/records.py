@@ -107,6 +107,7 @@ class JobRecord(Struct, gc=False):
     tres_per_task: Text = None
     tres_per_socket: Text = None
     gres_detail: list[Text] | None = None
+    requests_complete: bool = True  # our own key: false where pyslurm hides some ways of asking for GPUs
 
 
 class LicenseRecord(Struct, rename="pascal"):
