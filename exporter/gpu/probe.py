@@ -17,11 +17,11 @@ from exporter.gpu.smi_csv import parse_gpus
 from exporter.gpu.values import believable, believable_pid, bus_id
 
 _ALWAYS = {"index", "uuid", "model", "bus_id", DRIVER}
-_ASK_AGAIN_SECONDS = 86400
 _ANSWERED = (0, 14)  # 14 comes with a warning about the infoROM
 _CANNOT_RUN = (126, 127)
 _SECTION = re.compile(r"^@@(\w+) (\d+) (\S*)\n(.*?)\n@@end$", re.MULTILINE | re.DOTALL)
 _PID = re.compile(r"^@@pid (\d{1,8})$", re.MULTILINE)
+_REFUSED = re.compile(r"^@@refused (\S+)\n", re.MULTILINE)
 _INSTANCE = re.compile(r"\s+MIG (\S+)\s+Device\s+(\d{1,3}): \(UUID: (MIG-[^)]+)\)")
 _CARD = re.compile(r"GPU \d+: .*\(UUID: (GPU-[^)]+)\)")
 _INFORMATION = re.compile(r"([^/\n]+)/information:(GPU UUID|Device Minor):\s*(GPU-[\w-]+|\d{1,3})[ \t]*$", re.MULTILINE)
@@ -33,7 +33,6 @@ class Memory(msgspec.Struct, frozen=True, omit_defaults=True):
 
     refused: tuple[str, ...] = ()  # the columns that its nvidia-smi does not know
     driver: str | None = None  # when it refused them
-    since: float = 0
     stuck: int | None = None  # the pid of an nvidia-smi that did not return
 
 
@@ -77,7 +76,12 @@ class Probe:
             sections[name].append(_Section(int(status), subject, text))
         # Cut short inside a call of nvidia-smi, whose pid is then the last word.
         last = _PID.fullmatch(output.replace("@@stuck\n", "").rstrip().rpartition("\n")[2])
-        memory = msgspec.structs.replace(memory, stuck=int(last[1]) if last else None)
+        # Each refusal costs a start of nvidia-smi, which can take seconds: kept even if the time then ran out.
+        refused = _REFUSED.findall(output)
+        memory = Memory((*memory.refused, *refused), memory.driver, int(last[1]) if last else None)
+        if refused and not sections["gpus"]:
+            words = "the time ran out while finding the columns that its nvidia-smi knows: the next round goes on"
+            return NodeReading.failed(node, time, NodeFailure(Fault.FAILED, words)), memory
         if not sections["gpus"]:
             what = (
                 "an earlier nvidia-smi is still stuck" if "@@stuck" in output else "nvidia-smi did not answer in time"
@@ -101,15 +105,16 @@ class Probe:
             _mark_unreadable(reading.cards, "processes")
         if last:
             reading.error = "nvidia-smi gave these values, and then did not answer in time"
-        return reading, self._learn(memory, asked, reading)
+        return reading, _for_driver(memory, reading.driver)
 
-    def _learn(self, memory: Memory, asked: Sequence[str], reading: NodeReading) -> Memory:
-        if new := [name for name in self._columns if name not in asked and name not in memory.refused]:
-            return Memory((*memory.refused, *new), reading.driver, reading.time, memory.stuck)
-        upgraded = reading.driver is not None and reading.driver != memory.driver
-        if memory.refused and (upgraded or abs(reading.time - memory.since) > _ASK_AGAIN_SECONDS):
-            return Memory(stuck=memory.stuck)
+
+def _for_driver(memory: Memory, driver: str | None) -> Memory:
+    """Another driver may know the columns that were refused."""
+    if not memory.refused or driver is None:
         return memory
+    if memory.driver in (None, driver):
+        return Memory(memory.refused, driver, memory.stuck)
+    return Memory(stuck=memory.stuck)
 
 
 def _mark_unreadable(cards: Sequence[Reading], field: str) -> None:

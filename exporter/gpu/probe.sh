@@ -30,6 +30,7 @@ while ask --query-gpu="$fields" $format; [ $status = 2 ]; do
     refused=${out#*Field \"}
     refused=${refused%%\"*}
     case $fields, in *,"$refused",*) ;; *) break ;; esac
+    echo "@@refused $refused"
     fields=$fields,
     fields=${fields%%,"$refused",*},${fields#*,"$refused",}
     fields=${fields%,}

@@ -71,6 +71,26 @@ def test_unknown_columns_are_dropped_and_remembered_until_the_driver_changes(gpu
     assert one(collect("nvidia-smi"), "gpu_card")["memory_reserved"] == 600 * MIB
 
 
+def test_refusals_are_kept_when_the_time_runs_out_among_them(gpus, collect, monkeypatch, tmp_path):
+    """Without persistence mode each start takes seconds, and an older driver refuses five columns."""
+    slow = tmp_path / "slow" / "nvidia-smi"
+    slow.parent.mkdir()
+    slow.write_text(f"""#!/bin/sh
+        mkdir {tmp_path}/first 2>/dev/null || ! mkdir {tmp_path}/second 2>/dev/null || exec sleep 600
+        PATH=${{PATH#*:}} exec nvidia-smi "$@"
+        """)
+    slow.chmod(0o755)
+    gpus.set_node(unknown=["remapped_rows.pending", "gpu_recovery_action"])
+    gpus.activate(monkeypatch)
+    monkeypatch.setenv("PATH", f"{slow.parent}:{gpus.env['PATH']}")
+    reader = local_reader("nvidia-smi")
+    with pytest.raises(NodeFailure, match="the next round goes on"):
+        reader.read(Deadline(3))
+    for _ in range(2):
+        assert reader.read(Deadline(60)).cards[0].temperature == 61
+    assert sum(count for call, count in gpus.calls.items() if "remapped_rows.pending" in call) == 1
+
+
 @both
 def test_a_probe_that_never_returns_is_hung_by_the_deadline(gpus, collect, source):
     gpus.set(0, temperature=HANG)
