@@ -33,20 +33,22 @@ class OwnNode:
     def __init__(self, given: str | None, slurm: SlurmSettings | None, context: Context) -> None:
         self._given = given
         self._host = context.host
-        self._clients = Clients(slurm or SlurmSettings(), context.children)
+        settings = slurm or SlurmSettings()
+        self._clients = Clients(settings, context.children)
+        self._patience = min(_PATIENCE_SECONDS, settings.timeout / 4)
         # Without [slurm] the controller is never asked; where Slurm is collected, its snapshot has the answer.
         self._counts = bool(slurm and not slurm.collect)
         self._file = context.state.file("gpu-own-node", _Known)
 
     def get(self, deadline: Deadline) -> tuple[str, Expected | None]:
-        """Its name, and the GPUs that Slurm has on it. After a failure, what was known before."""
+        """Its name, and the GPUs that Slurm has on it. After a failure, the name from before and no count."""
         if self._given and not self._counts:
             return self._given, None
         known = self._file.load()
         if not known or (known.host, known.given) != (self._host, self._given):
             known = _Known(self._host, self._given, self._given or os.environ.get("SLURMD_NODENAME") or self._host)
         if not 0 < known.until - time.time() <= _ASK_AGAIN_SECONDS:
-            deadline = Deadline(min(_PATIENCE_SECONDS, deadline.remaining / 3))
+            deadline = Deadline(min(self._patience, deadline.remaining / 3))
             pause, known.expected = _RETRY_SECONDS, None
             with suppress(Failure):
                 known.name = self._given or self._alias(known.name, deadline)

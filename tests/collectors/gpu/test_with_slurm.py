@@ -97,3 +97,12 @@ def test_an_scontrol_that_hangs_costs_only_the_alias(gpus, program, tmp_path):
     program.configure(f'[slurm]\ncollect = false\nbin_dir = "{tmp_path}"\n[gpu]')
     lines = parse(program.run("--once", env=gpus.env).stdout)
     assert one(lines, "gpu_temperature", node=socket.gethostname().partition(".")[0]) == {"value": 61}
+
+
+def test_a_short_slurm_timeout_shortens_the_wait_for_the_alias(gpus, program, tmp_path):
+    (tmp_path / "scontrol").write_text("#!/bin/sh\nsleep 1.5\necho late\n")
+    (tmp_path / "scontrol").chmod(0o755)
+    program.configure(f'[slurm]\ncollect = false\ntimeout = 1\nbin_dir = "{tmp_path}"\n[gpu]')
+    assert one(
+        parse(program.run("--once", env=gpus.env).stdout), "gpu_node", node=socket.gethostname().partition(".")[0]
+    )
