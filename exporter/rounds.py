@@ -96,6 +96,8 @@ class Runner:
         try:
             for peer in self._named(self.feed.follows + (() if self._rounds else self.feed.starts_after)):
                 peer.wait(Deadline(peer.patience), stamp)
+            if self._retired:  # its collector is closed, and nobody would end a child that it started
+                return
             began = time.monotonic()
             lines, failure = self._collect(stamp)
             self.duration = time.monotonic() - began

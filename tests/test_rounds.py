@@ -6,7 +6,7 @@ from exporter.collectors.contract import Feed
 from exporter.context import Context
 from exporter.deadline import Deadline
 from exporter.errors import Failure
-from exporter.rounds import run_once, runners
+from exporter.rounds import close_all, run_once, runners
 from tests.program import eventually, one, parse, select
 from tests.standins.collectors import PROBE, Scripted
 
@@ -92,3 +92,15 @@ def test_a_feed_waits_for_the_one_it_needs(context, link, waits_again):
         for runner in made:
             runner.wait(Deadline(30))
     assert second.stamps == [0, 60]
+
+
+def test_a_round_that_still_waits_for_another_does_not_start_after_a_stop(context):
+    gate = threading.Event()
+    second = Scripted()
+    made, _ = group(context, Feed("b", second, 60, 30, follows=("a",)), Feed("a", Scripted(gate=gate), 60, 30))
+    for runner in made:
+        runner.begin(0)
+    close_all(made, Deadline(0))
+    gate.set()
+    made[0].wait(Deadline(30))
+    assert (second.closed, second.stamps) == (True, [])
