@@ -11,7 +11,7 @@ from exporter.config.load import check_secrets
 from exporter.config.model import Config
 from exporter.context import Context
 from exporter.deadline import Deadline
-from exporter.errors import ConfigError
+from exporter.errors import ConfigError, Failure
 from exporter.rounds import Runner, close_all, run_once, runners
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Daemon:
     def __init__(self, config: Config, context: Context, wire: wiring.Wire = wiring.feeds) -> None:
         check_secrets(*config.sections)
         self.output_closed = False
+        self.output_failure: Failure | None = None  # a reader that has ended is none
         self._config = config
         self._context = context
         self._wire = wire
@@ -134,7 +135,12 @@ class Daemon:
         data = memoryview("\n".join([*lines, ""]).encode())
         with self._printing:
             try:
-                while data:  # unbuffered, so that a reader who has stopped cannot block our exit
+                # Unbuffered, so that a reader who has stopped cannot block our exit. Nothing may follow a cut line.
+                while data and not self.output_closed:
                     data = data[os.write(1, data) :]
-            except BrokenPipeError:
+            except OSError as error:
+                if not isinstance(error, BrokenPipeError):
+                    self.output_failure = Failure(
+                        f"cannot print the points ({error.strerror}): check where stdout goes"
+                    )
                 self.output_closed = True

@@ -8,7 +8,7 @@ import queue
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from exporter.config.model import Config
@@ -18,6 +18,8 @@ from exporter.errors import as_failure
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 4.5
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+_REQUESTS = (signal.SIGHUP, signal.SIGUSR1)
 
 
 class Systemd:
@@ -44,57 +46,76 @@ def _exit_soon(status: int) -> None:
     timer.start()
 
 
-def serve(daemon: Daemon, read_config: Callable[[], Config]) -> None:
-    """Run until SIGTERM or SIGINT. SIGHUP reloads, and SIGUSR1 lets go of the GPUs."""
+def _arrived(signals: queue.SimpleQueue[int], seconds: float) -> set[int]:
+    """All that wait, so that a storm of one signal counts once and holds up no stop."""
+    numbers = set()
+    with suppress(queue.Empty):
+        numbers.add(signals.get(timeout=seconds))
+        while True:
+            numbers.add(signals.get_nowait())
+    return numbers
+
+
+def _ignore(numbers: Iterable[int]) -> None:
+    """For the last moments: the interpreter drops our handlers before the process has ended."""
+    for number in numbers:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def serve(daemon: Daemon, read_config: Callable[[], Config], early: Iterable[int] = ()) -> None:
+    """Run until SIGTERM or SIGINT. SIGHUP reloads, and SIGUSR1 lets go of the GPUs. `early` came during start-up."""
     systemd = Systemd()
     faulthandler.enable()  # the watchdog's SIGABRT then logs where each thread stood
     signals: queue.SimpleQueue[int] = queue.SimpleQueue()
-    stops = (signal.SIGTERM, signal.SIGINT)
 
     def receive(number: int, _frame: object) -> None:
-        if number in stops:
+        if number in _STOPS:
             _exit_soon(0)
         signals.put(number)
 
-    for handled in (*stops, signal.SIGHUP, signal.SIGUSR1):
+    for handled in (*_STOPS, *_REQUESTS):
         signal.signal(handled, receive)
+    for number in early:
+        signals.put(number)
     try:
         daemon.start()
         systemd.tell("READY=1")
         while not daemon.output_closed:
             if systemd.watchdog_seconds and daemon.collecting:
                 systemd.tell("WATCHDOG=1")
-            try:
-                number = signals.get(timeout=min(1, systemd.watchdog_seconds / 3 or 1))
-            except queue.Empty:
-                continue
-            if number in stops:
+            numbers = _arrived(signals, min(1, systemd.watchdog_seconds / 3 or 1))
+            if numbers.intersection(_STOPS):
                 break
-            if number == signal.SIGUSR1:
+            if signal.SIGUSR1 in numbers:
                 daemon.release()
-                continue
-            systemd.tell("RELOADING=1")
-            try:
-                daemon.reload(read_config())
-                log.info("reloaded the config")
-            except Exception as error:
-                log.error("keeping the old config: %s", as_failure(error))
-            systemd.tell("READY=1")
+            if signal.SIGHUP in numbers:
+                systemd.tell("RELOADING=1")
+                try:
+                    daemon.reload(read_config())
+                    log.info("reloaded the config")
+                except Exception as error:
+                    log.error("keeping the old config: %s", as_failure(error))
+                systemd.tell("READY=1")
     finally:
         systemd.tell("STOPPING=1")
         daemon.stop()
+        _ignore((*_STOPS, *_REQUESTS))
+    if daemon.output_failure:
+        raise daemon.output_failure
 
 
 def serve_once(daemon: Daemon) -> int:
-    """One round. A signal ends it, and its children, with the shell's status for that signal."""
+    """One round. SIGTERM or SIGINT ends it, and its children, with the shell's status for that signal."""
 
     def interrupt(number: int, _frame: object) -> None:
         _exit_soon(128 + number)
         raise SystemExit(128 + number)
 
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in _STOPS:
         signal.signal(number, interrupt)
-    signal.signal(signal.SIGUSR1, lambda *_: None)  # meant for a daemon: this run lets go of the GPUs anyway
     status = daemon.once()
+    _ignore(_REQUESTS)
     gc.freeze()  # spares the interpreter a last collection on its way out
+    if daemon.output_failure:
+        raise daemon.output_failure
     return status

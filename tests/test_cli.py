@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.program import COMMAND
+
 
 def test_version(program):
     assert program.run("--version").stdout == f"cluster-exporter {importlib.metadata.version('cluster-exporter')}\n"
@@ -46,3 +48,25 @@ def test_a_printed_round_imports_nothing_heavy():
 def test_a_locale_without_our_characters_still_gets_the_figures(program, command):
     done = program.run("--demo", command, env={"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0})
     assert (done.returncode, bool(re.search(r"cold_aisle.* \d+(\.\d)? .C", done.stdout))) == (0, True)
+
+
+def redirected(words):
+    return subprocess.run(["sh", "-c", f'exec "$0" {words}', COMMAND], capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("words", ["--demo", "--demo --once", "--demo status", "--demo check", "spool"])
+def test_output_on_a_full_disk_is_one_line_and_status_1(words):
+    done = redirected(f"{words} > /dev/full")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
+    assert "No space left on device" in done.stderr
+    assert "report" not in done.stderr
+
+
+def test_points_are_not_printed_into_whatever_takes_the_place_of_a_closed_stdout():
+    done = redirected("--demo --once >&-")
+    assert (done.returncode, done.stderr.count("\n"), "stdout is closed" in done.stderr) == (1, 1, True)
+
+
+def test_a_closed_stderr_costs_no_point():
+    done = redirected("--demo --once 2>&-")
+    assert (done.returncode, "room_temperature" in done.stdout) == (0, True)

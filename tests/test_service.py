@@ -4,6 +4,8 @@ import os
 import signal
 import socket
 import subprocess
+import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -53,7 +55,13 @@ def test_sighup_sends_to_the_new_database(program, influxdb):
 
 @pytest.mark.parametrize(
     ("arguments", "number", "status"),
-    [((), signal.SIGTERM, 0), ((), signal.SIGINT, 0), (("--once",), signal.SIGTERM, 143)],
+    [
+        ((), signal.SIGTERM, 0),
+        ((), signal.SIGINT, 0),
+        (("--once",), signal.SIGTERM, 143),
+        (("status",), signal.SIGTERM, 143),
+        (("check",), signal.SIGTERM, 143),
+    ],
 )
 def test_a_signal_ends_it_and_its_hung_child(program, tmp_path, arguments, number, status):
     program.configure(
@@ -68,6 +76,59 @@ def test_a_signal_ends_it_and_its_hung_child(program, tmp_path, arguments, numbe
     assert daemon.stop(number) == status
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
     assert "Traceback" not in daemon.stderr
+
+
+def test_a_storm_of_reloads_does_not_keep_it_from_stopping_in_order(program, tmp_path):
+    pids = tmp_path / "pids"
+    program.configure(room("a", f"echo $$ >> {pids}; exec sleep 100", 'timeout = "9m"'))
+    daemon = program.start()
+    eventually(pids.exists)
+    for _ in range(30):
+        daemon.popen.send_signal(signal.SIGHUP)
+        time.sleep(0.01)
+    assert daemon.stop() == 0
+    assert not any(psutil.pid_exists(int(pid)) for pid in pids.read_text().split())
+
+
+def start_slowly(program, *arguments):
+    """Returns while it is reading its config, from a pipe."""
+    path = program.folder / "config.toml"
+    os.mkfifo(path)
+    daemon = program.start(*arguments)
+
+    def writing_end():
+        with suppress(OSError):  # no reader yet
+            return os.fdopen(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "w")
+
+    pipe = eventually(writing_end)
+    path.unlink()
+    return daemon, pipe
+
+
+def test_sigterm_during_start_up_is_status_0(program):
+    daemon, pipe = start_slowly(program)
+    with pipe:
+        daemon.popen.terminate()
+    assert (daemon.popen.wait(30), daemon.stderr) == (0, "")
+
+
+def test_sighup_during_start_up_is_a_reload(program):
+    daemon, pipe = start_slowly(program)
+    with pipe:
+        program.configure(room("new"))
+        daemon.popen.send_signal(signal.SIGHUP)
+        pipe.write(room("old"))
+    eventually(lambda: rounds(daemon, "new"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1])
+def test_signals_meant_for_a_daemon_never_cost_a_cron_run_its_round(program, number):
+    run, pipe = start_slowly(program, "--once")
+    with pipe:
+        run.popen.send_signal(number)
+        pipe.write(room("a"))
+    eventually(lambda: run.popen.send_signal(number) or run.popen.returncode is not None)
+    assert (run.popen.returncode, rounds(run, "a")) == (0, 1)
 
 
 def test_it_ends_when_its_reader_does(program):

@@ -1,9 +1,11 @@
 """The `cluster-exporter` command. With no subcommand it is the daemon."""
 
+import errno
 import importlib
 import io
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -54,6 +56,23 @@ def _start_log(*, daemon: bool, verbose: bool) -> None:
     logging.getLogger("exporter").setLevel(logging.DEBUG if verbose else logging.INFO if daemon else logging.WARNING)
 
 
+def _hold_signals(*, once: bool) -> list[int]:
+    """For the start-up. The list gets the signals that the daemon acts on later, and that `--once` has no use for."""
+    held: list[int] = []
+    for number in (signal.SIGHUP, signal.SIGUSR1):
+        signal.signal(number, lambda number, _: held.append(number))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: sys.exit(128 + number if once else 0))
+    return held
+
+
+def _unwind_on_signals() -> None:
+    """Children have their own sessions, so a hung one would outlive a `timeout` or a closed terminal."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+
+
 @click.group(
     cls=_LazyGroup,
     invoke_without_command=True,
@@ -85,9 +104,13 @@ def cli(
     if ctx.invoked_subcommand:
         if once or stdout or only:
             raise click.UsageError(f"--once, --stdout and --only do not go with {ctx.invoked_subcommand}")
-        if demo and ctx.invoked_subcommand not in ("check", "status"):
+        if ctx.invoked_subcommand in ("check", "status"):
+            _unwind_on_signals()
+        elif demo:
             raise click.UsageError(f"--demo goes with check and status, not with {ctx.invoked_subcommand}")
         return
+
+    early = _hold_signals(once=once)
 
     from exporter import service
     from exporter.cli.site import open_site
@@ -96,15 +119,18 @@ def cli(
 
     site = open_site(config_path, only=only, send=not stdout)
     config = site.read_config()
+    if not config.influxdb and sys.stdout is None:  # the next file or socket to be opened would get the points
+        raise Failure("cannot print the points, as stdout is closed: redirect it, or send them with [influxdb]")
     watched = not once or verbose or sys.stderr.isatty()
     context = Context.open(config.state_dir, once=once, dry=not config.influxdb, watched=watched)
     daemon = Daemon(config, context, site.wire)
     if once:
         ctx.exit(service.serve_once(daemon))
-    service.serve(daemon, site.read_config)
+    service.serve(daemon, site.read_config, early)
 
 
 def main() -> None:
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(errors="replace")  # a locale that is not UTF-8 may lack a character of ours
     try:
@@ -112,3 +138,9 @@ def main() -> None:
     except Failure as failure:
         click.echo(f"cluster-exporter: {failure}", err=True)
         sys.exit(2 if isinstance(failure, ConfigError) else 1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        click.echo(f"cluster-exporter: cannot write {error.filename or 'the output'} ({error.strerror})", err=True)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit would fail again
+        sys.exit(1)
