@@ -39,8 +39,8 @@ class Health(msgspec.Struct):
     last_error_time: float | None = None
 
 
-def health_file(state: State) -> StateFile[dict[str, Health]]:
-    return state.file("health", dict[str, Health])
+def health_file(state: State, *, vital: bool = False) -> StateFile[dict[str, Health]]:
+    return state.file("health", dict[str, Health], vital=vital)
 
 
 class HealthBook:

@@ -34,17 +34,28 @@ def _collector(name: str, health: Health) -> Row:
     return {"collector": name, "state": state} | {key: getattr(health, key) for key in kept}
 
 
+def _wanted(config: Config, label: str) -> bool:
+    """False for a collector whose section has left the config."""
+    name, _, room_name = label.partition(" ")
+    sections = {
+        "slurm": config.slurm and config.slurm.collect,
+        "gpu": config.gpu,
+        "jobs": config.gpu and config.gpu.jobs.collect is not False,
+        "room": any(one.name == room_name for one in config.room),
+    }
+    return bool(sections.get(name, True))
+
+
 def own_state(config: Config, state: State) -> dict[str, Any]:
     """From `state_dir` alone."""
     found: dict[str, Any] = {"state_dir": str(state.folder), "error": None, "collectors": [], "delivery": None}
-    file = health_file(state)
     try:
-        file.path.open().close()  # `load` takes a file that it may not read as absent
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    except OSError as error:
-        return found | {"error": f"cannot read {file.path} ({error.strerror}): run as the exporter's user, or as root"}
-    found["collectors"] = [_collector(name, health) for name, health in sorted((file.load() or {}).items())]
+        health_file(State(state.folder), vital=True).load()  # an ordinary `load` takes a bad file as absent
+    except Failure as failure:
+        return found | {"error": str(failure)}
+    rows = [_collector(name, health) for name, health in sorted((health_file(state).load() or {}).items())]
+    # With none left, this is not the exporter's config, and the exporter has stopped.
+    found["collectors"] = [row for row in rows if row["state"] != "silent" or _wanted(config, row["collector"])] or rows
     if config.influxdb:
         try:
             found["delivery"] = msgspec.to_builtins(read_report(state.folder))

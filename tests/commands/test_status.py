@@ -67,6 +67,37 @@ def test_an_exporter_that_has_stopped_is_not_shown_as_well(program, database):
     assert re.search("^room hall +silent", program.run("status", "--own").stdout, re.M)
 
 
+def test_a_collector_that_left_the_config_is_not_shown_as_silent(program, database):
+    def states():
+        rows = json.loads(program.run("status", "--own", "--json").stdout)["exporter"]["collectors"]
+        return {row["collector"]: row["state"] for row in rows}
+
+    hall, attic, cellar = (room("echo 21").replace("hall", name) for name in ("hall", "attic", "cellar"))
+    program.configure(database.config + hall + attic + cellar)
+    program.run("--once")
+    path = program.state_dir / "health.json"
+    health = json.loads(path.read_text())
+    for row in health["data"].values():
+        row["last_round"] -= 3600
+    path.write_text(json.dumps(health))
+    program.configure(database.config)  # another config than the exporter's hides no stopped exporter
+    assert set(states().values()) == {"silent"}
+
+    program.configure(database.config + hall)
+    program.run("--once")
+    program.configure(database.config + hall + cellar)
+    assert states() == {"room hall": "ok", "room cellar": "silent"}
+
+
+@pytest.mark.parametrize(("text", "words"), [('{"vers', "is damaged"), ('{"version": 2, "data": 1}', "upgrade")])
+def test_a_record_that_cannot_be_read_is_not_taken_for_none(program, text, words):
+    program.configure(room("echo 21"))
+    program.state_dir.mkdir()
+    (program.state_dir / "health.json").write_text(text)
+    done = program.run("status", "--own")
+    assert (done.returncode, words in done.stdout, "No round" in done.stdout) == (1, True, False)
+
+
 def test_the_demo_shows_its_idle_jobs(program):
     found = json.loads(program.run("--demo", "status", "--json").stdout)
     assert {row["state"] for row in found["exporter"]["collectors"]} == {"ok"}
