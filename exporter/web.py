@@ -36,6 +36,8 @@ def unreachable(server: str, error: BaseException) -> Failure:
             f"the TLS certificate of {server} is not trusted ({error.verify_message}): "
             "use the name that it was issued for, and set ca_file to its CA"
         )
+    if isinstance(error, ssl.SSLError) and error.library == "X509":
+        return Failure(f"the ca_file for {server} holds no certificate that can be read: save it in PEM format")
     if isinstance(error, ssl.SSLError):
         return Failure(f"TLS with {server} failed ({error.reason}): check whether the url should start with http://")
     cause = excerpt(error.strerror or str(error)) if isinstance(error, OSError) else type(error).__name__

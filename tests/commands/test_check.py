@@ -52,3 +52,11 @@ def test_a_bad_config_is_status_2(program):
     program.configure('[influxdb]\nbucket = "b"\ntoken_file = "absent"\n[slurm]\n')
     done = program.run("check")
     assert (done.returncode, done.stdout, "influxdb.token_file: cannot read" in done.stderr) == (2, "", True)
+
+
+def test_a_ca_file_without_a_certificate_is_named_as_the_cause(program, database, tmp_path):
+    (tmp_path / "ca.cer").write_bytes(b"\x30\x82\x03\x0b")  # DER, as Windows exports it
+    influx = database.config.replace("http:", "https:")
+    program.configure(f'{influx}ca_file = "ca.cer"\n[slurm]\nbin_dir = "{tmp_path}"\n')
+    done = program.run("check")
+    assert re.search("^failed +influxdb: .*ca_file .*PEM", done.stdout, re.M), done.stdout
