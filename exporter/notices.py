@@ -20,7 +20,7 @@ class _Episode(msgspec.Struct):
     causes: list[str]
 
 
-def _clock(epoch: float) -> str:
+def local_time(epoch: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(epoch))
 
 
@@ -42,7 +42,7 @@ class Notices:
                 episode.causes.append(kind)
                 log.warning("%s: %s", subject, cause)
             elif abs(now - episode.logged) >= REMINDER_SECONDS or (self._watched and subject not in self._told):
-                log.warning("%s: %s (since %s)", subject, cause, _clock(episode.since))
+                log.warning("%s: %s (since %s)", subject, cause, local_time(episode.since))
             else:
                 return
             self._told.add(subject)
@@ -56,5 +56,5 @@ class Notices:
         with self._file.locked():
             episodes = self._file.load() or {}
             if episode := episodes.pop(subject, None):
-                log.warning("%s: back to normal (the trouble began %s)", subject, _clock(episode.since))
+                log.warning("%s: back to normal (the trouble began %s)", subject, local_time(episode.since))
                 self._file.save(episodes)

@@ -6,6 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 
+from exporter.collectors import room
+from exporter.collectors.gpu import cards
+from exporter.collectors.slurm import classic
 from exporter.commands.finding import Finding
 from exporter.deadline import Deadline
 from exporter.delivery.parcel import Parcel
@@ -17,15 +20,13 @@ from exporter.errors import Failure, excerpt
 
 # Each classic measurement's collector, and the type of its `value` as InfluxQL names it.
 CLASSIC = {
-    "ncpus_allocated": ("slurm", "integer"),
-    "nodes": ("slurm", "integer"),
-    "jobs": ("slurm", "integer"),
-    "utilization": ("slurm", "float"),
-    "room_temperature": ("room", "float"),
-    "gpu_temperature": ("gpu", "float"),
-    "gpu_power_draw": ("gpu", "float"),
-    "gpu_utilization": ("gpu", "float"),
-    "gpu_memory_utilization": ("gpu", "float"),
+    measurement.name: (collector, "integer" if measurement.fields["value"].type is int else "float")
+    for collector, measurements in (
+        ("slurm", (classic.NCPUS_ALLOCATED, classic.NODES, classic.JOBS, classic.UTILIZATION)),
+        ("room", (room.TEMPERATURE,)),
+        ("gpu", (cards.TEMPERATURE, cards.POWER_DRAW, cards.UTILIZATION, cards.MEMORY_UTILIZATION)),
+    )
+    for measurement in measurements
 }
 _RECENT = "time > now() - 2d"  # InfluxDB 3 Core refuses a query over more than about three days
 _SERIES_SHOWN = 8

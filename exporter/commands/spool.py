@@ -1,7 +1,6 @@
 """What `spool` shows and does."""
 
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from exporter.delivery.record import Recorder
 from exporter.delivery.report import Report, read_report, read_shelf
 from exporter.delivery.spool import Spool, folders
 from exporter.errors import ConfigError, Failure, excerpt
+from exporter.notices import local_time
 
 _REASONS_SHOWN = 10
 _RESEND_SECONDS = 3600
@@ -28,7 +28,7 @@ class _Refusal:
 
 
 def _clock(epoch: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(epoch)) if epoch else "never"
+    return local_time(epoch) if epoch else "never"
 
 
 def _size(size: int) -> str:
