@@ -123,6 +123,12 @@ def test_a_cancelled_array_has_null_for_its_cpus_in_v0_0_38():
     assert (array.state, array.count, array.cpus) == ("cancelled", 50, 3)
 
 
+def test_a_reason_in_latin_1_does_not_lose_its_node():
+    record = {"name": "n1", "state": "down", "cpus": 8, "alloc_cpus": 0, "real_memory": 1, "reason": "Lüfter"}
+    (read,) = JSON.nodes([json.dumps({"nodes": [record]}, ensure_ascii=False).encode("latin-1")], [])
+    assert (read.base, read.reason) == ("DOWN", "L\ufffdfter")
+
+
 def test_a_capture_replaces_names_wherever_they_stand():
     replies = {
         "jobs": job(user="alpha.b", account="beta", reason="Reservation alpha.b_2 was deleted") + "9|gamma\n",

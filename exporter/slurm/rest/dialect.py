@@ -31,7 +31,7 @@ _BAD = (ValueError, OverflowError, RecursionError)  # msgspec's own errors are V
 def _decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=kind)
-    except UnicodeDecodeError:
+    except ValueError:  # slurmrestd passes on text that is not UTF-8, for which msgspec's error varies by release
         return msgspec.json.decode(bytes(data).decode(errors="replace"), type=kind)
 
 
