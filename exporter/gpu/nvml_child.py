@@ -5,6 +5,7 @@ a failed value is `{"error": NVML's code}`. It lives on every GPU node, so it im
 """
 
 import json
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -37,10 +38,13 @@ def _plain(*calls: str, args: tuple[int, ...] = ()) -> Call:
 
 
 def _field(number: int, handle: object) -> tuple[object]:
-    (field,) = nvml.nvmlDeviceGetFieldValues(handle, [number])
-    if field.nvmlReturn:  # a driver that does not know the id calls it an invalid argument
-        unknown = field.nvmlReturn == nvml.NVML_ERROR_INVALID_ARGUMENT
-        raise nvml.NVMLError(nvml.NVML_ERROR_NOT_SUPPORTED if unknown else field.nvmlReturn)
+    try:
+        (field,) = nvml.nvmlDeviceGetFieldValues(handle, [number])
+        code = field.nvmlReturn
+    except nvml.NVMLError as error:  # success is promised only if some field was filled
+        code = error.value
+    if code:  # a driver that does not know the id calls it an invalid argument
+        raise nvml.NVMLError(nvml.NVML_ERROR_NOT_SUPPORTED if code == nvml.NVML_ERROR_INVALID_ARGUMENT else code)
     if not 0 <= field.valueType < len(_UNION):
         raise nvml.NVMLError(nvml.NVML_ERROR_UNKNOWN)
     return (getattr(field.value, _UNION[field.valueType]),)
@@ -178,6 +182,8 @@ class _Session:
 
 
 def main() -> None:
+    for number in (signal.SIGUSR1, signal.SIGUSR2):  # Slurm and systemctl send them to every process of a job or unit
+        signal.signal(number, signal.SIG_IGN)
     try:
         nvml.nvmlInit()
         try:

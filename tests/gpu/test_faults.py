@@ -44,7 +44,9 @@ def test_an_error_in_one_cell_is_counted_and_the_rest_kept(gpus, collect, cell):
     assert one(lines, "gpu_health").items() >= {"ok": 0, "unreadable": 1, "problem": "cannot read temperature"}.items()
 
 
-def test_a_failed_call_is_counted_and_an_unsupported_one_is_not(gpus, collect):
+@pytest.mark.parametrize("field_fails_call", [None, 1])
+def test_a_failed_call_is_counted_and_an_unsupported_one_is_not(gpus, collect, field_fails_call):
+    gpus.set_node(field_fails_call=field_fails_call)
     gpus.set(0, temperature=UNKNOWN, memory_temperature=UNKNOWN, power_limit=None, recovery_action=Error(2))
     lines = collect("nvml")
     assert one(lines, "gpu_health")["problem"] == "cannot read memory_temperature, temperature"

@@ -139,6 +139,7 @@ def test_a_warning_from_slurm_reaches_each_shard_once_and_the_run_goes_on(progra
         process.send_signal(signal.SIGUSR1)
     assert running.stop(signal.SIGUSR1) == 0, running.stderr
     assert (tmp_path / "merged").exists()
+    assert gpus.calls["nvmlInitWithFlags"] == 1
 
 
 def test_a_shard_that_ignores_term_is_killed(program, gpus, tmp_path):

@@ -223,6 +223,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int wanted, nvmlField
         unsigned id = field->fieldId;
         const char *key = id == NVML_FI_DEV_MEMORY_TEMP ? "memory_temperature" : id == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? "recovery_action" : "";
         field->nvmlReturn = number(ID(device), key, &value);
+        if (wanted == 1 && standin_value(NODE, "field_fails_call")) TRY(field->nvmlReturn);
         field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
         field->value.ullVal = ~0ULL; /* junk for whoever reads the wrong member */
         field->value.uiVal = value;

@@ -183,7 +183,8 @@ class Gpus:
         self._write()
 
     def set_node(self, **values):
-        """`init` (an Error or HANG), `driver`; for nvidia-smi `unknown` columns, `lost_stops_query`, `unkillable`."""
+        """`init` (an Error or HANG), `driver`, `field_fails_call`; for nvidia-smi `unknown` columns,
+        `lost_stops_query`, `unkillable`."""
         self._node.update(values)
         self._write()
 
