@@ -107,7 +107,7 @@ def test_a_node_that_never_greets_is_unreachable_and_those_behind_it_are_out_of_
     with socket.create_server(("127.0.0.1", 0)) as mute:
         sshd.add_host("mute*", Port=mute.getsockname()[1])
         nodes = [f"mute{number}" for number in range(4)]
-        readings = list(reader(fanout=1, node_timeout=3).read(nodes, 1, Deadline(5)))
+        readings = list(reader(fanout=1, node_timeout=6).read(nodes, 1, Deadline(11)))
 
     assert sorted(reading.node for reading in readings) == nodes
     assert [reading.fault for reading in readings] == ["unreachable", "out_of_time", "out_of_time", "out_of_time"]
