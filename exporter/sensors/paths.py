@@ -99,8 +99,9 @@ class Answer:
     def _bare_reading(self, content: str, what: str) -> Reading:
         if content.lstrip().startswith("<"):
             raise Failure(f"{what} is a web page or XML, not JSON: if it is a login page, check the credentials")
-        if self._settings.path:
-            raise Failure(f"{what} is not a JSON object or list: remove path if it is a bare number")
+        for key in ("path", "humidity_path", "time_path"):
+            if getattr(self._settings, key):
+                raise Failure(f"{what} is not a JSON object or list: remove {key} if it is a bare number")
         words = content.split(maxsplit=2)
         if len(words) == 2 and "\n" not in content.strip() and number(words[1]) is not None:
             return self._judge("", words[0])._replace(humidity=percent(words[1], self._settings.humidity_scale))

@@ -29,6 +29,11 @@ def test_faults(script, text, fault):
     assert fault in script(text).fault()
 
 
+@pytest.mark.parametrize("key", ["path", "humidity_path", "time_path"])
+def test_a_path_into_a_bare_number_is_not_ignored(script, key):
+    assert f"remove {key} if it is a bare number" in script("echo 21.5").fault(**{key: "updated"})
+
+
 def test_a_command_that_hangs(script):
     assert "the command of hall did not answer within 0.3 s" in script("echo 21; sleep 600").fault(timeout=0.3)
 
