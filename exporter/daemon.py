@@ -37,6 +37,7 @@ class Daemon:
         self._wire = wire
         self._switch = threading.Lock()
         self._printing = threading.Lock()
+        self._unprinted: list[str] = []
         self._schedule: Schedule | None = None
         self._runners: list[Runner] = []
         self._shipper: Shipper | None = None
@@ -49,6 +50,7 @@ class Daemon:
             stamp = int(time.time())
             collected = run_once(self._runners[:-1], stamp)
             run_once(self._runners[-1:], stamp)  # the exporter's own figures count this round
+            self._print(self._unprinted)
             stored = self._shipper.drain() if self._shipper else True
             if any(isinstance(runner.failure, ConfigError) for runner in self._runners):
                 return 2
@@ -111,7 +113,9 @@ class Daemon:
 
     def _build(self, config: Config) -> list[Runner]:
         feeds = [*self._wire(config, self._context), own_feed(config.interval, self._context, self._shipper)]
-        return runners(feeds, self._context, config.cluster, self._shipper.submit if self._shipper else self._print)
+        # A single round is printed once it is over, so that a slow reader, such as a pager, is not cut off mid-line.
+        show = self._unprinted.extend if self._context.once else self._print
+        return runners(feeds, self._context, config.cluster, self._shipper.submit if self._shipper else show)
 
     def _launch(self, group: list[Runner]) -> None:
         from exporter.schedule import Schedule

@@ -3,6 +3,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from types import SimpleNamespace
 
 import apscheduler.schedulers.base
 import pytest
@@ -67,6 +68,20 @@ def test_a_slow_source_skips_rounds_never_overlaps_and_delays_no_other(daemon_of
     health = select(parse(capfd.readouterr().out), "exporter_collector", collector="slow")
     skipped = [line for line in health if "ok" not in line.fields]
     assert len(skipped) == max(line.fields["skipped"] for line in health) >= 2
+
+
+def test_a_slow_reader_of_one_round_takes_none_of_its_time(context, monkeypatch):
+    second, writes = Scripted(), []
+    feeds = [Feed("a", Scripted(), 60, 30), Feed("b", second, 60, 30, follows=("a",))]
+
+    def write(_descriptor, data):
+        writes.append((bool(second.stamps), bytes(data).decode()))
+        return len(data)
+
+    monkeypatch.setattr("exporter.daemon.os", SimpleNamespace(write=write))
+    assert Daemon(Config(), context, lambda *_: feeds).once() == 0
+    assert all(collected for collected, _ in writes)
+    assert len(select(parse("".join(text for _, text in writes)), "probe")) == 2
 
 
 def test_starting_and_stopping_twice_is_harmless_from_any_thread(daemon_of):
