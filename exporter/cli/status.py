@@ -11,7 +11,7 @@ from exporter.cli.options import config_option, named_config
 _EXAMPLES = """\b
 Examples:
   cluster-exporter status                the exporter, then the cluster
-  cluster-exporter status --own --json   for a health check: asks no source
+  cluster-exporter status --own --json   for a script: asks no source
   cluster-exporter --demo status         the bundled cluster
 
 Exit status: 1 if a source or the state folder could not be read, else 0."""
