@@ -53,7 +53,8 @@ class HeadFinder:
 
     def find(self, nodes: Sequence[str], round: Round) -> Census | None:
         latest = self._snapshots.get()
-        if not latest or round.time - latest.time > self._interval:
+        # The last round's list would blame a job that has ended since.
+        if not latest or round.time - latest.time >= self._interval:
             return None
         snapshot, read = latest.record, set(nodes)
         gpus = {node.name: node.gpus for node in snapshot.nodes if node.name in read and node.gpus.total}

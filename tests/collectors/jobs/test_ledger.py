@@ -148,7 +148,7 @@ def test_user_names_under_private_data(tmp_path, private, per_user, shown):
 
 def test_an_old_snapshot_is_unknown_and_loses_nothing(scene):
     scene.rounds(0, 60)
-    assert scene.round(120, snapshot_age=61) == []
+    assert scene.round(120, snapshot_age=60) == []  # the last round's, as when this round's squeue has failed
     assert figures(scene.round(180), "seen_seconds") == (180,)
 
 
