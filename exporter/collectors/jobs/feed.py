@@ -11,9 +11,7 @@ from exporter.collectors.jobs.head import HeadFinder
 from exporter.collectors.jobs.node import NodeFinder
 from exporter.collectors.jobs.questions import Ask, Questions
 from exporter.context import Context
-from exporter.deadline import Deadline
 from exporter.errors import ConfigError
-from exporter.gpu.cgroups import jobs_in
 from exporter.gpu.reading import NodeReading
 from exporter.gpu.settings import GpuSettings
 from exporter.slurm import allocations_cli
@@ -52,14 +50,13 @@ def jobs_feeds(
         spread=0 if snapshots else min(interval, timeout) / 4,
     )
 
-    def list_jobs(node: str, deadline: Deadline) -> dict[str, set[int]]:
-        return jobs_in(settings.cgroup_dir, node) or allocations_cli.list_pids(clients, node, deadline)
-
     finder: Finder
     if snapshots:
         finder = HeadFinder(snapshots, slurm, questions, interval, local=gpu.local)
     else:
-        finder = NodeFinder(list_jobs, questions, context, per_user=slurm.per_user, required=bool(settings.collect))
+        finder = NodeFinder(
+            settings.cgroup_dir, clients, questions, context, per_user=slurm.per_user, required=bool(settings.collect)
+        )
     collector = JobsCollector(finder, readings, settings, context, interval=interval, view=view, local=gpu.local)
     return [Feed("jobs", collector, interval, timeout, follows=("slurm", "gpu"))]
 

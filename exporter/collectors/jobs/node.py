@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -13,14 +14,13 @@ from exporter.collectors.jobs.questions import Questions
 from exporter.context import Context
 from exporter.deadline import Deadline
 from exporter.errors import Failure
-from exporter.slurm.allocations_cli import NoSlurmd
+from exporter.gpu.cgroups import jobs_in
+from exporter.slurm.allocations_cli import NoSlurmd, list_pids
 from exporter.slurm.cli.scontrol import config
+from exporter.slurm.clients import Clients
 from exporter.slurm.gres import node_gpus
 
 log = logging.getLogger(__name__)
-
-# The processes of each job on the node of this name, by its id or SLUID.
-ListJobs = Callable[[str, Deadline], dict[str, set[int]]]
 
 _FACTS_SECONDS = 3600
 _MAX_PIDS = 256
@@ -28,6 +28,7 @@ _MAX_PIDS = 256
 
 class _Memory(msgspec.Struct):
     first_pids: dict[str, frozenset[int]] = {}  # by job
+    in_cgroups: bool = False  # the last jobs were found there
     facts_at: float = 0
     total: int | None = None
     private_data: frozenset[str] | None = None
@@ -35,9 +36,17 @@ class _Memory(msgspec.Struct):
 
 class NodeFinder:
     def __init__(
-        self, list_jobs: ListJobs, questions: Questions, context: Context, *, per_user: bool | None, required: bool
+        self,
+        cgroups: Path,
+        clients: Clients,
+        questions: Questions,
+        context: Context,
+        *,
+        per_user: bool | None,
+        required: bool,
     ) -> None:
-        self._list_jobs = list_jobs
+        self._cgroups = cgroups
+        self._clients = clients
         self._questions = questions
         self._notices = context.notices
         self._file = context.state.file("gpu-jobs-own-node", _Memory)
@@ -46,15 +55,15 @@ class NodeFinder:
 
     def find(self, nodes: Sequence[str], round: Round) -> Census | None:
         (node,) = nodes
+        before = self._file.load() or _Memory()
+        memory = msgspec.structs.replace(before, first_pids={})
         try:
-            pids = self._list_jobs(node, round.deadline.sooner(round.deadline.seconds / 2))
+            pids = self._list_jobs(node, memory, round.deadline.sooner(round.deadline.seconds / 2))
         except NoSlurmd as absent:
             if self._required:
                 raise
             log.debug("no jobs are named: %s", absent)
             return None
-        before = self._file.load() or _Memory()
-        memory = msgspec.structs.replace(before, first_pids={})
         for job, now in pids.items():
             # A requeued job keeps its id, but none of its processes.
             first = before.first_pids.get(job, frozenset())
@@ -85,6 +94,21 @@ class NodeFinder:
         )
         user_names = memory.private_data == frozenset() if self._per_user is None else self._per_user
         return Census({node: tenants}, user_names, unanswered, answers.failure)
+
+    def _list_jobs(self, node: str, memory: _Memory, deadline: Deadline) -> dict[str, set[int]]:
+        """The processes of each job, by its id or SLUID."""
+        if pids := jobs_in(self._cgroups, node):
+            memory.in_cgroups = True
+            return pids
+        try:
+            pids = list_pids(self._clients, node, deadline)
+        except NoSlurmd:
+            # Where jobs show in the cgroups, none there means none, though this user may not read slurmd's spool.
+            if not memory.in_cgroups:
+                raise
+        if pids:
+            memory.in_cgroups = False
+        return pids
 
     def close(self) -> None:
         self._questions.close()

@@ -68,6 +68,22 @@ def test_a_node_asks_about_its_own_job_once(lab, layout, gpus, database, program
     assert cost(lab, program, gpus.env)["REQUEST_JOB_INFO_SINGLE"] == 1
 
 
+def test_the_last_job_leaves_a_node_whose_spool_cannot_be_read(lab, gpus, database, program, tmp_path):
+    root, step = tmp_path / "cgroup", "freezer/slurm/uid_1/job_1/step_0"
+    in_cgroup(root, step, 4242)
+    gpus.cards(2)
+    program.configure(node_config(lab, root) + database.config)
+    cost(lab, program, gpus.env)
+    in_cgroup(root, step, "")
+    time.sleep(1)  # rounds are stamped in whole seconds
+    cost(lab, program, gpus.env)
+    assert [row["last"] for row in database.query("SELECT last(state) FROM gpu_job GROUP BY idx")] == ["free"] * 2
+    gpus.set(1, processes=[(4242, 0)])
+    cost(lab, program, gpus.env)
+    (totals,) = database.query("SELECT allocated, stray FROM gpu_jobs_all ORDER BY time DESC LIMIT 1")
+    assert (totals["allocated"], totals["stray"]) == (0, 1)
+
+
 def test_on_the_head_a_round_without_a_change_asks_nothing_more(lab, database, program, tmp_path):
     for node in ("g1", "g2", "g3"):
         rows = "".join(f"{at}, GPU-{node}-{at}, A100, 50, 0, 0, 60\n" for at in range(2))
