@@ -4,6 +4,7 @@ import csv
 import gc
 import sys
 import time
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,10 +67,15 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
     elif ranking.rows:
         _print_table(ranking, top or _TABLE_ROWS)
     if not ranking.rows:
-        tagged = f"with cluster = {config.cluster!r}" if config.cluster else "without a cluster tag"
-        click.echo(f"InfluxDB has no GPU job {tagged} in this time. Jobs are named where [gpu] is collected.", err=True)
+        others = " and ".join(map(_tagged, ranking.other_clusters))
+        hint = f"It has some {others}: say so in the config." if others else "Jobs are named where [gpu] is collected."
+        click.echo(f"InfluxDB has no GPU job {_tagged(config.cluster)} in this time. {hint}", err=True)
     for reason, count in ranking.ambiguous.most_common():
         click.echo(f"{count:,} allocated GPU(s) are ambiguous, and so not seen: {excerpt(reason)}", err=True)
+
+
+def _tagged(cluster: str | None) -> str:
+    return f'with cluster = "{excerpt(cluster)}"' if cluster else "without a cluster tag"
 
 
 def _inert(cell: "Cell") -> "Cell":
@@ -93,7 +99,7 @@ def _shown(column: str, row: "dict[str, Cell]") -> str:
     if column.endswith("percent"):
         return f"{cell:.0f}%"
     estimated = column == "energy_kwh" and row["estimated_kwh"]
-    return ("~" if estimated else "") + (f"{cell:,.1f}" if cell >= 1 or not cell else f"{cell:.2g}")
+    return ("~" if estimated else "") + (f"{cell:,.1f}" if cell >= 1 or not cell else f"{Decimal(f'{cell:.2g}'):f}")
 
 
 def _print_table(ranking: "Ranking", top: int) -> None:

@@ -40,6 +40,7 @@ class Ranking(NamedTuple):
     columns: tuple[str, ...]
     rows: list[tuple[Cell, ...]]
     ambiguous: Counter[str]  # the GPUs that are so now, by reason
+    other_clusters: list[str]  # that have GPU jobs in the window; "" for those without the tag
 
 
 class _Run(Struct, gc=False):
@@ -74,8 +75,10 @@ def rank(config: Config, window: Window, by: str, deadline: Deadline) -> Ranking
         raise ConfigError("waste reads InfluxDB, and the config has no [influxdb]: name the exporter's with --config")
     runs: dict[tuple[str, int], _Run] = {}
     ambiguous: Counter[str] = Counter()
+    clusters: set[str] = set()
     for part in read(config.influxdb, config.cluster, window, deadline):
         ambiguous += part.ambiguous
+        clusters |= part.clusters
         for piece in part.pieces:
             if (run := runs.get(key := (piece.job, piece.job_start))) is None:
                 run = runs[key] = _Run(*key, intern(piece.account or NONE), intern(piece.partition or NONE))
@@ -86,7 +89,7 @@ def rank(config: Config, window: Window, by: str, deadline: Deadline) -> Ranking
     rows = [(*_names(by, some), *_figures(some, window)) for some in groups.values()]
     allocated = len(_NAMES[by])
     rows.sort(key=lambda row: (-float(row[allocated + 2] or 0), -float(row[allocated] or 0), row[0]))
-    return Ranking(by, window, _NAMES[by] + _FIGURES, rows, ambiguous)
+    return Ranking(by, window, _NAMES[by] + _FIGURES, rows, ambiguous, sorted(clusters - {config.cluster or ""}))
 
 
 def _names(by: str, runs: list[_Run]) -> tuple[Cell, ...]:

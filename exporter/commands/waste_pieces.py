@@ -38,6 +38,8 @@ class Piece(Struct, gc=False):
         self.idle_seconds = min(max(self.idle_seconds - head.idle_seconds, 0), self.seen_seconds)
         self.energy = self.energy and max(self.energy - (head.energy or 0), 0)
         self.energy_estimated = self.energy_estimated and max(self.energy_estimated - (head.energy_estimated or 0), 0)
+        if not self.seen_seconds and not self.energy:
+            self.energy = self.energy_estimated = None
 
 
 FIELDS = Piece.__struct_fields__[2:]

@@ -26,12 +26,14 @@ class Window(NamedTuple):
 class Part(NamedTuple):
     pieces: list[Piece]
     ambiguous: Counter[str]  # the GPUs that are so now, by reason
+    clusters: set[str]  # all that have GPU jobs in the window; "" for those without the tag
 
 
 class _Replies(NamedTuple):
     summaries: list[Series]
     last: list[Series]  # of each GPU: the period that is not summed up yet
     first: list[Series]  # of each GPU: how much of its period lies before the window
+    clusters: set[str]
 
 
 def read(settings: InfluxSettings, cluster: str | None, window: Window, deadline: Deadline) -> Iterator[Part]:
@@ -53,9 +55,10 @@ def read(settings: InfluxSettings, cluster: str | None, window: Window, deadline
                 select(JOB.name, min(window.start + 2 * PERIOD_SECONDS, end), "LIMIT 1"),
             )
         # Not in the query: servers differ on a condition about a tag that no point has.
-        return _Replies(
-            *([one for one in reply if one.tags.get("cluster", "") == (cluster or "")] for reply in replies)
+        summaries, last, first = (
+            [one for one in reply if one.tags.get("cluster", "") == (cluster or "")] for reply in replies
         )
+        return _Replies(summaries, last, first, {one.tags.get("cluster", "") for reply in replies for one in reply})
 
     # The server works on the next two parts while we add up this one.
     with ThreadPoolExecutor(2) as pool:
@@ -89,4 +92,5 @@ def _part(replies: _Replies, window: Window) -> Part:
     return Part(
         [piece for gpu, some in found.items() for piece in once_each(some, window.start, first[gpu])],
         Counter(reason for gpu, reason in reasons.items() if gpu not in placed),
+        replies.clusters,
     )

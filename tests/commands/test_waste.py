@@ -80,6 +80,14 @@ def test_a_running_job_and_the_edge_of_the_window_are_exact(program, database, t
     assert ranked(program, database, 3.5, 4) == {}
 
 
+def test_a_window_with_one_reading_knows_no_energy(program, database, tmp_path):
+    scene = Scene(tmp_path / "head")
+    scene.start(1, gres(0))
+    database.write(play(scene, 0, 0.5))
+    row = ranked(program, database, 0.49, 1)["1"]
+    assert (*hours(row), row["energy_kwh"], row["estimated_kwh"]) == (0.01, 0, None, None, None)
+
+
 def test_a_gap_and_the_time_before_the_exporter_ran_are_allocated_and_unseen(program, database, tmp_path):
     scene = Scene(tmp_path / "head")
     scene.start(1, gres(0, 1))
@@ -156,6 +164,19 @@ def test_the_table_marks_estimated_energy(program, database, now):
     rows = [line.split() for line in program.run("waste").stdout.splitlines()]
     assert ["1", "user1", "physics", "gpu", "1", "2.0", "2.0", "100%", "100%", "~5.0"] in rows
     assert ["2", "user1", "physics", "gpu", "1", "1.0", "0.0", "0%", "100%", "7.0"] in rows
+
+
+def test_the_table_prints_a_short_trial_without_exponents(program, database, now):
+    database.write([summary("1", 2, 1, now=now, kwh=0.00003)])
+    assert program.run("waste").stdout.split()[-1] == "0.00003"
+
+
+def test_it_names_the_clusters_that_have_jobs_when_its_own_has_none(program, database, now):
+    assert program.run("--demo", "--once", "--config", program.configure(database.config)).returncode == 0
+    done = program.run("waste")
+    assert (done.returncode, done.stdout) == (0, "") and 'cluster = "demo"' in done.stderr
+    program.configure('cluster = "demo"\n' + database.config)
+    assert report(program)
 
 
 def test_it_says_what_is_ambiguous_and_when_there_is_nothing(program, database, now, tmp_path):
