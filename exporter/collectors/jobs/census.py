@@ -18,6 +18,7 @@ class Tenants(NamedTuple):
     held: frozenset[int] | None = frozenset()  # the indices in use, also by jobs not in `jobs`; None if unknown
     shared: frozenset[int] = frozenset()  # those with shards in use
     others: frozenset[str] = frozenset()  # the ids of its jobs that asked for no GPU and are not in `jobs`
+    suspended: frozenset[int] = frozenset()  # the ids of those known to be suspended
 
 
 class Census(NamedTuple):

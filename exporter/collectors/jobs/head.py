@@ -82,10 +82,11 @@ class HeadFinder:
     ) -> Tenants:
         jobs = [known[job.id] for job in suspects if job.id in known]
         others = frozenset(str(job.id) for job in present if not job.may_hold_gpus and job.id not in known)
+        suspended = frozenset(job.id for job in suspects if job.state == "suspended")
         if gpus.held is not None and gpus.shared is not None:
-            return Tenants(jobs, self._owner, gpus.total, gpus.held, gpus.shared, others)
+            return Tenants(jobs, self._owner, gpus.total, gpus.held, gpus.shared, others, suspended)
         held: frozenset[int] | None = frozenset() if len(jobs) == len(suspects) else None
-        return Tenants(jobs, self._owner, gpus.total, held, others=others)
+        return Tenants(jobs, self._owner, gpus.total, held, others=others, suspended=suspended)
 
     def _owner(self, process: Process) -> str | None:
         if process.cgroup:

@@ -17,6 +17,7 @@ class Doubt(NamedTuple):
 UNREAD = Doubt("unknown", "the node was not read")
 NO_CARD = Doubt("unknown", "its card was not read")
 TOO_EARLY = Doubt("unknown", "the reading is from before the job began")
+SUSPENDED = Doubt("unknown", "the job is suspended, so it cannot use the GPU")
 NAMELESS = Doubt("unknown", "Slurm has not said which job holds it")
 MIG = Doubt("unknown", "the node has MIG instances, whose utilization cannot be read")
 NO_INDEX = Doubt("ambiguous", "Slurm gives no index: name the device files in gres.conf")
@@ -75,6 +76,8 @@ def place(reading: NodeReading, tenants: Tenants, setting: str, votes: dict[str,
                 continue
             if own is None or astray:
                 seats.append(Seat(at, job, doubt=ASTRAY if astray else unsettled))
+            elif job.id in tenants.suspended:
+                seats.append(Seat(at, job, doubt=SUSPENDED))
             elif reading.time < job.start:
                 seats.append(Seat(at, job, doubt=TOO_EARLY))
             elif (card := own.get(at)) is None:

@@ -1,6 +1,7 @@
 """Idle time, energy, summaries and totals, with a restart of the exporter before every round."""
 
 import pytest
+from msgspec import structs
 
 from exporter.gpu.reading import Fault, NodeReading, Summary
 from exporter.slurm.settings import SlurmSettings
@@ -92,6 +93,17 @@ def test_a_file_counts_once_and_not_before_the_job(tmp_path):
     rows = [select(dropped(130, now), "gpu_job") for now in (180, 240)]
     assert rows[0] == rows[1]
     assert (rows[0][0].time, rows[0][0].fields["idle_seconds"]) == ((T0 + 130) * 10**9, 60)
+
+
+def test_a_suspended_job_is_not_blamed(tmp_path):
+    scene = Scene(tmp_path, idle_after=0)
+    scene.start(1, gres(0))
+    running, held = scene.jobs[1]
+    scene.jobs[1] = structs.replace(running, state="suspended"), held
+    assert [seated(scene.round(now)) for now in (0, 60)] == [{0: ("1", None, "unknown")}] * 2
+    scene.jobs[1] = running, held
+    scene.round(120)
+    assert select(scene.round(180), "gpu_job")[0].fields["idle_seconds"] == 60
 
 
 def test_summaries_add_up_and_are_written_twice_alike(scene, monkeypatch):
