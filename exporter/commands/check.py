@@ -1,5 +1,6 @@
 """Tries the config, each source and InfluxDB, and writes no point."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -66,6 +67,11 @@ def _listed(lines: list[str], most: int) -> str:
     return "\n".join(lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most))
 
 
+def _quoted(name: str) -> str:
+    """As TOML, so that the line can be pasted into the config."""
+    return json.dumps(excerpt(name, 120), ensure_ascii=False)
+
+
 def _sensors(settings: RoomSettings, context: Context) -> str:
     """What else the device offers. Why one does not answer is already said."""
     try:
@@ -73,7 +79,7 @@ def _sensors(settings: RoomSettings, context: Context) -> str:
     except Failure:
         return ""
     lines = [
-        f'{settings.sensor_key} = "{excerpt(sensor.name, 120)}"  # {sensor.problem or f"{sensor.celsius:g} °C"}'
+        f"{settings.sensor_key} = {_quoted(sensor.name)}  # {sensor.problem or f'{sensor.celsius:g} °C'}"
         for sensor in sorted(found, key=lambda sensor: sensor.celsius is None)
     ]
     return f"\nIt offers:\n{_listed(lines, _SENSORS_SHOWN)}" if lines else ""

@@ -1,6 +1,8 @@
 import re
+import tomllib
 
 from tests.servers.slurm import GROUPS
+from tests.standins.netatmo import STATIONS
 
 
 def test_it_says_what_each_source_has_and_writes_nothing(program, small, database, netatmo, gpus):
@@ -30,6 +32,14 @@ def test_each_failure_has_its_cause_and_mend(program, influxdb, netatmo, tmp_pat
     assert re.search('^failed +room hall: no sensor is named "Indor"', done.stdout, re.M)
     assert 'module = "Indoor"' in done.stdout
     assert """influx -execute 'CREATE DATABASE "absent"'""" in done.stdout
+
+
+def test_an_offered_sensor_can_be_pasted_into_the_config(program, netatmo):
+    name = 'Kälte 19" rack\\top'
+    netatmo.account.devices[STATIONS][0]["module_name"] = name
+    program.configure(netatmo.config("hall", "Office"))
+    offered = re.findall("module = .*", program.run("check").stdout)
+    assert {"module": name} in map(tomllib.loads, offered)
 
 
 def test_it_names_the_classic_series_that_a_cluster_tag_would_fork(program, small, database):
