@@ -1,13 +1,8 @@
 """Opens the source that the config names. Each is imported only if it is used."""
 
-import time
-from contextlib import closing
-
 from exporter.context import Context
-from exporter.deadline import Deadline
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.snapshot import Snapshot
-from exporter.slurm.source import Dialect, Reading, Source, Transport
+from exporter.slurm.source import Dialect, Source, Transport
 
 
 def dialect_of(source: str) -> Dialect:
@@ -40,10 +35,3 @@ def open_source(settings: SlurmSettings, context: Context) -> Source:
 
         transport = CliTransport(settings, context.children)
     return Source(transport, dialect_of(settings.source))
-
-
-def take_snapshot(settings: SlurmSettings, context: Context) -> Snapshot:
-    """Ask the configured source once. Raises Failure."""
-    transport, dialect = open_source(settings, context)
-    with closing(transport), transport.ask(int(time.time()), Deadline(settings.timeout)) as replies:
-        return Reading(replies, dialect).snapshot()

@@ -1,6 +1,5 @@
 """Headless Chromium with no network, driven over the DevTools pipe."""
 
-import base64
 import contextlib
 import json
 import os
@@ -124,12 +123,6 @@ class Browser:
         self._call(
             "Input.dispatchMouseEvent", type=f"mouse{kind}", x=x, y=y, button="left", buttons=held, clickCount=clicks
         )
-
-    def screenshot(self, path, height=None):
-        width, whole = self.evaluate("[innerWidth, document.body.offsetHeight]")
-        clip = {"x": 0, "y": 0, "width": width, "height": height or whole, "scale": 1}
-        shot = self._call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        Path(path).write_bytes(base64.b64decode(shot["data"]))
 
     @property
     def errors(self):

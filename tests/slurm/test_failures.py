@@ -1,14 +1,18 @@
 """Clients that are missing, hang or fail, and servers that are no slurmrestd."""
 
 import threading
+import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
+from exporter.deadline import Deadline
 from exporter.errors import Failure
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.sources import take_snapshot
+from exporter.slurm.source import Reading
+from exporter.slurm.sources import open_source
 from tests.program import one, parse, select
 from tests.slurm.answers import has
 
@@ -99,7 +103,10 @@ def rest(context):
             threading.Thread(target=server.serve_forever, args=(0.01,)).start()
             try:
                 url = f"http://127.0.0.1:{server.server_port}"
-                return take_snapshot(SlurmSettings(source="rest", url=url, **settings), context)
+                slurm = SlurmSettings(source="rest", url=url, **settings)
+                transport, dialect = open_source(slurm, context)
+                with closing(transport), transport.ask(int(time.time()), Deadline(slurm.timeout)) as replies:
+                    return Reading(replies, dialect).snapshot()
             finally:
                 server.shutdown()
 

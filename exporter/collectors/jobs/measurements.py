@@ -20,8 +20,6 @@ _TALLY = {
     "energy": Field(float, "The energy that it used in the period.", "J"),
     "energy_estimated": Field(float, "The part of that which was integrated from power, for want of a counter.", "J"),
 }
-JOB_FIELDS = tuple(_JOB)
-TALLY_FIELDS = tuple(_TALLY)
 
 JOB = Measurement(
     "gpu_job",
