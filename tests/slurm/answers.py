@@ -21,10 +21,18 @@ def collect(program, config, **options):
     return parse(done.stdout)
 
 
+def _unplanned(fields):
+    """Backfill sets and clears PLANNED in each of its cycles, so two readings can differ in it."""
+    flags = "+".join(flag for flag in fields.get("flags", "").split("+") if flag != "PLANNED")
+    return fields | {"flags": flags}
+
+
 def steady(lines, without=()):
     """What two sources must agree on."""
     return {
-        (line.measurement, *sorted(line.tags.items())): {k: v for k, v in line.fields.items() if k not in without}
+        (line.measurement, *sorted(line.tags.items())): {
+            k: v for k, v in _unplanned(line.fields).items() if k not in without
+        }
         for line in lines
         if line.measurement not in _FLEETING
     }
