@@ -3,10 +3,12 @@ import os
 import pty
 import re
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
 
+from exporter.demo import cluster
 from tests.program import COMMAND
 from tests.servers.launch import free_port
 from tests.servers.slurm import GROUPS
@@ -99,9 +101,20 @@ def test_a_record_that_cannot_be_read_is_not_taken_for_none(program, text, words
 
 
 def test_the_demo_shows_its_idle_jobs(program):
+    before = time.time()
     found = json.loads(program.run("--demo", "status", "--json").stdout)
     assert {row["state"] for row in found["exporter"]["collectors"]} == {"ok"}
-    assert {(job["idle_gpus"], job["job_gpus"]) for job in found["idle_jobs"]} == {(3, 4), (2, 2)}
+    wasteful = {
+        (str(job.id), len(job.gpus) - len(job.busy), len(job.gpus)): job.start
+        for moment in (before, time.time())
+        for job in cluster.running(moment)
+        if job.gpus != job.busy
+    }
+    running = {str(job.id) for job in cluster.running(time.time())}
+    # A few times a day one has only just begun, and is not idle yet.
+    settled = {job for job, start in wasteful.items() if start < before - 180 and job[0] in running}
+    shown = {(job["job"], job["idle_gpus"], job["job_gpus"]) for job in found["idle_jobs"]}
+    assert settled <= shown <= set(wasteful)
 
 
 @pytest.mark.parametrize("command", ["status", "check"])
