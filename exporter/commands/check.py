@@ -9,7 +9,7 @@ from exporter.collectors.gpu import health as gpu
 from exporter.collectors.jobs import measurements as gpu_jobs
 from exporter.collectors.slurm import capacity, queue
 from exporter.commands.check_influxdb import check_classic_series, check_influxdb
-from exporter.commands.finding import Finding
+from exporter.commands.finding import Finding, listed
 from exporter.commands.spool_check import check_spool
 from exporter.commands.survey import Result, Row, Survey, survey
 from exporter.config.model import Config
@@ -63,10 +63,6 @@ def _room(result: Result) -> str:
 _SUMMARIES = {"slurm": _slurm, "gpu": _gpu, "jobs": _gpu_jobs, "room": _room}
 
 
-def _listed(lines: list[str], most: int) -> str:
-    return "\n".join(lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most))
-
-
 def _quoted(name: str) -> str:
     """As TOML, so that the line can be pasted into the config."""
     return json.dumps(excerpt(name, 120), ensure_ascii=False)
@@ -82,7 +78,7 @@ def _sensors(settings: RoomSettings, context: Context) -> str:
         f"{settings.sensor_key} = {_quoted(sensor.name)}  # {sensor.problem or f'{sensor.celsius:g} °C'}"
         for sensor in sorted(found, key=lambda sensor: sensor.celsius is None)
     ]
-    return f"\nIt offers:\n{_listed(lines, _SENSORS_SHOWN)}" if lines else ""
+    return f"\nIt offers:\n{listed(lines, _SENSORS_SHOWN)}" if lines else ""
 
 
 def _sources(found: Survey, config: Config, context: Context) -> Iterator[Finding]:
@@ -99,7 +95,7 @@ def _sources(found: Survey, config: Config, context: Context) -> Iterator[Findin
             mend = "so the daemon would skip rounds: lengthen the interval"
             yield Finding(feed.label, "warning", f"a round outlasts the interval of {feed.interval:g} s, {mend}")
         if sick := [f"{row['node']}: {row['problem']}" for row in result.rows(gpu.NODE) if row["problem"]]:
-            yield Finding(feed.label, "warning", _listed([excerpt(line) for line in sick], _NODES_SHOWN))
+            yield Finding(feed.label, "warning", listed([excerpt(line) for line in sick], _NODES_SHOWN))
     for subject, cause in found.warnings.items():
         yield Finding(subject, "warning", cause)
 

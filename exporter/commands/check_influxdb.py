@@ -9,7 +9,7 @@ from contextlib import closing
 from exporter.collectors import room
 from exporter.collectors.gpu import cards
 from exporter.collectors.slurm import classic
-from exporter.commands.finding import Finding
+from exporter.commands.finding import Finding, listed
 from exporter.deadline import Deadline
 from exporter.delivery.parcel import Parcel
 from exporter.delivery.query import MayNotRead, NotFound, Reader, database_and_policy, identifier
@@ -146,9 +146,8 @@ def _changes(stored: set[_Key], ours: set[_Key], elsewhere: set[str]) -> Iterato
             yield old, []
 
 
-def _listed(heading: str, lines: list[str]) -> Finding:
-    more = [f"and {len(lines) - _SERIES_SHOWN:,} more"] if lines[_SERIES_SHOWN:] else []
-    return Finding("classic series", "warning", "\n".join([heading, *lines[:_SERIES_SHOWN], *more]))
+def _series_warning(heading: str, lines: list[str]) -> Finding:
+    return Finding("classic series", "warning", f"{heading}\n{listed(lines, _SERIES_SHOWN)}")
 
 
 def check_classic_series(
@@ -179,10 +178,10 @@ def check_classic_series(
     findings = []
     if forks := [f"{_name(old)} -> {_name(new[0])}" + " and others" * (len(new) > 1) for old, new in changes if new]:
         heading = f"this config would fork {len(forks):,} stored series; restore the tags, or adapt the panels:"
-        findings.append(_listed(heading, forks))
+        findings.append(_series_warning(heading, forks))
     if stops := [_name(old) for old, new in changes if not new]:
         heading = f"this config would stop {len(stops):,} stored series; check its groups, rooms and GPUs:"
-        findings.append(_listed(heading, stops))
+        findings.append(_series_warning(heading, stops))
     for one in fields:
         types = {row.get("fieldType") for row in one.rows() if row.get("fieldKey") == "value"}
         if types and any(name == one.name for name, _ in ours) and (wanted := CLASSIC[one.name][1]) not in types:

@@ -7,3 +7,7 @@ class Finding(NamedTuple):
     subject: str
     verdict: Literal["ok", "warning", "failed"]
     text: str  # what was found, or the cause and the mend; it may have several lines
+
+
+def listed(lines: list[str], most: int) -> str:
+    return "\n".join(lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most))
