@@ -1,6 +1,7 @@
 """Debian's InfluxDB on loopback."""
 
 import itertools
+import os
 from typing import NamedTuple
 
 import pytest
@@ -42,7 +43,19 @@ class InfluxDB:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "influxdb.conf").write_text(CONFIG.format(folder=folder, port=self.port, rpc_port=free_port()))
 
+    def _cut_torn_entries(self):
+        """1.6 cuts the half entry that a kill leaves in its log, but writes on at the old end. Its next start then
+        drops all that it has acknowledged since. A half entry was never acknowledged, so cutting it hides no loss.
+        """
+        for path in self._folder.glob("wal/**/*.wal"):
+            data, whole = path.read_bytes(), 0
+            # An entry is a type byte, a length of four bytes, and that many bytes.
+            while (end := whole + 5 + int.from_bytes(data[whole + 1 : whole + 5])) <= len(data):
+                whole = end
+            os.truncate(path, whole)
+
     def start(self):
+        self._cut_torn_entries()
         command = [self._unpacked.program("influxd"), "-config", self._folder / "influxdb.conf"]
         self.server = Server(command, self._folder / "log", self._unpacked.env | self._env).wait_until(self._answers)
         return self
