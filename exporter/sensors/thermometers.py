@@ -48,15 +48,6 @@ def complaint(reading: Reading) -> Failure:
     return Failure(f"{subject} {reading.problem}")
 
 
-def read_once(settings: RoomSettings, context: Context) -> Reading:
-    """The room's sensor, which has a temperature, within the room's timeout. Otherwise raises Failure."""
-    with closing(open_thermometer(settings, context)) as thermometer:
-        reading = thermometer.read(Deadline(settings.timeout))
-    if reading.problem:
-        raise complaint(reading)
-    return reading
-
-
 def list_sensors(settings: RoomSettings, context: Context) -> list[Reading]:
     """What the room's device offers, each named as the config wants it. Raises Failure if it does not answer."""
     with closing(open_thermometer(settings, context)) as thermometer:

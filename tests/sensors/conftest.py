@@ -1,10 +1,12 @@
 import json
+from contextlib import closing
 
 import pytest
 
 from exporter.config.load import load
+from exporter.deadline import Deadline
 from exporter.errors import Failure
-from exporter.sensors.thermometers import list_sensors, read_once
+from exporter.sensors.thermometers import complaint, list_sensors, open_thermometer
 from tests.standins.site import Site
 
 
@@ -24,7 +26,12 @@ class Room:
         return load(self._file).room[0]
 
     def read(self, **keys):
-        return read_once(self.settings(**keys), self._context)
+        settings = self.settings(**keys)
+        with closing(open_thermometer(settings, self._context)) as thermometer:
+            reading = thermometer.read(Deadline(settings.timeout))
+        if reading.problem:
+            raise complaint(reading)
+        return reading
 
     def fault(self, **keys):
         with pytest.raises(Failure) as raised:

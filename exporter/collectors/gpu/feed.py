@@ -1,16 +1,11 @@
 """From the `[gpu]` section to its source and its feed."""
 
-import time
-from dataclasses import replace
-
-from exporter.collectors.contract import Feed, Latest, Round
+from exporter.collectors.contract import Feed, Latest
 from exporter.collectors.gpu.collector import GpuCollector, Source
-from exporter.collectors.gpu.health import Expected
 from exporter.collectors.gpu.own_node import OwnNode
 from exporter.collectors.gpu.roster import Roster
 from exporter.collectors.gpu.sources import FilesSource, LocalSource, SshSource
 from exporter.context import Context
-from exporter.deadline import Deadline
 from exporter.errors import ConfigError
 from exporter.gpu.reading import NodeReading
 from exporter.gpu.settings import GpuSettings
@@ -50,20 +45,3 @@ def gpu_feed(
         starts_after=("slurm",) if snapshots and needs_slurm else (),
         release=source.release if isinstance(source, LocalSource) else None,
     )
-
-
-def read_once(
-    settings: GpuSettings, slurm_settings: SlurmSettings | None, context: Context, snapshot: Snapshot | None = None
-) -> list[tuple[NodeReading, Expected | None]]:
-    """One round of the configured source, by node name, with failed nodes among them. Raises Failure.
-
-    `health.node_problems(*pair)` says what is wrong with each.
-    """
-    snapshots: Latest[Snapshot] = Latest()
-    if snapshot:
-        snapshots.put(time.time(), snapshot, fresh_for=2 * settings.timeout)
-    source = _source(settings, slurm_settings, replace(context, once=True), snapshots)
-    try:
-        return sorted(source.read(Round(int(time.time()), Deadline(settings.timeout))), key=lambda pair: pair[0].node)
-    finally:
-        source.close()

@@ -1,10 +1,11 @@
 import time
+from contextlib import closing
 
 import pytest
 
 from exporter.collectors.contract import Latest, Round
 from exporter.collectors.gpu.cards import card_points
-from exporter.collectors.gpu.feed import gpu_feed, read_once
+from exporter.collectors.gpu.feed import gpu_feed
 from exporter.collectors.gpu.health import Expected, health_points, node_problems
 from exporter.collectors.gpu.roster import Roster
 from exporter.deadline import Deadline
@@ -81,9 +82,12 @@ def test_each_rounds_readings_are_handed_on(gpus, context, monkeypatch):
     assert (readings.get().time, node.node, node.time, node.cards[0].uuid) == (stamp, "n1", stamp, gpus.uuid(0))
 
 
-def test_one_round_for_a_person(gpus, context, monkeypatch):
+def test_one_round_names_a_lost_card_and_lets_go_of_nvml(gpus, context, monkeypatch):
     gpus.cards([{}, {"error": LOST}])
     gpus.activate(monkeypatch)
-    (pair,) = read_once(GpuSettings(node_name="n1"), None, context)
-    assert node_problems(*pair) == ["GPU 1: lost"]
+    readings = Latest()
+    with closing(gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings).collector) as collector:
+        list(collector.collect(Round(int(time.time()), Deadline(30))))
+    (node,) = readings.get().record
+    assert node_problems(node) == ["GPU 1: lost"]
     assert gpus.open_sessions == 0
