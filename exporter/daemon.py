@@ -11,7 +11,7 @@ from exporter.config.load import check_secrets
 from exporter.config.model import Config
 from exporter.context import Context
 from exporter.deadline import Deadline
-from exporter.errors import ConfigError, Failure
+from exporter.errors import ConfigError, Failure, ProcessLimit
 from exporter.rounds import Runner, close_all, run_once, runners
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Daemon:
         self._unprinted: list[str] = []
         self._schedule: Schedule | None = None
         self._runners: list[Runner] = []
+        self._last_stamp = 0.0  # of the runners that were halted last
         self._shipper: Shipper | None = None
 
     def once(self) -> int:
@@ -52,6 +53,9 @@ class Daemon:
             run_once(self._runners[-1:], stamp)  # the exporter's own figures count this round
             self._print(self._unprinted)
             stored = self._shipper.drain() if self._shipper else True
+            for runner in self._runners:
+                if isinstance(runner.failure, ProcessLimit):  # no thread could log it
+                    raise runner.failure
             if any(isinstance(runner.failure, ConfigError) for runner in self._runners):
                 return 2
             return 0 if collected and stored else 1
@@ -60,18 +64,26 @@ class Daemon:
             self._close_shipper(Deadline(1))
 
     def start(self) -> None:
+        from exporter.schedule import Schedule
+
         with self._switch:
             if not self._schedule:
                 self._open_shipper()
                 group = self._build(self._config)
                 if self._shipper:
                     self._shipper.start()
-                self._launch(group)
+                schedule = Schedule()
+                schedule.start()
+                self._schedule = schedule
+                self._launch(group, schedule)
 
     def stop(self) -> None:
         """Takes 4 seconds at most. What is not sent by then stays in the spool."""
         with self._switch:
             deadline = Deadline(4)
+            if self._schedule:
+                self._schedule.stop()
+                self._schedule = None
             self._halt(deadline.sooner(1))
             self._close_shipper(deadline.sooner(1.5))
 
@@ -86,8 +98,9 @@ class Daemon:
                 self._shipper.reconfigure(config.influxdb, config.spool, spread=_spread(config))
             self._config = config
             if self._schedule:
+                self._schedule.replace(())
                 self._halt(Deadline(1))
-                self._launch(group)
+                self._launch(group, self._schedule)
 
     def release(self) -> None:
         """Let go of the GPUs for a while."""
@@ -117,22 +130,19 @@ class Daemon:
         show = self._unprinted.extend if self._context.once else self._print
         return runners(feeds, self._context, config.cluster, self._shipper.submit if self._shipper else show)
 
-    def _launch(self, group: list[Runner]) -> None:
-        from exporter.schedule import Schedule
-
+    def _launch(self, group: list[Runner], schedule: "Schedule") -> None:
         self._runners = group
-        stamp = int(time.time())
+        stamp: float = int(time.time())
+        if stamp <= self._last_stamp < stamp + 1:  # points of the same time would replace those of that round
+            stamp = round(self._last_stamp + 0.001, 3)
         for runner in group:
             runner.begin(stamp)
-        self._schedule = Schedule([(runner.feed.interval, runner.begin) for runner in group])
-        self._schedule.start()
+        schedule.replace([(runner.feed.interval, runner.begin) for runner in group])
 
     def _halt(self, rounds_end: Deadline) -> None:
-        if self._schedule:
-            self._schedule.stop()
-            self._schedule = None
         group, self._runners = self._runners, []
         close_all(group, rounds_end)
+        self._last_stamp = max((runner.stamp or 0 for runner in group), default=self._last_stamp)
         self._context.children.end_all()
 
     def _print(self, lines: list[str]) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from exporter.errors import Stuck, Timeout
+from exporter.errors import ProcessLimit, Stuck, Timeout
 
 T = TypeVar("T")
 
@@ -31,6 +31,16 @@ class Deadline:
         return Timeout(f"{what} did not answer within {self.seconds:.3g} s")
 
 
+def start_thread(name: str | None, work: Callable[[], object]) -> threading.Thread:
+    """A thread that does not delay the exit. Raises ProcessLimit."""
+    thread = threading.Thread(target=work, name=name, daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:
+        raise ProcessLimit from None
+    return thread
+
+
 class Abandonable:
     """Runs one call at a time in a thread that can be left behind. No second starts while one is stuck."""
 
@@ -51,8 +61,7 @@ class Abandonable:
             except BaseException as error:
                 errors.append(error)
 
-        self._thread = thread = threading.Thread(target=run, name=self._what, daemon=True)
-        thread.start()
+        self._thread = thread = start_thread(self._what, run)
         thread.join(deadline.remaining)
         if thread.is_alive():
             if interrupt:
@@ -66,8 +75,11 @@ class Abandonable:
 
 def side_by_side(calls: Iterable[Callable[[], object]], deadline: Deadline) -> None:
     """Run each in a thread of its own, and leave behind those that have not returned by the deadline."""
-    threads = [threading.Thread(target=call, daemon=True) for call in calls]
-    for thread in threads:
-        thread.start()
+    threads = []
+    for call in calls:
+        try:
+            threads.append(start_thread(None, call))
+        except ProcessLimit:
+            call()  # these calls end children, which is what frees the limit
     for thread in threads:
         thread.join(deadline.remaining)

@@ -15,6 +15,13 @@ class Stuck(Failure):
     """An earlier attempt has not ended, so no second one starts."""
 
 
+class ProcessLimit(Failure):
+    """No thread can be started just now."""
+
+    def __init__(self) -> None:
+        super().__init__("cannot start a thread: raise the process limit (TasksMax, ulimit -u), or free some memory")
+
+
 class ConfigError(Failure):
     """Bad usage or config: exit status 2."""
 

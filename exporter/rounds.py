@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from exporter.collectors.contract import Feed, Round
 from exporter.collectors.health import HealthBook
 from exporter.context import Context
-from exporter.deadline import Abandonable, Deadline, side_by_side
-from exporter.errors import Failure, as_failure
+from exporter.deadline import Abandonable, Deadline, side_by_side, start_thread
+from exporter.errors import Failure, ProcessLimit, as_failure
 from exporter.points import Point, encode
 
 # A collector that keeps its deadline still needs this long to end its children and say what went wrong.
@@ -20,12 +22,21 @@ def boundary(moment: float, interval: float) -> float:
     return round((moment + 0.001) // interval * interval, 3)
 
 
+class _Skipped(NamedTuple):
+    """Rounds that are lost and not counted yet, with the time and the cause of the last."""
+
+    rounds: int
+    stamp: float
+    cause: str | None
+
+
 class Runner:
     def __init__(self, feed: Feed, context: Context, cluster: str | None, deliver: Callable[[list[str]], None]) -> None:
         self.feed = feed
         self.peers: Sequence[Runner] = ()
         self.failure: Failure | None = Failure("no round has ended")
         self.duration = 0.0
+        self.stamp: float | None = None  # of the newest round, begun or skipped
         self._notices = context.notices
         self._cluster = cluster
         self._deliver = deliver
@@ -34,38 +45,49 @@ class Runner:
         self._changed = threading.Condition()
         self._running = False
         self._retired = False
-        self._stamp: float | None = None  # of the newest round, begun or skipped
+        self._collecting = False  # the running round has not handed over its points yet
+        self._skipped: _Skipped | None = None
+        self._counting = False  # one thread reports skipped rounds, so a blocked output cannot make more
         self._rounds = 0
         self._began = self._ended = time.monotonic()
 
     def begin(self, stamp: float) -> None:
         """Start a round in the background, or skip it if the last is still running."""
         with self._changed:
-            if self._retired or stamp == self._stamp:
+            if self._retired or stamp == self.stamp:
                 return
-            self._stamp = stamp
+            self.stamp = stamp
             if not self._running:
-                self._running, self._began, work = True, time.monotonic(), self._round
-            elif self._rounds == 0 and time.monotonic() - self._began < self.feed.interval:
-                return  # the first round starts between boundaries, so it can meet one without being slow
-            else:
-                work = self._skip
-        threading.Thread(target=work, args=(stamp,), name=self.feed.label, daemon=True).start()
+                self._start(stamp)
+            # The first round starts between boundaries, so it can meet one without being slow.
+            elif self._rounds or time.monotonic() - self._began >= self.feed.interval:
+                self._skip(
+                    stamp,
+                    f"a round outlasted the interval of {self.feed.interval:g} s, so the next was skipped: "
+                    "lengthen the interval if this goes on",
+                )
 
     def wait(self, deadline: Deadline, stamp: float | None = None) -> None:
         """Until no round is running and, with `stamp`, the round that is due by then has been."""
         due = None if stamp is None else boundary(stamp, self.feed.interval)
 
         def settled() -> bool:
-            begun = due is None or self._retired or (self._stamp is not None and self._stamp >= due)
+            begun = due is None or self._retired or (self.stamp is not None and self.stamp >= due)
             return begun and not self._running
 
         with self._changed:
             self._changed.wait_for(settled, deadline.remaining)
 
-    def retire(self) -> None:
-        """A round that ends after this is dropped: stopping it is what made it fail."""
+    def wait_for_count(self, deadline: Deadline) -> None:
+        """Until the skipped rounds are on record."""
         with self._changed:
+            self._changed.wait_for(lambda: not self._counting, deadline.remaining)
+
+    def retire(self) -> None:
+        """A round that ends after this is dropped, and counted as skipped: stopping it is what made it fail."""
+        with self._changed:
+            if self._collecting and not self._retired and self.stamp is not None:
+                self._skip(self.stamp, None)
             self._retired = True
             self._changed.notify_all()
 
@@ -83,14 +105,43 @@ class Runner:
     def _named(self, names: tuple[str, ...]) -> list["Runner"]:
         return [peer for peer in self.peers if peer.feed.name in names]
 
-    def _skip(self, stamp: float) -> None:
+    def _start(self, stamp: float) -> None:
+        try:
+            start_thread(self.feed.label, lambda: self._round(stamp))
+        except ProcessLimit as failure:
+            self.failure = ProcessLimit()
+            self._skip(stamp, f"a round was skipped: {failure}")
+            self._changed.notify_all()
+        else:
+            self._running = self._collecting = True
+            self._began = time.monotonic()
+            self._count_soon()
+
+    def _skip(self, stamp: float, cause: str | None) -> None:
         if self.feed.reports_health:
-            self._notices.failing(
-                f"{self.feed.label} schedule",
-                f"a round outlasted the interval of {self.feed.interval:g} s, so the next was skipped: "
-                "lengthen the interval if this goes on",
-            )
-            self._deliver(encode([self._health.skipped(stamp)], self._cluster))
+            self._skipped = _Skipped(1 + (self._skipped.rounds if self._skipped else 0), stamp, cause)
+            self._count_soon()
+
+    def _count_soon(self) -> None:
+        if self._skipped and not self._counting:
+            with suppress(ProcessLimit):  # then with the next round
+                start_thread(self.feed.label, self._count)
+                self._counting = True
+
+    def _count(self) -> None:
+        while True:
+            with self._changed:
+                skipped, self._skipped = self._skipped, None
+                if not skipped:
+                    self._counting = False
+                    self._changed.notify_all()
+                    return
+            try:
+                if skipped.cause:
+                    self._notices.failing(f"{self.feed.label} schedule", skipped.cause)
+                self._deliver(encode([self._health.skipped(skipped.stamp, skipped.rounds)], self._cluster))
+            except Exception as error:
+                self._notices.failing(self.feed.label, str(as_failure(error)))
 
     def _round(self, stamp: float) -> None:
         try:
@@ -101,14 +152,17 @@ class Runner:
             began = time.monotonic()
             lines, failure = self._collect(stamp)
             self.duration = time.monotonic() - began
-            if not self._retired:
+            with self._changed:
+                self._collecting, dropped = False, self._retired
+            if not dropped:
                 self._report(stamp, lines, failure)
         except Exception as error:
             self.failure = as_failure(error)
             self._notices.failing(self.feed.label, str(self.failure))
         finally:
             with self._changed:
-                self._running, self._ended = False, time.monotonic()
+                self._running = self._collecting = False
+                self._ended = time.monotonic()
                 self._rounds += 1
                 self._changed.notify_all()
 
@@ -167,4 +221,7 @@ def close_all(group: Sequence[Runner], rounds_end: Deadline) -> None:
     for runner in group:
         runner.wait(rounds_end)
         runner.retire()
-    side_by_side([runner.feed.collector.close for runner in group], Deadline(0.7))
+    closing = Deadline(0.7)
+    side_by_side([runner.feed.collector.close for runner in group], closing)
+    for runner in group:
+        runner.wait_for_count(closing)

@@ -4,45 +4,65 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from apscheduler.executors.debug import DebugExecutor
+from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.interval import IntervalTrigger
+from apscheduler.triggers.base import BaseTrigger
 
+from exporter.deadline import start_thread
+from exporter.errors import ProcessLimit
 from exporter.rounds import boundary
 
 log = logging.getLogger(__name__)
-
 _CLOCK_STEP_SECONDS = 0.5
+# APScheduler logs under its executor's name. With one of our own, a host program's scheduler keeps its log.
+_EXECUTOR = "cluster-exporter"
+
+Calls = Sequence[tuple[float, Callable[[float], None]]]
 
 
-def _trigger(interval: float) -> IntervalTrigger:
-    # From the boundary before now, not from 1970: a clock may be stepped back to any time.
-    start = datetime.fromtimestamp(boundary(time.time(), interval), UTC)
-    return IntervalTrigger(seconds=interval, start_date=start, timezone=UTC)
+class _Boundaries(BaseTrigger):  # type: ignore[misc]
+    """Counts from now. IntervalTrigger counts from the last call, and so lists every call that a clock step missed."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return datetime.fromtimestamp(boundary(now.timestamp(), self._interval) + self._interval, UTC)
 
 
 class Schedule:
     """Each function gets its boundary as its argument and must return at once. A schedule starts only once."""
 
-    def __init__(self, calls: Sequence[tuple[float, Callable[[float], None]]]) -> None:
-        self._calls = calls
+    def __init__(self, calls: Calls = ()) -> None:
         self._stopped = threading.Event()
-        quiet = logging.getLogger("apscheduler")
+        quiet = logging.getLogger(f"apscheduler.executors.{_EXECUTOR}")
         quiet.setLevel(logging.ERROR)
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
-            executors={"default": DebugExecutor()},  # in the scheduler's thread: a pool's threads would block exit
-            job_defaults={"coalesce": True, "misfire_grace_time": None},
+            logger=quiet,
+            executors={_EXECUTOR: DebugExecutor()},  # in the scheduler's thread: a pool's threads would block exit
+            job_defaults={"misfire_grace_time": None},
         )
+        self._first = calls
 
     def start(self) -> None:
-        for number, (interval, call) in enumerate(self._calls):
-            self._scheduler.add_job(self._fire, _trigger(interval), args=(interval, call), id=str(number))
-        self._scheduler.start()
+        self.replace(self._first)
+        try:
+            self._scheduler.start()
+        except RuntimeError:
+            raise ProcessLimit from None
         offset = time.time() - time.monotonic()
-        threading.Thread(target=self._follow_clock, args=(offset,), name="clock", daemon=True).start()
+        start_thread("clock", lambda: self._follow_clock(offset))
+
+    def replace(self, calls: Calls) -> None:
+        """Go on with these calls alone."""
+        self._scheduler.remove_all_jobs()
+        for interval, call in calls:
+            self._scheduler.add_job(self._fire, _Boundaries(interval), args=(interval, call), executor=_EXECUTOR)
 
     def stop(self) -> None:
         if not self._stopped.is_set():
@@ -63,4 +83,5 @@ class Schedule:
                 offset += step
                 log.warning("the clock was stepped by %+.1f s: rounds follow the new time", step)
                 for job in self._scheduler.get_jobs():
-                    job.reschedule(_trigger(job.args[0]))
+                    with suppress(JobLookupError):  # replaced meanwhile
+                        job.reschedule(job.trigger)

@@ -43,7 +43,8 @@ def _exit_soon(status: int) -> None:
     """Whatever hangs, even a write to a dead disk."""
     timer = threading.Timer(_STOP_SECONDS, os._exit, (status,))
     timer.daemon = True
-    timer.start()
+    with suppress(RuntimeError):  # at the process limit, the stop has only its own deadlines
+        timer.start()
 
 
 def _arrived(signals: queue.SimpleQueue[int], seconds: float) -> set[int]:

@@ -14,6 +14,7 @@ from exporter.context import Context
 from exporter.daemon import Daemon
 from tests.program import eventually, parse, select
 from tests.standins.collectors import Scripted
+from tests.standins.limits import process_limit
 
 
 @pytest.fixture
@@ -98,20 +99,33 @@ def test_starting_and_stopping_twice_is_harmless_from_any_thread(daemon_of):
     eventually(lambda: len(collector.stamps) == 2, "a round after the restart")
 
 
+def set_clock(monkeypatch, clock):
+    class Stepped(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.fromtimestamp(clock(), tz)
+
+    monkeypatch.setattr(time, "time", clock)
+    monkeypatch.setattr(apscheduler.schedulers.base, "datetime", Stepped)
+
+
+def test_a_host_that_starts_in_1970_collects_once_its_clock_is_set(daemon_of, monkeypatch):
+    real, collector = time.time, Scripted()
+    behind = real() - 1000
+    set_clock(monkeypatch, lambda: real() - behind)
+    daemon_of(Feed("a", collector, 0.25, 30)).start()
+    eventually(lambda: len(collector.stamps) > 1)
+    behind = 0
+    eventually(lambda: sum(stamp > 10**9 for stamp in collector.stamps) >= 3, "rounds at the new time", 20)
+
+
 @pytest.mark.parametrize("step", [-86400, 86400])
 def test_a_stepped_clock_stalls_nothing_and_brings_no_burst(daemon_of, monkeypatch, step):
     collector = Scripted()
     daemon_of(Feed("a", collector, 0.25, 30)).start()
     eventually(lambda: len(collector.stamps) > 1)
     real = time.time
-
-    class Stepped(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.fromtimestamp(real() + step, tz)
-
-    monkeypatch.setattr(time, "time", lambda: real() + step)
-    monkeypatch.setattr(apscheduler.schedulers.base, "datetime", Stepped)
+    set_clock(monkeypatch, lambda: real() + step)
     eventually(
         lambda: sum(abs(stamp - real() - step) < 100 for stamp in collector.stamps) >= 3, "rounds at the new time"
     )
@@ -124,3 +138,56 @@ def test_the_schedule_runs_in_any_time_zone(program, zone):
     daemon = program.start(env={"TZ": zone})
     eventually(lambda: len(select(parse(daemon.stdout), "exporter_collector")) >= 2)
     assert daemon.stop() == 0
+
+
+def health(capfd, collector="a"):
+    return select(parse(capfd.readouterr().out), "exporter_collector", collector=collector)
+
+
+@pytest.mark.parametrize("reload", [False, True])
+def test_collection_resumes_after_the_process_limit(daemon_of, capfd, caplog, reload):
+    collector = Scripted()
+    daemon = daemon_of(Feed("a", collector, 0.25, 30))
+    daemon.start()
+    eventually(lambda: collector.stamps)
+    with process_limit() as refused:
+        if reload:
+            daemon.reload(Config())
+        eventually(lambda: refused.count("a") >= 6, "three rounds to be refused", 20)
+    so_far = len(collector.stamps)
+    eventually(lambda: len(collector.stamps) > so_far + 1, "rounds after the fault", 20)
+    daemon.stop()
+    assert max(line.fields["skipped"] for line in health(capfd)) >= 3
+    assert "TasksMax" in caplog.text and "please report" not in caplog.text
+
+
+def test_a_stop_at_the_process_limit_still_closes_the_collectors(daemon_of):
+    collector = Scripted()
+    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon.start()
+    with process_limit():
+        daemon.stop()
+    assert collector.closed
+
+
+def test_reloads_in_one_second_never_repeat_a_time(daemon_of):
+    collector = Scripted()
+    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon.start()
+    for count in range(1, 5):
+        eventually(lambda count=count: len(collector.stamps) == count)
+        daemon.reload(Config())
+    assert collector.stamps == sorted(set(collector.stamps))
+
+
+def test_a_round_that_a_reload_cuts_short_is_counted(daemon_of, capfd):
+    gate = threading.Event()
+    collector = Scripted(gate=gate)
+    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon.start()
+    eventually(lambda: collector.stamps)
+    daemon.reload(Config())
+    eventually(lambda: len(collector.stamps) == 2)
+    gate.set()
+    daemon.stop()
+    assert [(line.fields.get("ok"), line.fields["skipped"]) for line in health(capfd)] == [(None, 1), (1, 1)]

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -104,3 +105,21 @@ def test_a_round_that_still_waits_for_another_does_not_start_after_a_stop(contex
     gate.set()
     made[0].wait(Deadline(30))
     assert (second.closed, second.stamps) == (True, [])
+
+
+def test_an_output_that_blocks_holds_two_threads_and_every_skipped_round_is_counted(context):
+    gate, lines = threading.Event(), []
+
+    def deliver(some):
+        gate.wait(120)
+        lines.extend(some)
+
+    (runner,) = runners([Feed("blocked", Scripted(), 0.001, 30)], context, None, deliver)
+    runner.begin(0)
+    time.sleep(0.01)  # past its interval, as the first round may meet a boundary without being slow
+    for stamp in range(1, 51):
+        runner.begin(stamp)
+    threads = sum(thread.name == "blocked" for thread in threading.enumerate())
+    gate.set()
+    assert threads == 2
+    eventually(lambda: any(line.fields.get("skipped") == 50 for line in parse(lines)), "the count")

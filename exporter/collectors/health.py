@@ -17,7 +17,7 @@ COLLECTOR = Measurement(
         "ok": Field(int, "1 if the source as a whole answered, else 0."),
         "duration": Field(float, "How long the round took.", "s"),
         "points": Field(int, "Points collected in the round."),
-        "skipped": Field(int, "Rounds skipped so far because the one before was still running."),
+        "skipped": Field(int, "Rounds lost so far: behind a slow one, unable to start, or cut short by a stop."),
         "last_success": Field(int, "When a round last succeeded.", "epoch s"),
         "last_error": Field(str, "Why a round last failed."),
         "last_error_time": Field(int, "When a round last failed.", "epoch s"),
@@ -58,8 +58,8 @@ class HealthBook:
             self._file.save(kept | {self._feed.label: after})
         return after
 
-    def skipped(self, stamp: float) -> Point:
-        health = self._update(skipped=1, last_round=stamp, interval=self._feed.interval)
+    def skipped(self, stamp: float, rounds: int) -> Point:
+        health = self._update(skipped=rounds, last_round=stamp, interval=self._feed.interval)
         return COLLECTOR.point(stamp, *self._tags, skipped=health.skipped)
 
     def finished(self, stamp: float, duration: float, points: int, error: str | None) -> Point:

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from exporter.deadline import Deadline
+from exporter.deadline import Deadline, start_thread
+from exporter.errors import ProcessLimit, as_failure
 from exporter.gpu.local import LocalReader
 from exporter.gpu.reading import Fault, NodeFailure, NodeReading, Reading, Summary, Xid
 from exporter.state import State
@@ -78,6 +79,7 @@ class Sampler:
             self._sampling = False
             try:
                 if (left := self._release_left()) > 0:
+                    self._reader.close()
                     raise NodeFailure(Fault.RELEASED, f"the GPUs are left alone for another {left:.0f} s")
                 reading = self._reader.read(deadline)
                 for card in reading.cards:
@@ -96,7 +98,8 @@ class Sampler:
         """Let go of the driver for a while. Returns at once."""
         self._released.save({os.getpid(): time.monotonic() + RELEASE_SECONDS})
         log.info("letting go of the GPUs for %d minutes", RELEASE_SECONDS // 60)
-        threading.Thread(target=self._let_go, name="gpu release", daemon=True).start()
+        with suppress(ProcessLimit):  # then the next round lets go
+            start_thread("gpu release", self._let_go)
 
     def close(self) -> None:
         self._closed.set()
@@ -124,23 +127,22 @@ class Sampler:
         self._sampling = True
         period = self._period or (1 if self._reader.resident else None)
         if period and not self._thread:
-            self._thread = threading.Thread(target=self._run, args=(period,), name="gpu sampler", daemon=True)
-            self._thread.start()
+            with suppress(ProcessLimit):  # the next round tries again
+                self._thread = start_thread("gpu sampler", lambda: self._run(period))
 
     def _run(self, period: float) -> None:
         # Half a period off the boundaries at which rounds start, so that each sample falls clearly in one round.
         while not self._closed.wait(period - (time.time() - period / 2 + 0.001) % period + 0.001):
             with suppress(NodeFailure), self._my_turn(Deadline(period / 2)):
                 if self._sampling and not self._closed.is_set():
-                    self._sample()
+                    try:
+                        self._sample()
+                    except Exception as error:
+                        self._sampling, self._interruption = False, f"sampling was interrupted: {as_failure(error)}"
         self._reader.close()
 
     def _sample(self) -> None:
-        try:
-            reading = self._reader.read(Deadline(self._timeout), SAMPLED)
-        except NodeFailure as failure:
-            self._sampling, self._interruption = False, f"sampling was interrupted: {failure}"
-            return
+        reading = self._reader.read(Deadline(self._timeout), SAMPLED)
         for card in reading.cards:
             self._window.add(card)
         if any(card.needs_reset for card in reading.cards):

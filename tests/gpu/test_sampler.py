@@ -11,6 +11,7 @@ from exporter.gpu.local import local_reader
 from exporter.gpu.reading import NodeFailure
 from exporter.gpu.sampler import Sampler
 from tests.program import eventually, parse, select
+from tests.standins.limits import process_limit
 from tests.standins.nvml import HANG, NO_DRIVER, UNKNOWN, Load
 
 
@@ -186,3 +187,22 @@ def test_nvidia_smi_is_not_started_each_second_unless_asked(gpus, make_sampler):
     sampler.read(Deadline(60))
     await_samples(gpus)
     assert sampler.read(Deadline(60)).cards[0].summaries["utilization"].mean == 97
+
+
+def test_sampling_resumes_after_an_unexpected_error(gpus, make_sampler, monkeypatch):
+    sampler = make_sampler()
+    sampler.read(Deadline(60))
+    failed = []
+    with monkeypatch.context() as patch:
+        patch.setattr("exporter.gpu.nvml._card", lambda *_: failed.append(True) or 1 / 0)
+        eventually(lambda: failed)
+    assert "ZeroDivisionError" in sampler.read(Deadline(60)).error
+    await_samples(gpus)
+
+
+def test_sampling_starts_once_the_process_limit_has_passed(gpus, make_sampler):
+    sampler = make_sampler()
+    with process_limit():
+        assert sampler.read(Deadline(60)).cards
+    sampler.read(Deadline(60))
+    await_samples(gpus)
