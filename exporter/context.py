@@ -7,7 +7,7 @@ from typing import Self
 
 from exporter.notices import Notices
 from exporter.process import Children
-from exporter.state import State
+from exporter.state import State, remove_drafts
 
 
 @dataclass(frozen=True)
@@ -21,5 +21,7 @@ class Context:
     @classmethod
     def open(cls, state_dir: Path, *, once: bool, dry: bool = False, watched: bool = False) -> Self:
         state = State(state_dir, dry=dry)
+        if not dry:
+            remove_drafts(state_dir)
         host = socket.gethostname().partition(".")[0]
         return cls(state, Children(state), Notices(state, watched=watched or dry), host, once)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from exporter.errors import ConfigError
+from exporter.errors import ConfigError, hide
 
 _MAX_SECRET_BYTES = 64 * 1024
 
@@ -48,7 +48,10 @@ class Secret:
     """Given as `x`, `x_file` or `x_env`. It is read at each use, so a rotated file needs no reload."""
 
     def __init__(self, read: Callable[[], str]) -> None:
-        self.reveal = read
+        self._read = read
+
+    def reveal(self) -> str:
+        return hide(self._read())
 
     def __repr__(self) -> str:
         return "Secret(...)"

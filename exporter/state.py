@@ -18,6 +18,7 @@ from exporter.errors import Failure
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_OLD_DRAFT_SECONDS = 600
 _STATE_MEND = "make it writable for this user, or set state_dir"
 
 
@@ -48,22 +49,38 @@ def make_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """After a crash or a power cut `path` is whole or as it was. Mode 0600. A kill can leave a `.*.tmp` file."""
+    """After a crash or a power cut `path` is whole or as it was. Mode 0600. A kill can leave a draft."""
     make_folder(path.parent)
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            _hand_over(file.fileno(), path.parent)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except BaseException:
-        with suppress(OSError):
-            draft.unlink()
-        raise
     with _opened(path.parent, os.O_RDONLY | os.O_DIRECTORY) as folder:
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_SH)  # tells `remove_drafts` that a draft is in use
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                _hand_over(file.fileno(), path.parent)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except BaseException:
+            with suppress(OSError):
+                draft.unlink()
+            raise
         os.fsync(folder)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed processes left half written. While another is writing there, only the old drafts."""
+    with suppress(OSError):
+        if not (drafts := list(folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"))):
+            return
+        try:
+            with _opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            drafts = [draft for draft in drafts if abs(time.time() - draft.stat().st_mtime) > _OLD_DRAFT_SECONDS]
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager

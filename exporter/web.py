@@ -1,5 +1,6 @@
 """HTTP with a deadline on the whole request, a limit on the reply, verified TLS and no redirects."""
 
+import base64
 import ssl
 import warnings
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from urllib3.exceptions import HTTPError, InsecureRequestWarning
 
 from exporter import __version__
 from exporter.deadline import Deadline
-from exporter.errors import Failure, excerpt
+from exporter.errors import Failure, excerpt, hide
 from exporter.sockets import Sockets
 
 MAX_REPLY_BYTES = 64 * 2**20
@@ -87,6 +88,8 @@ class Client:
         """The reply to `url` + `path`, whatever its status. Raises Failure if there was none."""
         url = self._base.rstrip("/") + path if path else self._base
         basic = (auth[0].encode(), auth[1].encode()) if auth else None  # requests would use Latin-1
+        if basic:
+            hide(base64.b64encode(b":".join(basic)).decode())
 
         def exchange() -> Reply:
             prepared = self._session.prepare_request(requests.Request(method, url, headers, None, data, params, basic))

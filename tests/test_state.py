@@ -1,12 +1,14 @@
 import os
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from exporter.deadline import Deadline
 from exporter.errors import Failure, Timeout
-from exporter.state import State, file_lock
+from exporter.state import State, file_lock, remove_drafts, write_atomically
 
 
 def test_a_file_has_its_version_and_is_private(tmp_path):
@@ -70,3 +72,22 @@ def test_a_held_lock_meets_the_deadline(tmp_path):
         file_lock(tmp_path / "lock", Deadline(0.05)),
     ):
         pass
+
+
+def test_the_next_run_removes_what_a_kill_left_half_written(program, database):
+    killed = (
+        "import os, pathlib, sys; from exporter import state; os.fsync = lambda _: os.kill(os.getpid(), 9); "
+        "state.write_atomically(pathlib.Path(sys.argv[1], 'health.json'), b'{}')"
+    )
+    subprocess.run([sys.executable, "-c", killed, program.state_dir], check=False)
+    program.configure(database.config + '[[room]]\nname = "a"\nsource = "command"\ncommand = ["echo", "21"]\n')
+    assert program.run("--once", "--stdout").returncode == 0
+    assert len(list(program.state_dir.glob(".*.tmp"))) == 1
+    assert program.run("--once").returncode == 0
+    assert not list(program.state_dir.glob(".*.tmp"))
+
+
+def test_a_file_that_is_being_written_is_not_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: remove_drafts(tmp_path))
+    write_atomically(tmp_path / "x.json", b"1")
+    assert (tmp_path / "x.json").read_bytes() == b"1"
