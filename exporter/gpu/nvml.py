@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 from exporter.deadline import Deadline
 from exporter.errors import Failure, excerpt
 from exporter.gpu.faults import driver_failure, hangs_named
-from exporter.gpu.reading import Fault, MigInstance, NodeFailure, NodeReading, Process, Reading, Xid
-from exporter.gpu.values import Trouble, believable, believable_pid, bus_id, card, judged
+from exporter.gpu.reading import Fault, MigInstance, NodeFailure, NodeReading, Process, Reading, Summary, Xid
+from exporter.gpu.values import Trouble, add_buffer, believable, believable_pid, bus_id, card, judged
 from exporter.process import Child, Children, python_module
 from exporter.state import State
 
+_NOT_SUPPORTED = 3
 _NO_PERMISSION = 4
 _NO_LIBRARY = 12
 _NO_INSTANCE = 2**32 - 1
 _TROUBLES = {
-    3: Trouble.UNSUPPORTED,
+    _NOT_SUPPORTED: Trouble.UNSUPPORTED,
     _NO_PERMISSION: Trouble.UNSUPPORTED,
     13: Trouble.UNSUPPORTED,  # a driver without the function
+    25: Trouble.UNSUPPORTED,  # a driver without this version of a struct
     26: Trouble.UNSUPPORTED,  # deprecated
     14: Trouble.INFOROM,
     15: Trouble.LOST,
@@ -86,10 +88,14 @@ _CONVERSIONS: Mapping[str, Callable[[Any], object]] = {
     "power_limit": _watts,
     "energy": lambda millijoules: millijoules / 1000,
     "recovery_action": lambda number: _ACTIONS[number] if number in range(len(_ACTIONS)) else f"action {number}",
+    "repair_pending": any,
+    "fabric_state": {1: "not started", 2: "in progress", 3: "completed"}.get,
+    "fabric_registered": lambda code: None if code == _NOT_SUPPORTED else code == 0,
+    "fabric_health": {1: "healthy", 2: "unhealthy", 3: "limited capacity"}.get,
     "processes": _processes,
     "instances": _instances,
     **dict.fromkeys(("temperature", "memory_temperature", "utilization", "memory_utilization", "fan"), float),
-    **dict.fromkeys(("mig", "remap_pending", "remap_failed"), bool),
+    **dict.fromkeys(("mig", "remap_pending", "remap_failed", "retire_pending", "sram_threshold_exceeded"), bool),
 }
 
 
@@ -101,7 +107,9 @@ def _card(index: int, raw: Mapping[str, Any]) -> Reading:
         elif field in _CONVERSIONS:
             value = _CONVERSIONS[field](value)
         values[field] = judged(field, value)
-    reading = card(values)
+    reading = card(values | {"summaries": None})
+    for field, (mean, peak, samples) in raw.get("summaries", ()):
+        add_buffer(reading, field, Summary(mean, peak, samples))
     if reading.memory_used is None and reading.instances:
         # Compute instances share the memory of their GPU instance.
         used = {instance.gpu_instance: instance.memory_used for instance in reading.instances}

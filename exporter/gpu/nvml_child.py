@@ -8,6 +8,8 @@ import json
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from ctypes import Structure, byref
 from functools import partial
 
 import pynvml as nvml
@@ -75,6 +77,39 @@ def _processes(handle: object) -> tuple[object]:
     return ([(process.pid, process.usedGpuMemory, process.gpuInstanceId) for process in found],)
 
 
+def _filled(call: str, struct: str, handle: object) -> Structure:
+    """The struct that `call` fills. Older bindings lack the newer ones."""
+    if not hasattr(nvml, struct):
+        raise nvml.NVMLError(nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+    answer: Structure = getattr(nvml, struct)()
+    _newest(call, args=(handle, byref(answer)))
+    return answer
+
+
+def _sram(handle: object) -> tuple[int]:
+    return (_filled("nvmlDeviceGetSramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t", handle).bThresholdExceeded,)
+
+
+def _fabric(handle: object) -> tuple[int, int, int | None]:
+    try:
+        fabric = _filled("nvmlDeviceGetGpuFabricInfoV", "c_nvmlGpuFabricInfo_v3_t", handle)
+    except nvml.NVMLError as error:
+        if error.value not in (nvml.NVML_ERROR_FUNCTION_NOT_FOUND, nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH):
+            raise
+        fabric = _filled("nvmlDeviceGetGpuFabricInfo", "c_nvmlGpuFabricInfo_t", handle)
+    return fabric.state, fabric.status, getattr(fabric, "healthSummary", None)
+
+
+def _buffers(handle: object) -> tuple[object]:
+    """The mean, peak and number of the driver's own samples. Many cards keep none, which is no fault."""
+    found = {}
+    for name, kind in (("utilization", 1), ("memory_utilization", 2)):
+        with suppress(nvml.NVMLError):
+            if values := [sample.sampleValue.uiVal for sample in nvml.nvmlDeviceGetSamples(handle, kind, 0)[1]]:
+                found[name] = sum(values) / len(values), max(values), len(values)
+    return (list(found.items()),)
+
+
 def _instances(handle: object) -> tuple[object]:
     found = []
     if nvml.nvmlDeviceGetMigMode(handle)[0]:
@@ -113,6 +148,12 @@ _VALUES: dict[tuple[str, ...], Call] = _MEMORY | {
     ("ecc_corrected_lifetime",): _plain("TotalEccErrors", args=(0, 1)),
     ("ecc_uncorrected_lifetime",): _plain("TotalEccErrors", args=(1, 1)),
     ("remapped_correctable", "remapped_uncorrectable", "remap_pending", "remap_failed"): nvml.nvmlDeviceGetRemappedRows,
+    ("retired_correctable",): partial(_field, nvml.NVML_FI_DEV_RETIRED_SBE),
+    ("retired_uncorrectable",): partial(_field, nvml.NVML_FI_DEV_RETIRED_DBE),
+    ("retire_pending",): _plain("RetiredPagesPendingStatus"),
+    ("repair_pending",): _plain("RepairStatus"),
+    ("sram_threshold_exceeded",): _sram,
+    ("fabric_state", "fabric_registered", "fabric_health"): _fabric,
     ("pcie_generation",): _plain("CurrPcieLinkGeneration"),
     ("pcie_generation_max",): _plain("MaxPcieLinkGeneration"),
     ("pcie_width",): _plain("CurrPcieLinkWidth"),
@@ -122,6 +163,7 @@ _VALUES: dict[tuple[str, ...], Call] = _MEMORY | {
     ("mig",): lambda handle: nvml.nvmlDeviceGetMigMode(handle)[:1],
     ("instances",): _instances,
     ("processes",): _processes,
+    ("summaries",): _buffers,
 }
 
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import msgspec
 
 from exporter.errors import excerpt
-from exporter.gpu.reading import Fault, MigInstance, NodeFailure, NodeReading, Process, Reading
+from exporter.gpu.reading import Fault, MigInstance, NodeFailure, NodeReading, Process, Reading, Summary
 from exporter.gpu.smi_columns import COLUMNS, DRIVER, mebibytes
 from exporter.gpu.smi_csv import parse_gpus
-from exporter.gpu.values import believable, believable_pid, bus_id
+from exporter.gpu.values import add_buffer, believable, believable_pid, bus_id
 
 _ALWAYS = {"index", "uuid", "model", "bus_id", DRIVER}
 _ANSWERED = (0, 14)  # 14 comes with a warning about the infoROM
@@ -25,6 +25,11 @@ _REFUSED = re.compile(r"^@@refused (\S+)\n", re.MULTILINE)
 _INSTANCE = re.compile(r"\s+MIG (\S+)\s+Device\s+(\d{1,3}): \(UUID: (MIG-[^)]+)\)")
 _CARD = re.compile(r"GPU \d+: .*\(UUID: (GPU-[^)]+)\)")
 _INFORMATION = re.compile(r"([^/\n]+)/information:(GPU UUID|Device Minor):\s*(GPU-[\w-]+|\d{1,3})[ \t]*$", re.MULTILINE)
+_BUFFERS_OF = re.compile(r"^GPU (\S+)$", re.MULTILINE)
+_BUFFER = re.compile(
+    r"(GPU|Memory) Utilization Samples\s+Duration.*\s+Number of Samples +: (\d{1,6})"
+    r"\s+Max +: (\d{1,20}) %\s+Min.*\s+Avg +: (\d{1,20}) %"
+)
 _CGROUP = re.compile(r"^/proc/(\d{1,8})/cgroup:(.*)$", re.MULTILINE)
 
 
@@ -55,8 +60,10 @@ class Probe:
         self._columns = [
             name for name, column in COLUMNS.items() if only is None or column.field in only or column.field in _ALWAYS
         ]
-        extras = [("minors", "minor"), ("instances", "instances"), ("processes", "processes")]
-        self._extras = [extra for extra, field in extras if only is None or field in only] + ["cgroups"] * cgroups
+        extras = {"minors": "minor", "instances": "instances", "processes": "processes", "buffers": "summaries"}
+        self._extras = [extra for extra, field in extras.items() if only is None or field in only] + [
+            "cgroups"
+        ] * cgroups
 
     def script(self, memory: Memory) -> str:
         variables = {
@@ -99,6 +106,8 @@ class Probe:
             _add_minors(reading, part.text)
         for part in sections["list"]:
             _add_instances(reading.cards, part.text)
+        for part in sections["buffers"]:
+            _add_buffers(reading.cards, part.text)
         for part in sections["processes"]:
             _add_processes(reading.cards, part, "\n".join(cgroups.text for cgroups in sections["cgroups"]))
         if "processes" in self._extras and not any(part.status in _ANSWERED for part in sections["processes"]):
@@ -147,6 +156,15 @@ def _add_instances(cards: Sequence[Reading], listing: str) -> None:
     for card in cards:
         if card.mig:
             card.instances = found.get(card.uuid)
+
+
+def _add_buffers(cards: Sequence[Reading], report: str) -> None:
+    _, *parts = _BUFFERS_OF.split(report)
+    reports = dict(zip(map(bus_id, parts[::2]), parts[1::2], strict=True))
+    for card in cards:
+        for kind, samples, peak, mean in _BUFFER.findall(reports.get(card.bus_id, "") if card.bus_id else ""):
+            field = "utilization" if kind == "GPU" else "memory_utilization"
+            add_buffer(card, field, Summary(float(mean), float(peak), int(samples)))
 
 
 def _add_processes(cards: Sequence[Reading], section: _Section, cgroups: str) -> None:

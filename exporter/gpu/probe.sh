@@ -1,6 +1,6 @@
 # Reads one node with nvidia-smi, here or at the far end of ssh. probe.py sets these and parses the sections:
 #   smi      the program          fields   the columns to ask for
-#   extras   which of: minors instances processes cgroups
+#   extras   which of: minors instances processes cgroups buffers
 #   stuck    the pid of an earlier probe that did not return
 # It needs only a POSIX shell and grep, and writes no file.
 
@@ -71,6 +71,11 @@ fi
 if wanted instances; then
     case $cards in *Enabled*) ask -L; section list ;; esac
 fi
+if wanted buffers; then
+    ask -q -d UTILIZATION
+    section buffers
+fi
+
 if wanted minors; then
     out=$(grep -HsE '^(GPU UUID|Device Minor):' "$driver"/gpus/*/information)
     section minors

@@ -34,7 +34,7 @@ class MigInstance(msgspec.Struct):
 
 
 class Summary(msgspec.Struct):
-    """One value's samples since the round before."""
+    """One value's samples: since the round before, or those in the driver's buffer."""
 
     mean: float
     peak: float
@@ -79,6 +79,14 @@ class Reading(msgspec.Struct):
     remapped_uncorrectable: int | None = None
     remap_pending: bool | None = None
     remap_failed: bool | None = None
+    retired_correctable: int | None = None  # memory pages, before Ampere
+    retired_uncorrectable: int | None = None
+    retire_pending: bool | None = None
+    repair_pending: bool | None = None  # of a memory channel or a TPC; NVML only
+    sram_threshold_exceeded: bool | None = None
+    fabric_state: str | None = None  # of its registration with NVSwitch: not started, in progress or completed
+    fabric_registered: bool | None = None  # means something only once that is completed
+    fabric_health: str | None = None  # healthy, unhealthy or limited capacity
     pcie_generation: int | None = None
     pcie_generation_max: int | None = None
     pcie_width: int | None = None
@@ -95,8 +103,8 @@ class Reading(msgspec.Struct):
     inforom_corrupt: bool = False
     unreadable: tuple[str, ...] = ()  # the fields that failed, as against those that the card does not have
 
-    # Only from a daemon that samples between rounds. By field: utilization, memory_utilization, memory_used,
-    # power_draw and temperature.
+    # By field. A daemon that samples between rounds has utilization, memory_utilization, memory_used, power_draw and
+    # temperature. Other readers have the first two, where the driver keeps a buffer of samples.
     summaries: dict[str, Summary] | None = None
     xids: list[Xid] | None = None  # since the reading before; None when nobody was listening
 

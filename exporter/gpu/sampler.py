@@ -44,7 +44,7 @@ class _Window:
         summaries = self._samples.get(card.uuid, {})
         if card.mig:  # a sample does not ask about MIG, so it believed whatever the parent answered
             summaries = {field: summary for field, summary in summaries.items() if "utilization" not in field}
-        card.summaries = summaries or None
+        card.summaries = summaries or card.summaries
         for field, summary in summaries.items():
             if (value := getattr(card, field)) is not None:
                 summary.peak = max(summary.peak, value)

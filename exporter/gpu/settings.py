@@ -44,7 +44,7 @@ class GpuSettings(Polled):
         bool,
         Key(
             "Hold NVML open between rounds. False never blocks a reset or a MIG change for more than an instant, "
-            "and gives up means, peaks and Xid events."
+            "and gives up sampling and Xid events."
         ),
     ] = True
     nvidia_smi: Annotated[str, Key("The nvidia-smi program, on this host or with `ssh` on the nodes.")] = "nvidia-smi"

@@ -62,6 +62,15 @@ def _text(cell: str) -> str | None:
     return None if not cell or cell[0] == "[" or cell in ("N/A", "ERR!") else cell
 
 
+def _words(cell: str) -> str | None:
+    return cell.lower() if _text(cell) and _trouble(cell) is Trouble.FAULTY else None
+
+
+def _succeeded(cell: str) -> bool | None:
+    """Of the name of one of NVML's return codes."""
+    return words == "success" if (words := _words(cell)) else None
+
+
 def _mask(cell: str) -> int | None:
     return int(cell, 16) if re.fullmatch("0[xX][0-9a-fA-F]{1,16}", cell) else None
 
@@ -108,6 +117,13 @@ COLUMNS: Mapping[str, Column] = {
     "remapped_rows.uncorrectable": Column("remapped_uncorrectable", _count),
     "remapped_rows.pending": Column("remap_pending", _switch),
     "remapped_rows.failure": Column("remap_failed", _switch),
+    "retired_pages.single_bit_ecc.count": Column("retired_correctable", _count),
+    "retired_pages.double_bit.count": Column("retired_uncorrectable", _count),
+    "retired_pages.pending": Column("retire_pending", _switch),
+    "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded": Column("sram_threshold_exceeded", _switch),
+    "fabric.state": Column("fabric_state", _words),
+    "fabric.status": Column("fabric_registered", _succeeded),
+    "fabric.health.summary": Column("fabric_health", _words),
     "pcie.link.gen.current": Column("pcie_generation", _count),
     "pcie.link.gen.max": Column("pcie_generation_max", _count),
     "pcie.link.width.current": Column("pcie_width", _count),
@@ -116,8 +132,11 @@ COLUMNS: Mapping[str, Column] = {
     "mig.mode.current": Column("mig", _switch),
 }
 
-# Other names for them in a header.
+# Other names for them in a header, in lower case.
 ALIASES = {
+    **{name.lower(): name for name in COLUMNS if not name.islower()},
+    "retired_pages.sbe": "retired_pages.single_bit_ecc.count",
+    "retired_pages.dbe": "retired_pages.double_bit.count",
     "gpu_uuid": "uuid",
     "gpu_name": "name",
     "gpu_bus_id": "pci.bus_id",

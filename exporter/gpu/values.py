@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from exporter.gpu.reading import Reading
+from exporter.gpu.reading import Reading, Summary
 
 
 class Trouble(enum.Enum):
@@ -51,6 +51,8 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "ecc_uncorrected_lifetime": _LONG_COUNT,
     "remapped_correctable": _COUNT,
     "remapped_uncorrectable": _COUNT,
+    "retired_correctable": _COUNT,
+    "retired_uncorrectable": _COUNT,
     "pcie_generation": (1, 16),
     "pcie_generation_max": (1, 16),
     "pcie_width": (1, 64),
@@ -100,7 +102,8 @@ def card(values: Mapping[str, Any]) -> Reading:
         troubles.pop("utilization", None)
         troubles.pop("memory_utilization", None)
     action = reading.recovery_action or ""
-    reading.needs_reset = bool(reading.remap_pending) or "reset" in action or "reboot" in action
+    pending = reading.remap_pending or reading.retire_pending or reading.repair_pending
+    reading.needs_reset = bool(pending) or "reset" in action or "reboot" in action
     if troubles:
         kinds = set(troubles.values())
         reading.lost = Trouble.LOST in kinds
@@ -108,6 +111,14 @@ def card(values: Mapping[str, Any]) -> Reading:
         reading.inforom_corrupt = Trouble.INFOROM in kinds
         reading.unreadable = tuple(sorted(troubles))
     return reading
+
+
+def add_buffer(reading: Reading, field: str, buffer: Summary) -> None:
+    """Take the driver's samples of `field`, unless they are junk, or stale: the reading itself must be among them."""
+    instant = getattr(reading, field)
+    in_range = believable(field, buffer.mean) and believable(field, buffer.peak)
+    if instant is not None and in_range and buffer.samples > 1 and buffer.peak >= max(instant, buffer.mean):
+        reading.summaries = (reading.summaries or {}) | {field: buffer}
 
 
 def energy_step(before: float, after: float) -> tuple[float, bool]:

@@ -14,7 +14,8 @@ static const char *placeholder(nvmlReturn_t error) {
          : "[Unknown Error]";
 }
 
-/* The kinds: t text, n number, w milliwatts, m bytes, x mask, y yes or no, e enabled or not, a recovery action. */
+/* The kinds: t text, n number, w milliwatts, m bytes, x mask, y yes or no, e enabled or not, a recovery action,
+ * and the fabric's s state, r result and h health. */
 static const struct { const char *name, *key; char kind; const char *unit, *header; } columns[] = {
     {"index", "index", 'n'}, {"uuid", "uuid", 't'}, {"name", "model", 't'}, {"pci.bus_id", "bus_id", 't'},
     {"driver_version", "driver", 't'},
@@ -36,6 +37,10 @@ static const struct { const char *name, *key; char kind; const char *unit, *head
     {"pcie.link.gen.current", "pcie_generation", 'n'}, {"pcie.link.gen.max", "pcie_generation_max", 'n'},
     {"pcie.link.width.current", "pcie_width", 'n'}, {"pcie.link.width.max", "pcie_width_max", 'n'},
     {"gpu_recovery_action", "recovery_action", 'a'}, {"mig.mode.current", "mig", 'e'},
+    {"retired_pages.single_bit_ecc.count", "retired_correctable", 'n'}, {"retired_pages.double_bit.count", "retired_uncorrectable", 'n'},
+    {"retired_pages.pending", "retire_pending", 'y'},
+    {"ecc.errors.uncorrected.aggregate.sram.thresholdExceeded", "sram_threshold_exceeded", 'y'},
+    {"fabric.state", "fabric_state", 's'}, {"fabric.status", "fabric_status", 'r'}, {"fabric.health.summary", "fabric_health", 'h'},
     {NULL},
 };
 
@@ -57,6 +62,9 @@ static const char *format(int card, int at) {
     case 'y': return value ? "Yes" : "No";
     case 'e': return value ? "Enabled" : "Disabled";
     case 'a': return actions[value];
+    case 's': return (const char *[]){"N/A", "Not Started", "In Progress", "Completed"}[value];
+    case 'r': return atoi(standin_value(card, "fabric_state")) != 3 ? "N/A" : !value ? "Success" : value == 23 ? "Insufficient Resources" : "Unknown Error";
+    case 'h': return (const char *[]){"N/A", "Healthy", "Unhealthy", "Limited Capacity"}[value];
     case 'x': sprintf(cell, "0x%016llX", value); break;
     case 'w': sprintf(cell, "%.2f", value / 1000.0); break;
     case 'm': sprintf(cell, "%llu", (value + (1 << 20) - 1) >> 20); break;
@@ -92,6 +100,33 @@ static void apps(int card) {
     }
 }
 
+/* The duration is the nonsense that several public outputs show. */
+static void buffer(int card, const char *title, nvmlSamplingType_t type) {
+    nvmlSample_t samples[256];
+    nvmlValueType_t kind;
+    unsigned found = 256, most = 0, least = ~0U, sum = 0;
+    printf("    %s Utilization Samples\n", title);
+    if (nvmlDeviceGetSamples(HANDLE(card), type, 0, &kind, &found, samples)) {
+        for (const char **key = (const char *[]){"Duration", "Number of Samples", "Max", "Min", "Avg", NULL}; *key; key++)
+            printf("        %-28s: N/A\n", *key);
+        return;
+    }
+    for (unsigned at = 0; at < found; at++) {
+        unsigned value = samples[at].sampleValue.uiVal;
+        most = value > most ? value : most, least = value < least ? value : least, sum += value;
+    }
+    printf("        %-28s: 18446744073709.22 sec\n        %-28s: %u\n", "Duration", "Number of Samples", found);
+    printf("        %-28s: %u %%\n        %-28s: %u %%\n        %-28s: %u %%\n", "Max", most, "Min", least, "Avg", sum / found);
+}
+
+static void utilization(int card) {
+    printf("GPU %s\n    Utilization\n        %-28s: 0 %%\n", standin_value(card, "bus_id"), "Encoder");
+    buffer(card, "GPU", NVML_GPU_UTILIZATION_SAMPLES);
+    buffer(card, "Memory", NVML_MEMORY_UTILIZATION_SAMPLES);
+    buffer(card, "ENC", NVML_ENC_UTILIZATION_SAMPLES);
+    puts("");
+}
+
 int main(int argc, char **argv) {
     char *query = NULL, *chosen = NULL, mode = 0, logged[4096] = "nvidia-smi";
     int header = 1, asked[256], width = 0, status = 0, shown = 0;
@@ -100,6 +135,7 @@ int main(int argc, char **argv) {
         strncat(strcat(logged, " "), argv[at], 2000);
         if (!strncmp(argv[at], "--query-gpu=", 12)) mode = 'q', query = strdup(argv[at] + 12);
         else if (!strcmp(argv[at], "--query-compute-apps=gpu_uuid,pid,used_gpu_memory")) mode = 'p';
+        else if (!strcmp(argv[at], "-q") && argc == 4 && !strcmp(argv[2], "-d") && !strcmp(argv[3], "UTILIZATION")) mode = 'u', at = argc;
         else if (!strcmp(argv[at], "-L")) mode = 'L';
         else if (!strcmp(argv[at], "-i")) chosen = argv[++at];
         else if (!strncmp(argv[at], "--format=csv", 12)) header = !strstr(argv[at], "noheader"), units = !strstr(argv[at], "nounits");
@@ -136,6 +172,7 @@ int main(int argc, char **argv) {
         shown++;
         if (mode == 'L') list(card);
         if (mode == 'p') apps(card);
+        if (mode == 'u') utilization(card);
         for (int at = 0; at < width; at++) printf("%s%s", format(card, asked[at]), at + 1 < width ? ", " : "\n");
         if (standin_value(card, "inforom_corrupt"))
             printf("WARNING: infoROM is corrupted at gpu %s\n", standin_value(card, "bus_id") + 4), status = 14;

@@ -66,12 +66,12 @@ static nvmlReturn_t lookup(int device, const char *key, const char **value) {
 }
 
 /* "load" is START REPEAT, then SECONDS UTILIZATION MILLIWATTS BYTES for each step. The last step lasts for ever. */
-static void follow_load(int device, const char *key, unsigned long long *out) {
+static void follow_load(int device, const char *key, double ago, unsigned long long *out) {
     char *text = (char *)standin_value(device, "load");
     if (!text) return;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    double left = now.tv_sec + now.tv_nsec / 1e9 - strtod(text, &text), energy = 0, step[4];
+    double left = now.tv_sec + now.tv_nsec / 1e9 - ago - strtod(text, &text), energy = 0, step[4];
     int repeat = strtol(text, &text, 10);
     if (left < 0) return;
     for (char *next = text;; next = *next ? next : text) {
@@ -90,7 +90,7 @@ static nvmlReturn_t number(int device, const char *key, unsigned long long *out)
     const char *value;
     TRY(lookup(device, key, &value));
     *out = strtoull(value, NULL, 10);
-    follow_load(device, key, out);
+    follow_load(device, key, 0, out);
     return NVML_SUCCESS;
 }
 
@@ -146,6 +146,7 @@ SIMPLE(MaxPcieLinkGeneration, unsigned, "pcie_generation_max")
 SIMPLE(CurrPcieLinkWidth, unsigned, "pcie_width")
 SIMPLE(MaxPcieLinkWidth, unsigned, "pcie_width_max")
 SIMPLE(PcieReplayCounter, unsigned, "pcie_replays")
+SIMPLE(RetiredPagesPendingStatus, nvmlEnableState_t, "retire_pending")
 SIMPLE(GpuInstanceId, unsigned, "gpu_instance")
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, unsigned length) { ENTER; return words(ID(device), "uuid", out, length); }
@@ -221,7 +222,8 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int wanted, nvmlField
     for (nvmlFieldValue_t *field = fields; field < fields + wanted; field++) {
         unsigned long long value = 0;
         unsigned id = field->fieldId;
-        const char *key = id == NVML_FI_DEV_MEMORY_TEMP ? "memory_temperature" : id == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? "recovery_action" : "";
+        const char *key = id == NVML_FI_DEV_MEMORY_TEMP ? "memory_temperature" : id == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? "recovery_action"
+                        : id == NVML_FI_DEV_RETIRED_SBE ? "retired_correctable" : id == NVML_FI_DEV_RETIRED_DBE ? "retired_uncorrectable" : "";
         field->nvmlReturn = number(ID(device), key, &value);
         if (wanted == 1 && standin_value(NODE, "field_fails_call")) TRY(field->nvmlReturn);
         field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
@@ -229,6 +231,51 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int wanted, nvmlField
         field->value.uiVal = value;
     }
     return 0;
+}
+
+nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t device, nvmlEccSramErrorStatus_t *out) {
+    ENTER;
+    if (out->version != nvmlEccSramErrorStatus_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    GET("sram_threshold_exceeded", &out->bThresholdExceeded);
+    return 0;
+}
+
+nvmlReturn_t nvmlDeviceGetRepairStatus(nvmlDevice_t device, nvmlRepairStatus_t *out) {
+    ENTER;
+    if (out->version != nvmlRepairStatus_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    GET("channel_repair_pending", &out->bChannelRepairPending); GET("tpc_repair_pending", &out->bTpcRepairPending);
+    return 0;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out) {
+    ENTER; GET("fabric_state", &out->state); GET("fabric_status", &out->status); return 0;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *out) {
+    ENTER;
+    if (out->version != nvmlGpuFabricInfo_v3 || !standin_value(ID(device), "fabric_health")) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    GET("fabric_state", &out->state); GET("fabric_status", &out->status); GET("fabric_health", &out->healthSummary);
+    return 0;
+}
+
+/* The driver's buffer holds "buffered" samples, six a second. "buffer" replaces their value, as if it were stale. */
+nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t device, nvmlSamplingType_t type, unsigned long long since, nvmlValueType_t *kind, unsigned *room, nvmlSample_t *out) {
+    const char *key = type == NVML_GPU_UTILIZATION_SAMPLES ? "utilization" : type == NVML_MEMORY_UTILIZATION_SAMPLES ? "memory_utilization" : "";
+    const char *text, *mig = standin_value(ID(device), "mig");
+    ENTER;
+    if (mig && atoi(mig)) return NVML_ERROR_NOT_SUPPORTED;
+    GET("buffered", room);
+    TRY(lookup(ID(device), standin_value(ID(device), "buffer") ? "buffer" : key, &text));
+    unsigned long long steady = strtoull(text, NULL, 10);
+    *kind = NVML_VALUE_TYPE_UNSIGNED_INT;
+    for (unsigned at = 0; out && at < *room; at++) {
+        unsigned long long value = steady;
+        follow_load(ID(device), key, (*room - 1 - at) / 6.0, &value);
+        out[at].timeStamp = (time(NULL) - (*room - 1 - at) / 6.0) * 1e6;
+        out[at].sampleValue.ullVal = ~0ULL;
+        out[at].sampleValue.uiVal = value;
+    }
+    return *room ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
 }
 
 /* "processes" is PID BYTES GPU_INSTANCE for each. */

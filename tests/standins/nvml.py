@@ -178,7 +178,8 @@ class Gpus:
 
     def set(self, index, **values):
         """Beside a card's values: `error`; `instances`, a list of dicts with profile, gpu_instance, memory_used and
-        memory_total; and for nvidia-smi alone `inforom_corrupt` and `cells`, the text to print by column."""
+        memory_total; `buffered`, the number of samples in the driver's buffer, and `buffer`, a value of their own;
+        and for nvidia-smi alone `inforom_corrupt` and `cells`, the text to print by column."""
         self._cards[index].update(values)
         self._write()
 

@@ -37,6 +37,8 @@ _AS_READ = {
     "ecc_uncorrected_lifetime": Field(int, "Uncorrected memory errors in the card's life."),
     "remapped_correctable": Field(int, "Memory rows remapped for corrected errors."),
     "remapped_uncorrectable": Field(int, "Memory rows remapped for uncorrected errors."),
+    "retired_correctable": Field(int, "Memory pages retired for corrected errors, before Ampere."),
+    "retired_uncorrectable": Field(int, "Memory pages retired for uncorrected errors, before Ampere."),
     "pcie_generation": Field(int, "The PCIe link's generation. An idle card may lower it."),
     "pcie_generation_max": Field(int, "The best generation that card and slot allow."),
     "pcie_width": Field(int, "The PCIe link's lanes."),
@@ -64,10 +66,10 @@ _SUMMARIES = {
 CARD = Measurement(
     "gpu_card",
     "A card's figures. Means and peaks are over the samples since the round before; a source that does not sample "
-    "has one, the round's own.",
+    "has the driver's last seconds of utilization where it keeps them, and else the round's own instant.",
     tags=CARD_TAGS | {"index": "The card's number in NVML and nvidia-smi.", "model": "The card's model."},
     fields={
-        "samples": Field(int, "The samples behind the means and peaks."),
+        "samples": Field(int, "The most samples behind any of the means and peaks. 1 is a single instant."),
         "utilization_mean": Field(float, "Mean utilization.", "%"),
         "utilization_peak": Field(float, "Highest utilization.", "%"),
         "memory_utilization_mean": Field(float, "Mean share of time with memory traffic.", "%"),

@@ -8,8 +8,10 @@ from exporter.collectors.gpu.cards import CARD_TAGS
 from exporter.gpu.reading import Fault, NodeReading, Reading
 from exporter.points import Field, Measurement, Point
 
-# Double-bit ECC, row remapping, NVLink, off the bus, uncontained ECC and GSP faults. Most others are a program's.
-CRITICAL_XIDS = frozenset({48, 62, 64, 74, 79, 95, 119, 120})
+# Double-bit ECC, row remapping, NVLink, off the bus, uncontained and unrecovered ECC, GSP faults and a failed start.
+# Most others are a program's.
+CRITICAL_XIDS = frozenset({48, 62, 64, 74, 79, 95, 119, 120, 140, 143})
+_MAX_RETIRED_PAGES = 60  # from which NVIDIA replaces a card; it can retire 64
 
 HEALTH = Measurement(
     "gpu_health",
@@ -19,10 +21,11 @@ HEALTH = Measurement(
         "ok": Field(int, "1 if it has no problem, else 0."),
         "problem": Field(str, "Its problems in words, when it has any."),
         "lost": Field(int, "1 if the driver cannot reach it, else 0."),
-        "needs_reset": Field(int, "1 if the driver asks for a reset or reboot, or a row remap is pending, else 0."),
+        "needs_reset": Field(int, "1 if the driver asks for a reset or reboot, or a repair waits for one, else 0."),
         "inforom_corrupt": Field(int, "1 if the driver reported a corrupt infoROM, else 0."),
         "remap_pending": Field(int, "1 if a memory row waits for a reset to be remapped, else 0."),
         "remap_failed": Field(int, "1 if remapping a memory row has ever failed, else 0."),
+        "fabric_ok": Field(int, "On NVSwitch from Hopper on: 1 if it has joined a healthy NVLink fabric, else 0."),
         "unreadable": Field(int, "Values that failed or were junk. Those that the card does not have do not count."),
         "xids": Field(int, "Xid events since the round before, where a daemon on the node listens."),
     },
@@ -34,7 +37,9 @@ XID = Measurement(
     tags=CARD_TAGS | {"code": "The Xid."},
     fields={
         "events": Field(int, "How many came."),
-        "critical": Field(int, "1 for 48, 62, 64, 74, 79, 95, 119 and 120, which point at the hardware, else 0."),
+        "critical": Field(
+            int, f"1 for those that point at the hardware ({', '.join(map(str, sorted(CRITICAL_XIDS)))}), else 0."
+        ),
     },
 )
 
@@ -74,6 +79,15 @@ class Expected(NamedTuple):
     mig: bool = False
 
 
+def _fabric_problem(card: Reading) -> str | None:
+    """Until a card on NVSwitch has registered, CUDA fails with error 802 while all its figures look sound."""
+    if card.fabric_state not in (None, "completed"):
+        return f"NVLink fabric registration {card.fabric_state}: check nvidia-fabricmanager"
+    if card.fabric_state and card.fabric_registered is False:
+        return "NVLink fabric registration failed: check nvidia-fabricmanager"
+    return f"NVLink fabric health: {card.fabric_health}" if card.fabric_health not in (None, "healthy") else None
+
+
 def card_problems(card: Reading) -> list[str]:
     problems = []
     if card.lost:
@@ -86,6 +100,12 @@ def card_problems(card: Reading) -> list[str]:
         problems.append("corrupt infoROM")
     if card.remap_failed:
         problems.append("row remapping failed")
+    if (retired := (card.retired_correctable or 0) + (card.retired_uncorrectable or 0)) >= _MAX_RETIRED_PAGES:
+        problems.append(f"{retired} memory pages retired")
+    if card.sram_threshold_exceeded:
+        problems.append("too many uncorrected SRAM errors")
+    if fabric := _fabric_problem(card):
+        problems.append(fabric)
     if card.ecc_uncorrected:
         problems.append(f"uncorrected ECC errors: {card.ecc_uncorrected}")
     if card.xids:
@@ -135,6 +155,7 @@ def _card_points(node: NodeReading) -> Iterator[Point]:
             inforom_corrupt=card.inforom_corrupt,
             remap_pending=card.remap_pending,
             remap_failed=card.remap_failed,
+            fabric_ok=not _fabric_problem(card) if card.fabric_state else None,
             unreadable=len(card.unreadable),
             xids=None if card.xids is None else len(card.xids),
         )
