@@ -45,6 +45,7 @@ class Runner:
         self._changed = threading.Condition()
         self._running = False
         self._retired = False
+        self._waiting = False  # the running round waits for another collector's
         self._collecting = False  # the running round has not handed over its points yet
         self._skipped: _Skipped | None = None
         self._counting = False  # one thread reports skipped rounds, so a blocked output cannot make more
@@ -59,6 +60,8 @@ class Runner:
             self.stamp = stamp
             if not self._running:
                 self._start(stamp)
+            elif self._waiting:
+                return  # it is the other collector that is slow, and that one says so
             # The first round starts between boundaries, so it can meet one without being slow.
             elif self._rounds or time.monotonic() - self._began >= self.feed.interval:
                 self._skip(
@@ -146,7 +149,9 @@ class Runner:
     def _round(self, stamp: float) -> None:
         try:
             for peer in self._named(self.feed.follows + (() if self._rounds else self.feed.starts_after)):
+                self._waiting = True
                 peer.wait(Deadline(peer.patience), stamp)
+                self._waiting = False
             if self._retired:  # its collector is closed, and nobody would end a child that it started
                 return
             began = time.monotonic()

@@ -123,3 +123,17 @@ def test_an_output_that_blocks_holds_two_threads_and_every_skipped_round_is_coun
     gate.set()
     assert threads == 2
     eventually(lambda: any(line.fields.get("skipped") == 50 for line in parse(lines)), "the count")
+
+
+def test_a_round_that_waits_for_a_slow_collector_is_not_called_slow(context, caplog):
+    gate = threading.Event()
+    made, lines = group(
+        context, Feed("b", Scripted(), 0.01, 30, follows=("a",)), Feed("a", Scripted(gate=gate), 60, 30)
+    )
+    for runner in made:
+        runner.begin(0)
+    time.sleep(0.5)
+    made[0].begin(1)
+    gate.set()
+    close_all(made, Deadline(30))
+    assert (one(parse(lines), "exporter_collector", collector="b")["skipped"], caplog.text) == (0, "")

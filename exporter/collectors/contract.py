@@ -1,5 +1,6 @@
 """What a collector is, and what it is handed."""
 
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -47,18 +48,28 @@ class Feed:
 class Stamped(NamedTuple, Generic[T]):
     time: float
     record: T
+    complete: bool = True  # else its source failed midway
 
 
 class Latest(Generic[T]):
-    """One collector's newest record, for another that needs it."""
+    """One collector's newest record, for another that needs it. One that needs every record raises `keep`."""
 
     def __init__(self) -> None:
-        self._newest: tuple[Stamped[T], Deadline] | None = None
+        self.keep = 1
+        self._records: list[tuple[Stamped[T], Deadline]] = []
+        self._mutex = threading.Lock()
 
-    def put(self, time: float, record: T, *, fresh_for: float) -> None:
-        self._newest = Stamped(time, record), Deadline(fresh_for)
+    def put(self, time: float, record: T, *, fresh_for: float, complete: bool = True) -> None:
+        with self._mutex:
+            self._records = [*self._records, (Stamped(time, record, complete), Deadline(fresh_for))][-self.keep :]
 
     def get(self) -> Stamped[T] | None:
         """None when there is no record or it is stale."""
-        newest = self._newest
-        return newest[0] if newest and not newest[1].passed else None
+        return next((stamped for stamped, stale in self._records[-1:] if not stale.passed), None)
+
+    def take_until(self, time: float) -> list[Stamped[T]]:
+        """Remove and return the records up to `time`, oldest first."""
+        with self._mutex:
+            taken = [stamped for stamped, _ in self._records if stamped.time <= time]
+            self._records = [pair for pair in self._records if pair[0].time > time and not pair[1].passed]
+        return taken

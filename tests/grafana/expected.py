@@ -41,9 +41,9 @@ FIGURES = {
     ("gpus", "Allocated GPUs"): (4, 3),
     ("gpus", "Idle GPUs"): (2, 1),
     ("gpus", "Used without a job"): (0, 1),
-    # There are 205 rounds before the change. A GPU is idle from minute 30, ten minutes after the outage.
-    ("gpus", "Idle GPU-hours"): (2 * 185 / 60, (185 + 187) / 60),
-    ("gpus", "Idle share"): (2 * 185 / (4 * 205), (185 + 187) / (4 * 205 + 3 * 2)),
+    # There are 205 rounds before the change. A GPU is idle from the first of them after the outage, at minute 20.
+    ("gpus", "Idle GPU-hours"): (2 * 194 / 60, (194 + 196) / 60),
+    ("gpus", "Idle share"): (2 * 194 / (4 * 205), (194 + 196) / (4 * 205 + 3 * 2)),
     ("room", "Hottest room"): (24, 33),
     ("room", "Sensors failing"): (0, 1),
     ("room", "Highest humidity"): (40, 45),
@@ -59,8 +59,8 @@ _OWNED = ("Running", "CPUs", "GPUs", "Pending", "CPUs wanted", "GPUs wanted")
 _WASTE = ("Idle GPU-hours", "Held GPU-hours", "Idle share", "Energy")
 # Energy counts the minutes between two rounds: 205 up to the end, and 203 up to the change.
 _WASTED = [
-    (187 / 60, 2 * 207 / 60, 187 / (2 * 207), 0.350 * 205 / 60),
-    (185 / 60, 205 / 60, 185 / 205, 0.050 * 203 / 60),
+    (196 / 60, 2 * 207 / 60, 196 / (2 * 207), 0.350 * 205 / 60),
+    (194 / 60, 205 / 60, 194 / 205, 0.050 * 203 / 60),
     (0, 207 / 60, 0, 0.300 * 205 / 60),
 ]
 _UNREACHABLE = re.compile("is not reachable")

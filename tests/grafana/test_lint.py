@@ -13,7 +13,7 @@ from tools.metrics_reference import declared
 UNITS = {"locale", "short", "percent", "percentunit", "celsius", "humidity", "bytes", "watt", "kwatth", "s"}
 UNITS |= {"dateTimeAsIso"}
 # The functions that InfluxDB 3 has too.
-FUNCTIONS = {"count", "first", "last", "max", "mean", "min", "sum", "time", "fill", "now"}
+FUNCTIONS = {"abs", "count", "first", "last", "max", "mean", "min", "sum", "time", "fill", "now"}
 
 dashboards = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))
 panels = pytest.mark.parametrize("key", PANELS, ids=": ".join)

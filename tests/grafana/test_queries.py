@@ -97,6 +97,11 @@ def test_a_total_covers_the_time_range_alone(site):
     assert viewer.figure(PANELS["gpus", "Idle share"]) == pytest.approx(0.5)
 
 
+def test_quiet_time_from_before_the_range_never_makes_more_idle_than_held(site):
+    viewer = view(site, "gpus", 31.5, since=29.5)  # two GPUs become idle at minute 30, with ten minutes each
+    assert viewer.figure(PANELS["gpus", "Idle share"]) == pytest.approx(1)
+
+
 OPTIONS = {
     "overview": {},
     "queue": {"scope": ["cluster", "group", "partition"], "partition": ["all"], "user": ["user1", "user2", "user3"]},

@@ -7,6 +7,8 @@ from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, FEW_STEPS, PLAIN, Colum
 _NODE = Column('"node"', opens=("gpus", "node"))
 _FILE_MINUTES = 10  # the `files` source stamps a card's points with their file's time
 _HOT = 80
+# The lesser of the two: a GPU that becomes idle brings its quiet time with it, which may lie before the time range.
+_IDLE = '("idle_seconds" + "allocated_seconds" - abs("idle_seconds" - "allocated_seconds")) / 2'
 _VIEWS = "Where the head node and the GPU nodes both report, the larger figure is shown."
 
 
@@ -38,14 +40,14 @@ def _figures() -> list[Panel]:
         _now("Used without a job", "Cards that no job holds and that have processes.", "stray", ANY_IS_ODD),
         figure(
             "Idle GPU-hours",
-            f"Held and idle, in the time range, without the `idle_after` that each spell takes to be noticed. {_VIEWS}",
-            '"idle_seconds" / 3600',
-            _spent("gpu_jobs_all", "idle_seconds"),
+            f"Held and idle in the time range, as `cluster-exporter waste` counts them. {_VIEWS}",
+            f"{_IDLE} / 3600",
+            _spent("gpu_jobs_all", "idle_seconds allocated_seconds"),
         ).decimals(1),
         figure(
             "Idle share",
             "Of the GPU-hours that jobs held in the time range.",
-            '"idle_seconds" / "allocated_seconds"',
+            f'{_IDLE} / "allocated_seconds"',
             _spent("gpu_jobs_all", "idle_seconds allocated_seconds"),
             unit="percentunit",
         ),
@@ -91,9 +93,9 @@ def _waste(tag: str) -> Panel:
         f"In the time range. `cluster-exporter waste` names the jobs. {_VIEWS}",
         {
             tag.capitalize(): tag,
-            "Idle GPU-hours": Column('"idle_seconds" / 3600', "short"),
+            "Idle GPU-hours": Column(f"{_IDLE} / 3600", "short"),
             "Held GPU-hours": Column('"allocated_seconds" / 3600', "short"),
-            "Idle share": Column('"idle_seconds" / "allocated_seconds"', "percentunit"),
+            "Idle share": Column(f'{_IDLE} / "allocated_seconds"', "percentunit"),
             "Energy": Column('"energy" / 3600000', "kwatth"),
         },
         _spent(f"gpu_jobs_{tag}", "idle_seconds allocated_seconds energy", by=tag),

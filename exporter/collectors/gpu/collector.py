@@ -43,7 +43,7 @@ class GpuCollector:
     def collect(self, round: Round) -> Iterator[Point]:
         before = self._counters.load() or {}
         counters: dict[str, float] = {}
-        nodes = []
+        nodes, complete = [], False
         try:
             for node, expected in self._source.read(round):
                 nodes.append(node)
@@ -54,9 +54,10 @@ class GpuCollector:
                         step = energy_step(before[card.uuid], card.energy) if card.uuid in before else None
                     yield from card_points(node.node, node.time, card, step)
                 yield from health_points(node, round.time, expected, dated=self._source.dated)
+            complete = True
         finally:
             # Also after a failure, so that nobody takes the round before for this one.
-            self._readings.put(round.time, nodes, fresh_for=self._fresh_for)
+            self._readings.put(round.time, nodes, fresh_for=self._fresh_for, complete=complete)
             if not counters.items() <= before.items():
                 self._counters.save(before | counters)
         require_one_read(nodes)

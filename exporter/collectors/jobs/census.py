@@ -23,13 +23,13 @@ class Tenants(NamedTuple):
 
 class Census(NamedTuple):
     nodes: Mapping[str, Tenants]
-    user_names: bool  # they may be exported
+    user_names: bool | None  # whether they may be exported; None if Slurm has not said in this round
     unanswered: int = 0
     failure: Failure | None = None  # of the questions: what was known before still holds
 
 
 class Finder(Protocol):
     def find(self, nodes: Sequence[str], round: Round) -> Census | None:
-        """None if nothing is known of Slurm in this round."""
+        """None if no list of jobs is due in this round. Raises Failure if one is, and there is none."""
 
     def close(self) -> None: ...

@@ -37,8 +37,9 @@ def jobs_feeds(
         return []
     if not slurm.per_account:
         settings = replace(settings, totals=tuple(kind for kind in settings.totals if kind != "account"))
-    # As slow as the slower of its sources: an old list of jobs would blame one that has ended.
-    interval = max(gpu.interval or interval, (slurm.interval or interval) if snapshots else 0)
+    gpu_interval = gpu.interval or interval
+    slurm_interval = (slurm.interval or interval) if snapshots else gpu_interval
+    interval = max(gpu_interval, slurm_interval)  # between the rounds that have a list of jobs
     view = settings.view or ("node" if gpu.local else "head")
     clients = Clients(slurm, context.children)
     questions = Questions(
@@ -52,13 +53,17 @@ def jobs_feeds(
 
     finder: Finder
     if snapshots:
-        finder = HeadFinder(snapshots, slurm, questions, interval, local=gpu.local)
+        finder = HeadFinder(
+            snapshots, slurm, questions, gpu_interval=gpu_interval, slurm_interval=slurm_interval, local=gpu.local
+        )
     else:
         finder = NodeFinder(
             settings.cgroup_dir, clients, questions, context, per_user=slurm.per_user, required=bool(settings.collect)
         )
-    collector = JobsCollector(finder, readings, settings, context, interval=interval, view=view, local=gpu.local)
-    return [Feed("jobs", collector, interval, timeout, follows=("slurm", "gpu"))]
+    collector = JobsCollector(
+        finder, readings, settings, context, interval=gpu_interval, list_interval=interval, view=view, local=gpu.local
+    )
+    return [Feed("jobs", collector, gpu_interval, timeout, follows=("slurm", "gpu"))]
 
 
 def _on_a_node(gpu: GpuSettings, slurm: SlurmSettings) -> bool:

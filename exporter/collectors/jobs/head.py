@@ -7,6 +7,7 @@ from exporter.collectors.contract import Latest, Round
 from exporter.collectors.jobs.census import Census, Tenants
 from exporter.collectors.jobs.questions import Questions
 from exporter.collectors.slurm.caveats import user_names_allowed
+from exporter.errors import Failure
 from exporter.gpu.cgroups import job_of, job_of_local
 from exporter.gpu.reading import Process
 from exporter.slurm.allocations import HOLDING, Allocation, from_detail, hosts
@@ -41,20 +42,23 @@ class HeadFinder:
         snapshots: Latest[Snapshot],
         settings: SlurmSettings,
         questions: Questions,
-        interval: float,
         *,
+        gpu_interval: float,
+        slurm_interval: float,
         local: bool,
     ) -> None:
         self._snapshots = snapshots
         self._settings = settings
         self._questions = questions
-        self._interval = interval
+        self._gpu_interval = gpu_interval
+        self._slurm_interval = slurm_interval
         self._local = local
 
     def find(self, nodes: Sequence[str], round: Round) -> Census | None:
         latest = self._snapshots.get()
-        # The last round's list would blame a job that has ended since.
-        if not latest or round.time - latest.time >= self._interval:
+        if not latest or round.time - latest.time >= self._slurm_interval:
+            raise Failure("Slurm has not listed its jobs, so none is named: see the error of the slurm collector")
+        if round.time - latest.time >= self._gpu_interval:  # that list would blame a job that has ended since
             return None
         snapshot, read = latest.record, set(nodes)
         gpus = {node.name: node.gpus for node in snapshot.nodes if node.name in read and node.gpus.total}
@@ -70,12 +74,16 @@ class HeadFinder:
         for job in unknown:
             if (answer := answers.jobs.get(_run(job))) and (answer.user, answer.start) == (job.user, job.start):
                 known[job.id] = answer
-        return Census(
-            {name: self._tenants(has, present[name], suspects[name], known) for name, has in gpus.items()},
-            user_names=user_names_allowed(self._settings, snapshot) and self._settings.per_user is not False,
-            unanswered=len(jobs) - len(known),
-            failure=answers.failure,
-        )
+        tenants = {name: self._tenants(has, present[name], suspects[name], known) for name, has in gpus.items()}
+        if snapshot.unreadable:
+            for name in read - {node.name for node in snapshot.nodes}:
+                tenants[name] = Tenants([], self._owner, held=None)
+        return Census(tenants, self._user_names(snapshot), len(jobs) - len(known), answers.failure)
+
+    def _user_names(self, snapshot: Snapshot) -> bool | None:
+        if self._settings.per_user is None and "config" not in snapshot.failures:
+            return user_names_allowed(self._settings, snapshot)
+        return self._settings.per_user
 
     def _tenants(
         self, gpus: Gpus, present: Sequence[Job], suspects: Sequence[Job], known: dict[int, Allocation]

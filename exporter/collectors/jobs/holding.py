@@ -4,6 +4,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from exporter.gpu.reading import Reading
 
@@ -43,6 +44,15 @@ class Tally(Struct, array_like=True, gc=False):
     idle_seconds: float = 0
     energy: float | None = None
     energy_estimated: float | None = None
+    instant_idle_seconds: float = 0
+
+    def add(self, other: "Tally") -> None:
+        self.seen_seconds += other.seen_seconds
+        self.idle_seconds += other.idle_seconds
+        self.instant_idle_seconds += other.instant_idle_seconds
+        if other.energy is not None:
+            self.energy = (self.energy or 0) + other.energy
+            self.energy_estimated = (self.energy_estimated or 0) + (other.energy_estimated or 0)
 
 
 class Rules(NamedTuple):
@@ -52,10 +62,16 @@ class Rules(NamedTuple):
 
 
 def level(card: Reading, field: str) -> float | None:
-    """The mean since the last round where that is sampled, else the latest value. None if the latest read failed."""
+    """The mean of its samples where it has some, else the latest value. None if the latest read failed."""
     latest: float | None = getattr(card, field)
     summary = card.summaries.get(field) if card.summaries else None
     return None if latest is None or card.lost else summary.mean if summary else latest
+
+
+def samples(card: Reading) -> int:
+    """How many are behind the level of its utilization."""
+    summary = card.summaries.get("utilization") if card.summaries else None
+    return summary.samples if summary else 1
 
 
 class Holding(Struct, array_like=True, gc=False):
@@ -69,6 +85,9 @@ class Holding(Struct, array_like=True, gc=False):
     quiet: bool | None = None
     quiet_for: float = 0
     pending: float = 0  # the quiet time that will count as idle, if it goes on for long enough
+    pending_instants: float = 0  # the part of that which rests on single instants
+    unreported: Tally | None = None  # what the totals do not have yet
+    unconfirmed: "Holding | None" = None  # itself, with the readings since Slurm last listed the job
 
     def state(self, rules: Rules) -> str:
         if self.quiet is None:
@@ -78,34 +97,44 @@ class Holding(Struct, array_like=True, gc=False):
     def miss(self, *, still_its_own: bool) -> None:
         """A round without a reading. The energy counter can make up for it, unless others may have used the card."""
         self.power = self.quiet = None
-        self.quiet_for = self.pending = 0
+        self.quiet_for = self.pending = self.pending_instants = 0
         if not still_its_own:
             self.counter = None
 
-    def read(self, card: Reading, time: float, rules: Rules) -> tuple[float | None, float | None]:
-        """Count the step from the last reading. Returns its joules, and those among them that are estimated."""
-        step, tally = time - self.read_at, self.tally
+    def read(self, card: Reading, time: float, rules: Rules) -> None:
+        """Count the step from the last reading, unless this one is no newer."""
+        if (step := time - self.read_at) <= 0:
+            return
         if card.uuid != self.uuid or step > rules.longest_step:
             self.miss(still_its_own=card.uuid == self.uuid)
         utilization = level(card, "utilization")
         quiet = None if utilization is None else utilization < rules.idle_below
-        if quiet is not None and self.quiet is not None:
-            tally.seen_seconds += step
+        gain = Tally(self.read_at, step if quiet is not None and self.quiet is not None else 0)
         if quiet and self.quiet:
             self.quiet_for += step
             self.pending += step
+            self.pending_instants += step if samples(card) == 1 else 0
             if self.quiet_for >= rules.idle_after:
-                tally.idle_seconds += self.pending
-                self.pending = 0
+                gain.idle_seconds, gain.instant_idle_seconds = self.pending, self.pending_instants
+                self.pending = self.pending_instants = 0
         else:
-            self.quiet_for = self.pending = 0
-        energy, estimated = self._energy(card, step)
-        if energy is not None and estimated is not None:
-            tally.energy = (tally.energy or 0) + energy
-            tally.energy_estimated = (tally.energy_estimated or 0) + estimated
+            self.quiet_for = self.pending = self.pending_instants = 0
+        gain.energy, gain.energy_estimated = self._energy(card, step)
+        self.tally.add(gain)
+        if self.unreported:
+            gain.add(self.unreported)
+        self.unreported, self.until = gain, max(self.until, time)
         self.read_at, self.uuid, self.quiet = time, card.uuid, quiet
         self.counter, self.power = card.energy, card.power_draw
-        return energy, estimated
+
+    def read_unconfirmed(self, card: Reading | None, time: float, rules: Rules) -> None:
+        """A round in which the job may have ended. It counts in a copy, which is dropped if the job has."""
+        if self.quiet is not None:  # else the card was not known to be the job's own
+            ahead = self.unconfirmed = self.unconfirmed or replace(self, tally=replace(self.tally))
+            if card:
+                ahead.read(card, time, rules)
+            else:
+                ahead.miss(still_its_own=True)
 
     def _energy(self, card: Reading, step: float) -> tuple[float | None, float | None]:
         if card.energy is not None and self.counter is not None and card.energy >= self.counter:

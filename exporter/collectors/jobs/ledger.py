@@ -5,9 +5,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from exporter.collectors.jobs.holding import Holder, Holding, Rules, Tally, level
+from exporter.collectors.jobs.holding import Holder, Holding, Rules, Tally, level, samples
 from exporter.collectors.jobs.measurements import JOB, SUMMARY
-from exporter.collectors.jobs.placement import Seat
+from exporter.collectors.jobs.placement import NAMELESS, Seat
 from exporter.points import Point, Value
 
 # InfluxDB's time for `waste` goes with the number of summaries; a lost state_dir costs the open period.
@@ -37,8 +37,7 @@ class Outcome(NamedTuple):
 
     holder: Holder | None
     state: str
-    energy: float | None = None
-    estimated: float | None = None
+    gain: Tally | None = None  # since the totals before
 
 
 def _fields(holder: Holder, tally: Tally) -> dict[str, Value]:
@@ -61,15 +60,14 @@ class Ledger:
             return Outcome(holder, state)
         tags = node, str(seat.idx), self._view
         card, time = seat.card, read_at if seat.card else self._time
-        holding = self._holding(node, seat.idx, holder, time, rules)
+        holding = self._holding(node, seat.idx, holder, time, rules, has_card=bool(card))
         if not holding:
             self.points.append(JOB.point(time, *tags, state=state, reason=reason, idle=0, **_NO_JOB))
             return Outcome(None, state)
-        energy = estimated = None
-        if not card:
+        if card:
+            holding.read(card, time, rules)
+        else:
             holding.miss(still_its_own=state == "unknown")
-        elif time > holding.read_at:
-            energy, estimated = holding.read(card, time, rules)
         holding.until = max(holding.until, time)
         fields = _fields(holding.holder, holding.tally)
         if card:
@@ -78,19 +76,31 @@ class Ledger:
                 "idle_for": None if state == "unknown" else round(holding.quiet_for, 3) if state == "idle" else 0,
                 "uuid": card.uuid,
                 "utilization": level(card, "utilization"),
+                "samples": None if state == "unknown" else samples(card),
                 "memory_used": card.memory_used,
                 "power_draw": card.power_draw,
                 "processes": None if card.processes is None else len(card.processes),
             }
         why = reason if state == "unknown" or not card else None
         self.points.append(JOB.point(time, *tags, state=state, reason=why, idle=int(state == "idle"), **fields))
-        return Outcome(holder, state, energy, estimated)
+        gain, holding.unreported = holding.unreported, None
+        return Outcome(holder, state, gain)
 
-    def _holding(self, node: str, idx: int, holder: Holder | None, time: float, rules: Rules) -> Holding | None:
+    def enter_rest_as_unknown(self, node: str, rules: Rules) -> None:
+        """Where Slurm has not said which GPUs are in use, those that were are not known to be free."""
+        for idx in list(self._before.holdings.get(node, ())):
+            self.enter(node, Seat(idx, None, doubt=NAMELESS), None, self._time, rules)
+
+    def _holding(
+        self, node: str, idx: int, holder: Holder | None, time: float, rules: Rules, *, has_card: bool
+    ) -> Holding | None:
         """The holding that goes on at `time`. One that does not, or whose period is full, is summed up."""
         holding = self._before.holdings.get(node, {}).pop(idx, None)
         if holding:
             same = holder and (holder.job, holder.job_start) == (holding.holder.job, holding.holder.job_start)
+            ahead, holding.unconfirmed = holding.unconfirmed, None
+            if ahead and same and has_card:
+                holding = ahead
             clock_set_back = time < holding.read_at - rules.longest_step
             if not same or clock_set_back:
                 self._sum_up(node, idx, holding)

@@ -13,17 +13,20 @@ _JOB = {
     "job_start": Field(int, "When this run of it began.", "epoch s"),
     "job_gpus": Field(int, "The GPUs that it holds on all its nodes."),
 }
+_INSTANT = Field(float, "The part of `idle_seconds` that rests on one instant a round, which can miss bursts.", "s")
 _TALLY = {
-    "since": Field(float, "The start of the period that the next four cover. It ends at the point's time.", "epoch s"),
+    "since": Field(float, "The start of the period that the next five cover. It ends at the point's time.", "epoch s"),
     "seen_seconds": Field(float, "The time in the period for which the GPU's utilization is known.", "s"),
     "idle_seconds": Field(float, "The part of that in which it was idle.", "s"),
+    "instant_idle_seconds": _INSTANT,
     "energy": Field(float, "The energy that it used in the period.", "J"),
     "energy_estimated": Field(float, "The part of that which was integrated from power, for want of a counter.", "J"),
 }
 
 JOB = Measurement(
     "gpu_job",
-    "Each allocated GPU, in every round. One that its job has left gets one closing point, in state `free`.",
+    "Each allocated GPU, in every round that has a list of jobs. One that its job has left gets one closing point, "
+    "in state `free`.",
     tags=_GPU_TAGS,
     fields={
         "state": Field(
@@ -36,7 +39,8 @@ JOB = Measurement(
         "idle_for": Field(float, "How long it has been idle, from when it fell quiet. 0 unless it is idle.", "s"),
         **_JOB,
         "uuid": Field(str, "The card, as in the `uuid` tag of the other GPU measurements."),
-        "utilization": Field(float, "The mean since the last round where that is sampled, else the latest.", "%"),
+        "utilization": Field(float, "The mean of its samples.", "%"),
+        "samples": Field(int, "The samples behind `utilization`. 1 is a single instant."),
         "memory_used": Field(int, "Memory in use.", "bytes"),
         "power_draw": Field(float, "Power.", "W"),
         "processes": Field(int, "Compute processes on the card."),
@@ -73,8 +77,14 @@ _TOTAL = {
     "unknown": Field(int, "Those that are unknown, ambiguous or shared. The rest are quiet."),
     "allocated_seconds": Field(float, "`allocated` times the time since the last round: it can be summed.", "GPU s"),
     "busy_seconds": Field(float, "The same for `busy`.", "GPU s"),
-    "idle_seconds": Field(float, "The same for `idle`.", "GPU s"),
     "unknown_seconds": Field(float, "The same for `unknown`.", "GPU s"),
+    "idle_seconds": Field(
+        float,
+        "Idle time found since the last round: its sum is that of `waste`. A GPU that has just become idle adds the "
+        "whole `idle_after` for which it has been quiet.",
+        "GPU s",
+    ),
+    "instant_idle_seconds": _INSTANT._replace(unit="GPU s"),
     "energy": Field(float, "The energy that they used since their last reading.", "J"),
     "energy_estimated": Field(float, "The part of that which was integrated from power.", "J"),
 }
@@ -100,7 +110,7 @@ ALL = Measurement(
         **_TOTAL,
         "ambiguous": Field(int, "The unknown ones whose card cannot be told from Slurm's index."),
         "shared": Field(int, "The unknown ones that several jobs use."),
-        "stray": Field(int, "Cards that no job holds and that have processes."),
+        "stray": Field(int, "Cards that no job holds and that have processes. Absent if no process can be seen."),
         "jobs_unanswered": Field(int, "Jobs that may hold GPUs, and whose detail Slurm has not given yet."),
     },
 )

@@ -4,16 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from exporter.collectors.jobs.holding import Tally
 from exporter.collectors.jobs.ledger import Outcome
 from exporter.collectors.jobs.measurements import ACCOUNT, ALL, PARTITION, USER
 from exporter.points import Point, Value
 
 _BY = {"user": USER, "account": ACCOUNT, "partition": PARTITION}
+_GAINED = ("idle_seconds", "instant_idle_seconds", "energy", "energy_estimated")  # as in `waste`
 
 
 class Totals(NamedTuple):
     time: float
-    seconds: float  # that this round stands for
+    seconds: float | None  # that this round stands for; None if another has, and so has written the sums
     reporter: str
     view: str
 
@@ -21,13 +23,17 @@ class Totals(NamedTuple):
         states = Counter(outcome.state for outcome in outcomes)
         unknown = len(outcomes) - states["busy"] - states["quiet"] - states["idle"]
         counts = {"allocated": len(outcomes), "busy": states["busy"], "idle": states["idle"], "unknown": unknown}
-        fields: dict[str, Value] = {f"{key}_seconds": round(count * self.seconds, 3) for key, count in counts.items()}
-        if not outcomes or any(outcome.energy is not None for outcome in outcomes):
-            fields["energy"] = round(sum(outcome.energy or 0 for outcome in outcomes), 3)
-            fields["energy_estimated"] = round(sum(outcome.estimated or 0 for outcome in outcomes), 3)
-        return {**counts, **fields}
+        if self.seconds is None:
+            return {**counts}
+        sums = {f"{key}_seconds": counts[key] * self.seconds for key in ("allocated", "busy", "unknown")}
+        gain = Tally(self.time, energy=None if outcomes else 0, energy_estimated=None if outcomes else 0)
+        for outcome in outcomes:
+            if outcome.gain:
+                gain.add(outcome.gain)
+        gained = {key: getattr(gain, key) for key in _GAINED}
+        return {key: value and round(value, 3) for key, value in (counts | sums | gained).items()}
 
-    def overall(self, outcomes: Sequence[Outcome], *, stray: int, unanswered: int) -> Point:
+    def overall(self, outcomes: Sequence[Outcome], *, stray: int | None, unanswered: int) -> Point:
         states = Counter(outcome.state for outcome in outcomes)
         doubts = {"ambiguous": states["ambiguous"], "shared": states["shared"]}
         fields = self._figures(outcomes) | doubts

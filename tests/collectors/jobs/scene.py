@@ -1,10 +1,13 @@
 """A cluster in memory, whose rounds go through the real parser and collector at whatever times a test likes."""
 
+from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 from msgspec import structs
 
 from exporter.collectors.contract import Latest, Round
+from exporter.collectors.gpu.collector import GpuCollector
 from exporter.collectors.jobs.feed import jobs_feeds
 from exporter.context import Context
 from exporter.deadline import Deadline
@@ -75,19 +78,31 @@ class Scene:
             raise Failure(self.trouble)
         return [self.replies.get(int(command.split()[-1]), "") for command in commands]
 
-    def lines(self, seconds, *, reading=None, snapshot_age=0):
+    def lines(self, seconds, *, reading=None, snapshot_age=0, source=None, others=(), **snapshot):
+        """`source` stands in for the `read` of a GPU source, and `snapshot` changes what Slurm has said.
+
+        `others` are the readings of further GPU rounds, for which no round of attribution has run.
+        """
         time = T0 + seconds
         used = ",".join([*(held for _, held in self.jobs.values()), *self.hidden])
         node = Node("g1", "MIXED", gpus=node_gpus(f"gpu:a100:{self.total}", used))
         controller = Controller(self.private_data, "slurm")
-        snapshot = Snapshot([node], [], [job for job, _ in self.jobs.values()], controller=controller)
+        whole = Snapshot([node], [], [job for job, _ in self.jobs.values()], controller=controller)
         snapshots, readings = Latest(), Latest()
-        snapshots.put(time - snapshot_age, snapshot, fresh_for=600)
-        readings.put(time, [reading or NodeReading("g1", time, self.cards)], fresh_for=600)
+        snapshots.put(time - snapshot_age, structs.replace(whole, **snapshot), fresh_for=600)
         context = replace(Context.open(self.folder, once=True), host="head")
         gpu = GpuSettings(source="ssh", jobs=self.settings)
         (feed,) = jobs_feeds(gpu, self.slurm, 60, context, snapshots, readings, self._ask)
+        for other in others:
+            readings.put(other.time, [other], fresh_for=600)
+        if source:
+            with suppress(Failure):
+                gpus = GpuCollector(SimpleNamespace(dated=False, read=source), context.state, readings, 600)
+                list(gpus.collect(Round(time, Deadline(30))))
+        else:
+            readings.put(time, [reading or NodeReading("g1", time, self.cards)], fresh_for=600)
         points, self.failure = [], None
+        self.interval = feed.interval
         try:
             points.extend(feed.collector.collect(Round(time, Deadline(30))))
         except Failure as failure:

@@ -6,7 +6,7 @@ from msgspec import structs
 from exporter.gpu.reading import Fault, NodeReading, Summary
 from exporter.slurm.settings import SlurmSettings
 from tests.collectors.jobs.scene import T0, Scene, gres, seated
-from tests.program import one, select
+from tests.program import one, parse, select
 
 
 @pytest.fixture
@@ -136,8 +136,8 @@ def test_totals_and_one_closing_zero(scene):
     scene.cards[1].utilization, scene.cards[1].power_draw = 99, 300
     lines = scene.rounds(0, 600)
     keys = "allocated", "busy", "idle", "idle_seconds", "energy"
-    assert [one(lines, "gpu_jobs_user", user="user1", reporter="head")[key] for key in keys] == [1, 0, 1, 60, 3600]
-    assert [one(lines, "gpu_jobs_account", account="physics")[key] for key in keys] == [2, 1, 1, 60, 21600]
+    assert [one(lines, "gpu_jobs_user", user="user1", reporter="head")[key] for key in keys] == [1, 0, 1, 600, 3600]
+    assert [one(lines, "gpu_jobs_account", account="physics")[key] for key in keys] == [2, 1, 1, 600, 21600]
     assert one(lines, "gpu_jobs_partition", partition="gpu") == one(lines, "gpu_jobs_account")
     scene.end(2)
     assert set(one(scene.round(660), "gpu_jobs_user", user="user2").values()) == {0}
@@ -188,3 +188,35 @@ def test_ten_thousand_short_jobs_make_no_more_series_than_a_hundred(tmp_path, da
     after_a_hundred = run(range(2))
     assert run(range(2, 200)) == after_a_hundred
     assert len({row["job"] for row in database.query("SELECT job FROM gpu_job")}) == 10_000
+
+
+def stored_sum(database, field):
+    return database.query(f"SELECT sum({field}) FROM gpu_jobs_all")[0]["sum"]
+
+
+def test_the_totals_have_the_idle_time_that_waste_has(scene, database):
+    for minute in range(120):  # at rest for 12 minutes in 15
+        scene.cards[0].utilization = 90 * (minute % 15 > 12)
+        database.write(lines := scene.lines(minute * 60))
+    assert stored_sum(database, "idle_seconds") == figures(parse(lines), "idle_seconds")[0] == 8 * 12 * 60
+
+
+@pytest.mark.parametrize("times", [(0, 60, 90, 90, 120), (0, 60, 59, 120)])
+def test_a_round_whose_time_has_been_counted_adds_and_replaces_no_sum(tmp_path, database, times):
+    scene = Scene(tmp_path, idle_after=0)
+    scene.start(1, gres(0))
+    for seconds in times:
+        database.write(scene.lines(seconds))
+    sums = [stored_sum(database, field) for field in ("allocated_seconds", "idle_seconds", "energy")]
+    assert sums == [60 + 120, 120, 120 * 60]
+
+
+def test_idle_time_that_rests_on_single_instants_is_marked(scene):
+    keys = "samples", "idle_seconds", "instant_idle_seconds"
+    scene.rounds(0, 240)
+    scene.cards[0].summaries = {"utilization": Summary(0, 0, 99)}
+    lines = scene.rounds(300, 600)
+    assert figures(lines, *keys) == (99, 600, 240)
+    assert one(lines, "gpu_jobs_all")["instant_idle_seconds"] == 240
+    scene.cards[0].summaries = None
+    assert figures(scene.round(660), *keys) == (1, 660, 300)

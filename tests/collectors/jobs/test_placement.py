@@ -73,6 +73,7 @@ def test_no_order_and_no_use_of_the_cards_ever_blames_the_wrong_job(tmp_path):
                 work(scene, card, 10 + job)
         lines = scene.round(0)
         assert not select(lines, "gpu_stray")
+        assert seated(lines).keys() == card_of.keys()
         for job, (label, uuid, _) in seated(lines).items():
             assert label == str(10 + job)
             assert uuid == f"GPU-{card_of[job]}" or (uuid is None and not working >> job & 1)
