@@ -2,9 +2,11 @@
 
 import re
 import shlex
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 
 from exporter.collectors import room
 from exporter.collectors.gpu import cards
@@ -12,8 +14,9 @@ from exporter.collectors.slurm import classic
 from exporter.commands.finding import Finding, listed
 from exporter.deadline import Deadline
 from exporter.delivery.parcel import Parcel
-from exporter.delivery.query import MayNotRead, NotFound, Reader, database_and_policy, identifier
+from exporter.delivery.query import MayNotRead, NotFound, Reader, Series, identifier, literal
 from exporter.delivery.replies import Kind, judge, message
+from exporter.delivery.server import Server, database_and_policy, v3_database
 from exporter.delivery.settings import InfluxSettings
 from exporter.delivery.writer import open_writer
 from exporter.errors import Failure, excerpt
@@ -28,7 +31,8 @@ CLASSIC = {
     )
     for measurement in measurements
 }
-_RECENT = "time > now() - 2d"  # InfluxDB 3 Core refuses a query over more than about three days
+_DAY_SECONDS = 86400
+_PROBE = "exporter_process"
 _SERIES_SHOWN = 8
 _EMPTY = re.compile("requires points|empty|no (?:data|points|lines)", re.IGNORECASE)
 
@@ -68,16 +72,38 @@ def _mend_command(settings: InfluxSettings, status: int, words: str) -> str | No
     return None
 
 
+def _probe(reader: Reader, deadline: Deadline) -> list[Series]:
+    return reader.query(f"SELECT * FROM {_PROBE} WHERE time > now() - 1m LIMIT 1", deadline)
+
+
+def _identify(settings: InfluxSettings) -> Server:
+    """Raises NotFound if a write would create the database."""
+    deadline = Deadline(settings.timeout)
+    with Reader(replace(settings, read_username=None, read_password=None, read_token=None)) as reader:
+        server = reader.server(deadline)
+        if server.is_v3:
+            with suppress(MayNotRead):  # only an admin token creates any database that it names
+                _probe(reader, deadline)
+    return server
+
+
 def _check_writing(settings: InfluxSettings) -> Finding:
     """A server checks the credentials and the database before it finds that a write is empty."""
     try:
+        version = _identify(settings).version
         with closing(open_writer(settings)) as writer:
             reply = writer.write(Parcel.of(b"", 0).packed, Deadline(settings.timeout))
+    except NotFound:
+        name = v3_database(settings)
+        text = (
+            f'database "{name}" does not exist at {settings.url}, and the first write would create it. Correct the '
+            "name, or run this, with --retention-period unless points are to be kept for ever:"
+        )
+        return Finding("influxdb", "failed", f"{text}\ninfluxdb3 create database {shlex.quote(name)}")
     except Failure as failure:
         return Finding("influxdb", "failed", str(failure))
     verdict, words = judge(reply, settings), message(reply)
     if verdict.kind is Kind.STORED or (reply.status == 400 and _EMPTY.search(words)):
-        version = excerpt(reply.headers.get("X-Influxdb-Version", ""), 40)
         server = f"InfluxDB {version} at {settings.url}" if version else settings.url
         return Finding("influxdb", "ok", f"{server} takes writes to {settings.target}")
     if command := _mend_command(settings, reply.status, words):
@@ -87,21 +113,24 @@ def _check_writing(settings: InfluxSettings) -> Finding:
 
 
 def _check_reading(settings: InfluxSettings) -> Finding:
-    subject, probe = "influxdb queries", "exporter_process"
+    subject = "influxdb queries"
     try:
         with Reader(settings) as reader:
-            found = reader.query(f"SELECT * FROM {probe} WHERE time > now() - 1m LIMIT 1", Deadline(settings.timeout))
+            found = _probe(reader, Deadline(settings.timeout))
     except MayNotRead as failure:
         if settings.read_username or settings.read_token:
             return Finding(subject, "failed", str(failure))
         keys = "read_token" if settings.bucket or settings.token else "read_username and read_password"
         return Finding(subject, "ok", f"these credentials may only write, which is enough; `waste` needs {keys}")
     except NotFound:
-        text = f"InfluxQL does not find {settings.target}, so the dashboards and `waste` cannot read it. Run:"
+        text = (
+            f"InfluxQL does not find {settings.target}, so the dashboards and `waste` cannot read it. "
+            "On Cloud and before InfluxDB 2.4, it needs a token that may read, and a DBRP mapping:"
+        )
         return Finding(subject, "warning", f"{text}\n{_mapping_command(settings)}")
     except Failure as failure:
         return Finding(subject, "warning", f"{failure}; the dashboards and `waste` need InfluxQL")
-    if any(series.name != probe for series in found):
+    if any(series.name != _PROBE for series in found):
         return Finding(subject, "warning", "this server has no InfluxQL, which the dashboards and `waste` need")
     return Finding(subject, "ok", f"may read {settings.target}")
 
@@ -160,14 +189,20 @@ def check_classic_series(
     """
     ours = {_key(measurement, tags) for measurement, tags in series if measurement in CLASSIC}
     names, deadline = ", ".join(map(identifier, CLASSIC)), Deadline(4 * settings.timeout)
+    recent = time.time() - 2 * _DAY_SECONDS, time.time() + _DAY_SECONDS
     try:
         with Reader(settings) as reader:
-            found = reader.query(f'SELECT last("value") FROM {names} WHERE {_RECENT} GROUP BY *', deadline)
+            found = reader.query_window(
+                lambda during: f'SELECT last("value") FROM {names} WHERE {during} GROUP BY *', *recent, deadline
+            )
             fields = reader.query(f"SHOW FIELD KEYS FROM {names}", deadline)
-            others = reader.query(
-                f"SELECT last(ok) FROM exporter_collector WHERE {_RECENT} AND host != $host GROUP BY collector",
+            others = reader.query_window(
+                lambda during: (
+                    f"SELECT last(ok) FROM exporter_collector WHERE {during} AND host != {literal(host)} "
+                    "GROUP BY collector"
+                ),
+                *recent,
                 deadline,
-                {"host": host},
             )
     except (MayNotRead, NotFound):
         return []

@@ -1,9 +1,10 @@
 """Reads the GPUs' summaries from InfluxDB, a part of the cluster at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from exporter.collectors.jobs.ledger import PERIOD_SECONDS
 from exporter.collectors.jobs.measurements import JOB, SUMMARY
@@ -41,18 +42,22 @@ def read(settings: InfluxSettings, cluster: str | None, window: Window, deadline
         with Reader(settings) as reader:
 
             def select(measurement: str, end: float, rest: str = "", more: tuple[str, ...] = ()) -> list[Series]:
-                return reader.query(
-                    f"SELECT {', '.join(map(identifier, FIELDS + more))} FROM {identifier(measurement)} "
-                    f"WHERE time >= {round(window.start * 1000)}ms AND time <= {round(end * 1000)}ms "
-                    f'AND "node" =~ /{nodes}/ GROUP BY "cluster", "node", "idx", "view" {rest}',
+                columns = ", ".join(map(identifier, FIELDS + more))
+                return reader.query_window(
+                    lambda during: (
+                        f"SELECT {columns} FROM {identifier(measurement)} WHERE {during} "
+                        f'AND "node" =~ /{nodes}/ GROUP BY "cluster", "node", "idx", "view" {rest}'
+                    ),
+                    window.start,
+                    end,
                     deadline,
                 )
 
             end = window.end + _CLOCK_SKEW_SECONDS
             replies = (
                 select(SUMMARY.name, end),
-                select(JOB.name, end, "ORDER BY time DESC LIMIT 1", ("state", "reason")),
-                select(JOB.name, min(window.start + 2 * PERIOD_SECONDS, end), "LIMIT 1"),
+                _one_row(max, select(JOB.name, end, "ORDER BY time DESC LIMIT 1", ("state", "reason"))),
+                _one_row(min, select(JOB.name, min(window.start + 2 * PERIOD_SECONDS, end), "LIMIT 1")),
             )
         # Not in the query: servers differ on a condition about a tag that no point has.
         summaries, last, first = (
@@ -67,6 +72,13 @@ def read(settings: InfluxSettings, cluster: str | None, window: Window, deadline
             replies = waiting.pop(0).result()
             waiting += [pool.submit(fetch, nodes) for nodes in _PARTS[at + 2 : at + 3]]
             yield _part(replies, window)
+
+
+def _one_row(pick: Callable[..., list[Any]], found: list[Series]) -> list[Series]:
+    """By time. `LIMIT 1` gives a row for each slice of the window, and from InfluxDB 3.9 for each field."""
+    for series in found:
+        series.values = [pick(series.values, key=itemgetter(0))] if series.values else []
+    return found
 
 
 def _gpu(series: Series) -> tuple[str, str]:

@@ -89,6 +89,7 @@ def test_the_commands_for_a_missing_bucket_and_mapping(standin):
     assert check_influxdb(settings)[0].text.endswith("\ninflux bucket create --org hpc --name 'gpu data'")
     standin.rule = lambda request: {
         "/api/v2/write": (400, {"code": "invalid", "message": "writing requires points"}),
+        "/ping": (204, b"", {"X-Influxdb-Version": "v2.3.0"}),
         "/query": (200, {"results": [{"statement_id": 0, "error": "database not found: gpu data"}]}),
     }[request.path]
     writing, reading = check_influxdb(settings)

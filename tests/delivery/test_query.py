@@ -1,7 +1,7 @@
 import pytest
 
 from exporter.deadline import Deadline
-from exporter.delivery.query import MayNotRead, NotFound, Reader, identifier
+from exporter.delivery.query import MayNotRead, NotFound, Reader, identifier, literal
 from exporter.delivery.settings import InfluxSettings
 from exporter.errors import Failure
 from exporter.settings import Secret
@@ -9,9 +9,9 @@ from tests.delivery.rig import EPOCH, lines
 from tests.servers.influxdb import InfluxDB
 
 
-def ask(url, statement="SELECT value FROM probe", params=None, **keys):
+def ask(url, statement="SELECT value FROM probe", **keys):
     with Reader(InfluxSettings(url=url, **keys)) as reader:
-        return reader.query(statement, Deadline(60), params)
+        return reader.query(statement, Deadline(60))
 
 
 @pytest.mark.parametrize("key", ["database", "bucket"])
@@ -29,11 +29,13 @@ def test_the_configured_retention_policy_is_read(influxdb, database, rig):
     assert len(ask(influxdb.url, bucket=f"{database.name}/week")[0].values) == 2
 
 
-def test_text_stays_text(influxdb, database):
-    database.write(["a\"b,who=o'neil value=1i", 'a"b,who=other value=2i'])
-    statement = "SELECT value FROM " + identifier('a"b') + " WHERE who = $who"
-    assert ask(influxdb.url, statement, {"who": "o'neil"}, database=database.name)[0].rows()[0]["value"] == 1
-    assert ask(influxdb.url, statement, {"who": "' OR who != '"}, database=database.name) == []
+@pytest.mark.parametrize("text", ["o'neil", "' OR who != '", "\\' OR who != \\'", "ends in \\", 'two\n"lines"'])
+def test_text_stays_text(influxdb, database, text):
+    stored = text.replace("\\", "\\\\").replace('"', '\\"')
+    database.write(['a"b who="other",value=2i 1', f'a"b who="{stored}",value=1i 2'])
+    statement = "SELECT value FROM " + identifier('a"b') + f" WHERE who = {literal(text)}"
+    (series,) = ask(influxdb.url, statement, database=database.name)
+    assert [row["value"] for row in series.rows()] == [1]
 
 
 def test_a_result_is_whole_despite_max_row_limit(tmp_path):

@@ -19,6 +19,7 @@ TRICKLE = "trickle"
 TRICKLE_HEADERS = "trickle headers"
 FLOOD = "flood"
 LOSE_REPLY = "store, then lose the reply"
+_PASSED_BACK = ("Content-Encoding", "X-Influxdb-Version")
 
 
 class Request(NamedTuple):
@@ -70,7 +71,8 @@ class _Handler(BaseHTTPRequestHandler):
             with closing(http.client.HTTPConnection("127.0.0.1", proxy.upstream.port, timeout=60)) as connection:
                 connection.request(self.command, self.path, request.body, request.headers)
                 reply = connection.getresponse()
-                return reply.status, reply.read()
+                headers = {key: value for key, value in reply.getheaders() if key in _PASSED_BACK}
+                return reply.status, reply.read(), headers
         except (OSError, http.client.HTTPException):
             return 502, b"<html>Bad Gateway</html>"
 
