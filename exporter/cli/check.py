@@ -30,10 +30,10 @@ def command(config_path: Path | None) -> None:
     site = open_site(named_config(config_path))
     config = site.read_config()
     check_secrets(*config.sections)
-    failed = False
-    for subject, verdict, text in check(config, site.config_path, site.wire, demo=site.demo):
-        failed |= verdict == "failed"
+    status = 0
+    for subject, verdict, text, bad_config in check(config, site.config_path, site.wire, demo=site.demo):
+        status = max(status, 2 if bad_config else int(verdict == "failed"))
         mark = click.style(f"{verdict:8}", fg=_COLOURS[verdict], bold=True)
         lines = map(printable, f"{subject}: {text}".split("\n"))
         click.echo(mark + ("\n" + " " * 10).join(lines), color=False if os.environ.get("NO_COLOR") else None)
-    sys.exit(1 if failed else 0)
+    sys.exit(status)

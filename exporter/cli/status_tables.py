@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from exporter.cli.durations import span
 from exporter.errors import printable
 
 _MOST_ROWS = 25
@@ -20,13 +21,8 @@ _STYLES = {"ok": "green", "up": "green", "silent": "yellow", "degraded": "yellow
 _Cell = str | Text
 
 
-def _span(seconds: float) -> str:
-    size, unit = next((step for step in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= 2 * step[0]), (1, "s"))
-    return f"{max(seconds, 0) // size:.0f} {unit}"
-
-
 def _ago(moment: float | None) -> str:
-    return f"{_span(time.time() - moment)} ago" if moment else "never"
+    return f"{span(time.time() - moment)} ago" if moment else "never"
 
 
 def _figure(value: float | None, unit: str = "", decimals: int = 0) -> str:
@@ -136,7 +132,7 @@ class Tables:
                     row["user"] or "",
                     row["account"] or "",
                     Text(f"{row['idle_gpus']} of {_figure(row['job_gpus'])}", "yellow"),
-                    _span(row["idle_for"]),
+                    span(row["idle_for"]),
                 )
                 for row in state["idle_jobs"]
             ),

@@ -2,6 +2,7 @@
 
 import csv
 import gc
+import json
 import sys
 import time
 from decimal import Decimal
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from exporter.cli.durations import span
 from exporter.cli.options import Duration, config_option, named_config
-from exporter.errors import excerpt
+from exporter.errors import Failure, excerpt, printable
 
 if TYPE_CHECKING:
     from exporter.commands.waste import Cell, Ranking
@@ -34,6 +36,15 @@ _HEADINGS = {
     "seen_percent": "Seen",
     "energy_kwh": "kWh",
 }
+# For a figure that is less certain: the column that says so, its mark, and the footnote.
+_MARKS = {
+    "idle_gpu_hours": (
+        "instant_idle_gpu_hours",
+        "*",
+        "in whole or in part from one instant a round, which can miss a job that works in bursts",
+    ),
+    "energy_kwh": ("estimated_kwh", "~", "estimated, in whole or in part, from power"),
+}
 
 
 @click.command(name="waste", epilog=_EXAMPLES)
@@ -55,6 +66,8 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
     for name, seconds in (("--since", since), ("--timeout", timeout)):
         if not seconds:
             raise click.BadParameter("must be longer than 0", param_hint=name)
+    if sys.stdout is None:
+        raise Failure("cannot print the ranking, as stdout is closed: redirect it to a file or a pipe")
     config, now = load(locate(named_config(config_path))), time.time()
     gc.disable()  # it would walk a million rows again and again, and find no cycle
     ranking = rank(config, Window(max(now - since, 0), now), by, Deadline(timeout))
@@ -66,6 +79,9 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
         writer.writerows(map(_inert, row) for row in ranking.rows[:top])
     elif ranking.rows:
         _print_table(ranking, top or _TABLE_ROWS)
+    sys.stdout.flush()  # here, where an output that takes nothing is reported in one line
+    if ranking.rows and form != "table" and (note := _coverage(ranking)):
+        click.echo(note, err=True)
     if not ranking.rows:
         others = " and ".join(map(_tagged, ranking.other_clusters))
         hint = f"It has some {others}: say so in the config." if others else "Jobs are named where [gpu] is collected."
@@ -78,10 +94,25 @@ def _tagged(cluster: str | None) -> str:
     return f'with cluster = "{excerpt(cluster)}"' if cluster else "without a cluster tag"
 
 
+def _minute(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
+
+
+def _coverage(ranking: "Ranking") -> str | None:
+    if not ranking.coverage or not (missing := ranking.coverage.missing_seconds):
+        return None
+    asked = round(ranking.window.end - ranking.window.start)
+    return (
+        f"The data starts at {_minute(ranking.coverage.first_round)}. Rounds cover {span(round(asked - missing))} "
+        f"of the {span(asked)} asked for; the other {span(missing)} have none."
+    )
+
+
 def _inert(cell: "Cell") -> "Cell":
     """A spreadsheet would run text that starts like a formula, also after a `;` where that is the separator."""
     if isinstance(cell, str) and not cell.isalnum():
-        return ";".join("'" + part if part.lstrip(' "')[:1] in tuple("=+-@\t\r") else part for part in cell.split(";"))
+        parts = printable(cell).split(";")
+        return ";".join("'" + part if part.lstrip(' "')[:1] in tuple("=+-@") else part for part in parts)
     return cell
 
 
@@ -89,7 +120,14 @@ def _print_json(ranking: "Ranking", top: int | None) -> None:
     import msgspec
 
     rows = (msgspec.json.encode(dict(zip(ranking.columns, row, strict=True))) for row in ranking.rows[:top])
-    sys.stdout.buffer.write(b"[" + b",\n ".join(rows) + b"]\n")
+    sys.stdout.buffer.write(b"[" + b",\n ".join(map(_escaped, rows)) + b"]\n")
+
+
+def _escaped(row: bytes) -> bytes:
+    """JSON allows controls in text that a terminal would act on."""
+    if (text := row.decode()).isprintable():
+        return row
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text).encode()
 
 
 def _shown(column: str, row: "dict[str, Cell]") -> str:
@@ -98,8 +136,8 @@ def _shown(column: str, row: "dict[str, Cell]") -> str:
         return "-" if cell is None else excerpt(str(cell), 60)
     if column.endswith("percent"):
         return f"{cell:.0f}%"
-    estimated = column == "energy_kwh" and row["estimated_kwh"]
-    return ("~" if estimated else "") + (f"{cell:,.1f}" if cell >= 1 or not cell else f"{Decimal(f'{cell:.2g}'):f}")
+    mark = _MARKS[column][1] if column in _MARKS and row[_MARKS[column][0]] else ""
+    return mark + (f"{cell:,.1f}" if cell >= 1 or not cell else f"{Decimal(f'{cell:.2g}'):f}")
 
 
 def _print_table(ranking: "Ranking", top: int) -> None:
@@ -116,8 +154,10 @@ def _print_table(ranking: "Ranking", top: int) -> None:
         table.add_row(*(_shown(column, row) for column in names + figures))
     # Wide, so that no name or figure is cut.
     console = Console(markup=False, emoji=False, highlight=False, width=400)
-    since = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(ranking.window.start))
-    console.print(f"Since {since}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by idle GPU-hours\n")
+    note = _coverage(ranking)
+    since = _minute(ranking.coverage.first_round if ranking.coverage and note else ranking.window.start)
+    console.print(f"Since {since}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by idle GPU-hours")
+    console.print(f"{note}\n" if note else "")
     console.print(table)
-    if any(row["estimated_kwh"] for row in rows):
-        console.print("\n~ estimated, in whole or in part, from power")
+    if footnotes := [f"{mark} {words}" for key, mark, words in _MARKS.values() if any(row[key] for row in rows)]:
+        console.print("", *footnotes, sep="\n")

@@ -7,14 +7,14 @@ from pathlib import Path
 from exporter.collectors import room
 from exporter.collectors.gpu import health as gpu
 from exporter.collectors.jobs import measurements as gpu_jobs
-from exporter.collectors.slurm import capacity, queue
+from exporter.collectors.slurm import capacity, nodes, queue
 from exporter.commands.check_influxdb import check_classic_series, check_influxdb
 from exporter.commands.finding import Finding, listed
 from exporter.commands.spool_check import check_spool
 from exporter.commands.survey import Result, Row, Survey, survey
 from exporter.config.model import Config
 from exporter.context import Context
-from exporter.errors import Failure, excerpt
+from exporter.errors import ConfigError, Failure, excerpt
 from exporter.points import encode
 from exporter.sensors.kinds import RoomSettings
 from exporter.sensors.thermometers import list_sensors
@@ -43,15 +43,15 @@ def _slurm(result: Result) -> str:
 
 
 def _gpu(result: Result) -> str:
-    nodes = [row for row in result.rows(gpu.NODE) if row["cards"] is not None]
-    where = excerpt(nodes[0]["node"]) if len(nodes) == 1 else _count(len(nodes), "node")
-    return f"{_count(sum(row['cards'] for row in nodes), 'card')} on {where}"
+    read = [row for row in result.rows(gpu.NODE) if row["cards"] is not None]
+    where = excerpt(read[0]["node"]) if len(read) == 1 else _count(len(read), "node")
+    return f"{_count(sum(row['cards'] for row in read), 'card')} on {where}"
 
 
 def _gpu_jobs(result: Result) -> str:
     for totals in result.rows(gpu_jobs.ALL):
         return f"{_count(totals['allocated'], 'GPU')} held by jobs, {totals['unknown']:,} of them in unknown use"
-    return "none is named: that needs an answer from both Slurm and the GPUs"
+    return "none is named, as this host runs no slurmd that this user can see"
 
 
 def _room(result: Result) -> str:
@@ -88,7 +88,7 @@ def _sources(found: Survey, config: Config, context: Context) -> Iterator[Findin
         answered = result.duration < feed.timeout
         offers = _sensors(rooms[feed.room], context) if feed.room in rooms and answered else ""
         if result.error:
-            yield Finding(feed.label, "failed", result.error + offers)
+            yield Finding(feed.label, "failed", f"{result.error}{offers}", isinstance(result.error, ConfigError))
             continue
         yield Finding(feed.label, "ok", f"{_SUMMARIES[feed.name](result)} ({result.duration:.1f} s){offers}")
         if result.duration > feed.interval:
@@ -98,6 +98,16 @@ def _sources(found: Survey, config: Config, context: Context) -> Iterator[Findin
             yield Finding(feed.label, "warning", listed([excerpt(line) for line in sick], _NODES_SHOWN))
     for subject, cause in found.warnings.items():
         yield Finding(subject, "warning", cause)
+
+
+def _without_values(found: Survey) -> set[tuple[str, str]]:
+    """The tags of what this config collects, but whose state may leave a classic series without a value just now."""
+    return {
+        *(("node", row["node"]) for row in found.rows(gpu.NODE) if row["state"] != "ok"),
+        *(("node", row["node"]) for row in found.rows(nodes.NODE) if row["state"] in ("down", "asleep")),
+        *(("uuid", row["uuid"]) for row in found.rows(gpu.HEALTH)),
+        *(("partition", row["partition"]) for row in found.rows(capacity.CAPACITY)),
+    }
 
 
 def _delivery(found: Survey, config: Config, context: Context, *, compare: bool) -> Iterator[Finding]:
@@ -118,7 +128,7 @@ def _delivery(found: Survey, config: Config, context: Context, *, compare: bool)
             )
             for point in points
         )
-        yield from check_classic_series(config.influxdb, series, context.host)
+        yield from check_classic_series(config.influxdb, series, context.host, _without_values(found))
 
 
 def check(config: Config, path: Path | None, wire: Wire, *, demo: bool) -> Iterator[Finding]:

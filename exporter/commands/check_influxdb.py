@@ -4,7 +4,7 @@ import re
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -180,12 +180,16 @@ def _series_warning(heading: str, lines: list[str]) -> Finding:
 
 
 def check_classic_series(
-    settings: InfluxSettings, series: Iterable[tuple[str, Mapping[str, str]]], host: str = ""
+    settings: InfluxSettings,
+    series: Iterable[tuple[str, Mapping[str, str]]],
+    host: str = "",
+    excused: Set[tuple[str, str]] = frozenset(),
 ) -> list[Finding]:
     """Names the recent classic series that this config would stop or fork. Nothing, where it may not read.
 
     `series`: the measurement and tags, `cluster` included, of what one round of all sources gave.
     `host`: this host, so that what exporters on other hosts write is not taken to stop.
+    `excused`: the tags of series that may lack a value for another reason than the config.
     """
     ours = {_key(measurement, tags) for measurement, tags in series if measurement in CLASSIC}
     names, deadline = ", ".join(map(identifier, CLASSIC)), Deadline(4 * settings.timeout)
@@ -214,7 +218,7 @@ def check_classic_series(
     if forks := [f"{_name(old)} -> {_name(new[0])}" + " and others" * (len(new) > 1) for old, new in changes if new]:
         heading = f"this config would fork {len(forks):,} stored series; restore the tags, or adapt the panels:"
         findings.append(_series_warning(heading, forks))
-    if stops := [_name(old) for old, new in changes if not new]:
+    if stops := [_name(old) for old, new in changes if not new and excused.isdisjoint(old[1])]:
         heading = f"this config would stop {len(stops):,} stored series; check its groups, rooms and GPUs:"
         findings.append(_series_warning(heading, stops))
     for one in fields:

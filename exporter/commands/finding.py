@@ -7,6 +7,7 @@ class Finding(NamedTuple):
     subject: str
     verdict: Literal["ok", "warning", "failed"]
     text: str  # what was found, or the cause and the mend; it may have several lines
+    bad_config: bool = False
 
 
 def listed(lines: list[str], most: int) -> str:

@@ -27,8 +27,12 @@ _LATE_INTERVALS = 3
 _LEAST_LATE_SECONDS = 180  # cron runs once a minute at most, whatever the interval says
 
 
+def is_late(moment: float, interval: float) -> bool:
+    return time.time() - moment > max(_LATE_INTERVALS * interval, _LEAST_LATE_SECONDS)
+
+
 def _collector(name: str, health: Health) -> Row:
-    late = time.time() - health.last_round > max(_LATE_INTERVALS * health.interval, _LEAST_LATE_SECONDS)
+    late = is_late(health.last_round, health.interval)
     kept = ("last_round", "last_success", "last_error", "last_error_time", "points", "duration", "skipped")
     state = "silent" if late else "ok" if health.ok else "failing"
     return {"collector": name, "state": state} | {key: getattr(health, key) for key in kept}
@@ -143,7 +147,7 @@ def live_state(config: Config, context: Context, wire: Wire) -> dict[str, Any]:
     """One dry round. `errors` names the sources that failed, whose tables are then empty for want of an answer."""
     found = survey(replace(config, slurm=config.slurm and replace(config.slurm, per_node=True)), context, wire)
     return {
-        "errors": {result.feed.label: result.error for result in found.results if result.error},
+        "errors": {result.feed.label: str(result.error) for result in found.results if result.error},
         "warnings": found.warnings,
         "partitions": _partitions(found),
         "nodes_out": _nodes_out(found),

@@ -9,6 +9,7 @@ from exporter.collectors.contract import Collector, Feed, Round
 from exporter.config.model import Config
 from exporter.context import Context
 from exporter.deadline import Deadline
+from exporter.errors import Failure
 from exporter.notices import Notices
 from exporter.points import Measurement, Point
 from exporter.rounds import close_all, run_once, runners
@@ -20,7 +21,7 @@ Row = dict[str, Any]
 class Result(NamedTuple):
     feed: Feed
     points: list[Point]
-    error: str | None
+    error: Failure | None
     duration: float
 
     def rows(self, measurement: Measurement) -> list[Row]:
@@ -81,7 +82,7 @@ def survey(config: Config, context: Context, wire: Wire) -> Survey:
         close_all(group, Deadline(0))
         context.children.end_all()
     results = [
-        Result(feed, one.points, str(runner.failure) if runner.failure else None, runner.duration)
+        Result(feed, one.points, runner.failure, runner.duration)
         for feed, one, runner in zip(feeds, kept, group, strict=True)
     ]
     labels = {feed.label for feed in feeds}

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from exporter.commands.waste_coverage import Coverage, coverage
 from exporter.commands.waste_pieces import Piece
 from exporter.commands.waste_query import Window, read
 from exporter.config.model import Config
 from exporter.deadline import Deadline
+from exporter.delivery.query import Reader
 from exporter.errors import ConfigError
 
 HIDDEN = "(hidden)"
@@ -31,6 +33,7 @@ _FIGURES = (
     "idle_percent",
     "energy_kwh",
     "estimated_kwh",
+    "instant_idle_gpu_hours",
 )
 
 
@@ -41,6 +44,7 @@ class Ranking(NamedTuple):
     rows: list[tuple[Cell, ...]]
     ambiguous: Counter[str]  # the GPUs that are so now, by reason
     other_clusters: list[str]  # that have GPU jobs in the window; "" for those without the tag
+    coverage: Coverage | None
 
 
 class _Run(Struct, gc=False):
@@ -55,6 +59,7 @@ class _Run(Struct, gc=False):
     end: float = 0
     seen: float = 0
     idle: float = 0
+    instant_idle: float = 0
     energy: float | None = None
     estimated: float = 0
 
@@ -65,6 +70,7 @@ class _Run(Struct, gc=False):
         self.end = max(self.end, piece.until)
         self.seen += piece.seen_seconds
         self.idle += piece.idle_seconds
+        self.instant_idle += piece.instant_idle_seconds
         if piece.energy is not None:
             self.energy = (self.energy or 0) + piece.energy
             self.estimated += piece.energy_estimated or 0
@@ -89,7 +95,10 @@ def rank(config: Config, window: Window, by: str, deadline: Deadline) -> Ranking
     rows = [(*_names(by, some), *_figures(some, window)) for some in groups.values()]
     allocated = len(_NAMES[by])
     rows.sort(key=lambda row: (-float(row[allocated + 2] or 0), -float(row[allocated] or 0), row[0]))
-    return Ranking(by, window, _NAMES[by] + _FIGURES, rows, ambiguous, sorted(clusters - {config.cluster or ""}))
+    with Reader(config.influxdb) as reader:
+        covered = coverage(reader, config.cluster, window, config.interval, deadline)
+    others = sorted(clusters - {config.cluster or ""})
+    return Ranking(by, window, _NAMES[by] + _FIGURES, rows, ambiguous, others, covered)
 
 
 def _names(by: str, runs: list[_Run]) -> tuple[Cell, ...]:
@@ -100,13 +109,14 @@ def _names(by: str, runs: list[_Run]) -> tuple[Cell, ...]:
 
 
 def _figures(runs: Iterable[_Run], window: Window) -> tuple[Cell, ...]:
-    allocated = seen = idle = estimated = 0.0
+    allocated = seen = idle = instant_idle = estimated = 0.0
     energy = None
     for run in runs:
         # From Slurm's own start and count, so that what nobody watched is allocated too, and not seen.
         allocated += max(run.gpus * (run.end - max(run.start, window.start)), run.seen)
         seen += run.seen
         idle += run.idle
+        instant_idle += run.instant_idle
         if run.energy is not None:
             energy = (energy or 0) + run.energy
             estimated += run.estimated
@@ -118,4 +128,5 @@ def _figures(runs: Iterable[_Run], window: Window) -> tuple[Cell, ...]:
         round(100 * idle / seen, 1) if seen else None,
         None if energy is None else round(energy / 3.6e6, 7),
         None if energy is None else round(estimated / 3.6e6, 7),
+        round(instant_idle / 3600, 6) if seen else None,
     )

@@ -23,10 +23,12 @@ class Piece(Struct, gc=False):
     idle_seconds: float
     energy: float | None
     energy_estimated: float | None
+    instant_idle_seconds: float
 
     def scale(self, part: float) -> None:
         self.seen_seconds *= part
         self.idle_seconds *= part
+        self.instant_idle_seconds *= part
         self.energy = self.energy and self.energy * part
         self.energy_estimated = self.energy_estimated and self.energy_estimated * part
 
@@ -36,6 +38,9 @@ class Piece(Struct, gc=False):
         self.seen_seconds = max(self.seen_seconds - head.seen_seconds, 0)
         # Quiet time is credited when it has lasted, so some of it may be from before.
         self.idle_seconds = min(max(self.idle_seconds - head.idle_seconds, 0), self.seen_seconds)
+        self.instant_idle_seconds = min(
+            max(self.instant_idle_seconds - head.instant_idle_seconds, 0), self.idle_seconds
+        )
         self.energy = self.energy and max(self.energy - (head.energy or 0), 0)
         self.energy_estimated = self.energy_estimated and max(self.energy_estimated - (head.energy_estimated or 0), 0)
         if not self.seen_seconds and not self.energy:
@@ -47,7 +52,11 @@ FIELDS = Piece.__struct_fields__[2:]
 
 def pieces(view: str, rows: Iterable[Sequence[Any]]) -> list[Piece]:
     """From rows of the time in ms and FIELDS. Those that name no job are left out."""
-    return [Piece(view, row[0] / 1000, *row[1:]) for row in rows if row[1] and None not in row[5:10]]
+    found = [Piece(view, row[0] / 1000, *row[1:]) for row in rows if row[1] and None not in row[5:10]]
+    for piece in found:
+        if piece.instant_idle_seconds is None:  # written by 0.1.0, which sampled only on the nodes
+            piece.instant_idle_seconds = 0 if view == "node" else piece.idle_seconds
+    return found
 
 
 def once_each(found: Iterable[Piece], start: float, first: Mapping[str, Piece]) -> list[Piece]:

@@ -1,8 +1,11 @@
 import re
 import tomllib
 
+import pytest
+
 from tests.servers.slurm import GROUPS
 from tests.standins.netatmo import STATIONS
+from tests.standins.nvml import LOST, UNKNOWN
 
 
 def test_it_says_what_each_source_has_and_writes_nothing(program, small, database, netatmo, gpus):
@@ -70,3 +73,20 @@ def test_a_ca_file_without_a_certificate_is_named_as_the_cause(program, database
     program.configure(f'{influx}ca_file = "ca.cer"\n[slurm]\nbin_dir = "{tmp_path}"\n')
     done = program.run("check")
     assert re.search("^failed +influxdb: .*ca_file .*PEM", done.stdout, re.M), done.stdout
+
+
+def test_a_group_named_like_a_partition_is_a_bad_config_here_as_in_a_round(program, small):
+    program.configure(small.config + '[slurm.groups]\nbatch = ["debug"]\n')
+    assert [program.run(word).returncode for word in ("check", "--once")] == [2, 2]
+
+
+@pytest.mark.parametrize("fault", [{"error": LOST}, {"temperature": UNKNOWN}])
+def test_a_faulty_gpu_is_not_blamed_on_the_config(program, database, gpus, fault):
+    gpus.cards(2)
+    program.configure(database.config + '[gpu]\nnode_name = "x1"\n')
+    program.run("--once", env=gpus.env)
+    gpus.set(1, **fault)
+    shown = program.run("check", env=gpus.env).stdout
+    assert "x1: GPU 1: " in shown and "would stop" not in shown
+    gpus.cards(1)  # with no fault to explain it, a card that has gone is named
+    assert "would stop 4 stored series" in program.run("check", env=gpus.env).stdout

@@ -130,3 +130,60 @@ def test_a_terminal_gets_colour_unless_it_asks_for_none(command, no_color, colou
                 shown += data
     assert b"slurm" in shown
     assert (b"\x1b[32m" in shown) is coloured
+
+
+def nagios(program, *options):
+    done = program.run("status", "--check", *options)
+    (line,) = done.stdout.splitlines()
+    assert line.startswith(f"CLUSTER-EXPORTER {('OK', 'WARNING', 'CRITICAL', 'UNKNOWN')[done.returncode]} - ")
+    assert done.stderr == "" and line.count("|") == (done.returncode < 3)
+    return done.returncode, line
+
+
+def test_the_check_follows_the_exporter_and_asks_no_source(program, database, tmp_path):
+    program.configure(database.config + room(f"echo >> {tmp_path}/asked; cat {tmp_path}/reading"))
+    assert nagios(program)[0] == 3
+    (tmp_path / "reading").write_text("21")
+    program.run("--once")
+    figures = "collectors_ok=1;;;0;1 backlog_points=0 refused_points=0 lost_points=0c"
+    assert nagios(program) == (0, f"CLUSTER-EXPORTER OK - collecting room hall | {figures}")
+    (tmp_path / "reading").write_text("a|b\nc")
+    program.run("--once")
+    status, line = nagios(program)
+    assert (status, "room hall is failing" in line) == (2, True)
+    assert program.run("status", "--own").returncode == 0
+    assert (tmp_path / "asked").read_text() == "\n\n"
+
+
+def test_the_check_is_critical_for_a_stopped_exporter_and_for_failed_delivery(program):
+    program.configure(f'[influxdb]\nurl = "http://127.0.0.1:{free_port()}"\ndatabase = "d"\n' + room("echo 21"))
+    program.run("--once")
+    path = program.state_dir / "health.json"
+    health = json.loads(path.read_text())
+    health["data"]["room hall"]["last_round"] -= 3600
+    path.write_text(json.dumps(health))
+    status, line = nagios(program)
+    assert (status, "room hall is silent; delivery is failing: cannot reach" in line) == (2, True)
+
+
+def test_the_check_warns_of_refused_points(program, database):
+    database.write(['room_temperature,room=hall value="warm"'])
+    program.configure(database.config + room("echo 21"))
+    program.run("--once")
+    status, line = nagios(program)
+    assert (status, "refused_points=1" in line) == (1, True)
+
+
+def test_the_check_warns_of_a_backlog_that_stays(program, database):
+    program.configure(database.config + room("echo 21"))
+    program.run("--once")
+    for age, status in ((10, 0), (3600, 1)):
+        (program.state_dir / f"spool/{9999 - age:012}-{int(time.time()) - age}-5-9-aa.v1.ns.lp.gz").touch()
+        assert nagios(program)[0] == status
+
+
+def test_a_check_that_cannot_be_made_is_unknown_and_not_critical(program):
+    assert nagios(program, "--json")[0] == 3
+    program.configure("intervall = 5")
+    status, line = nagios(program)
+    assert (status, "did you mean interval" in line) == (3, True)

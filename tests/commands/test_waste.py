@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import subprocess
 import time
 
 import pytest
@@ -11,7 +12,9 @@ from exporter.commands.waste import rank
 from exporter.commands.waste_query import Window
 from exporter.config.load import load
 from exporter.deadline import Deadline
+from exporter.gpu.reading import Summary
 from tests.collectors.jobs.scene import T0, Scene, gres
+from tests.program import COMMAND
 from tests.servers.influxdb import InfluxDB
 
 HOUR = 3600
@@ -154,7 +157,7 @@ def test_text_stays_text_in_the_table_and_in_csv(program, database, now):
     accounts = ["=1+1", "[bold]a:smile:\x1b[2J", 'a,"b";@c', "-2"]
     database.write([summary(str(at), 2, 1, now=now, idx=at, account=text) for at, text in enumerate(accounts)])
     rows = list(csv.DictReader(io.StringIO(program.run("waste", "--format", "csv").stdout)))
-    assert [row["account"] for row in rows] == ["'=1+1", accounts[1], 'a,"b";\'@c', "'-2"]
+    assert [row["account"] for row in rows] == ["'=1+1", "[bold]a:smile:?[2J", 'a,"b";\'@c', "'-2"]
     assert [row["account"] for row in report(program)] == accounts
     assert "[bold]a:smile:?[2J" in program.run("waste").stdout
 
@@ -210,3 +213,71 @@ def test_it_reads_with_credentials_of_its_own(program, tmp_path):
         assert done.returncode == 1 and "read_username" in done.stderr
         program.configure(config + 'read_username = "reader"\nread_password = "p"\n')
         assert [row["job"] for row in report(program)] == ["1"]
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "json"])
+def test_nothing_reaches_the_terminal_that_it_would_act_on(program, database, now, form):
+    account = "ü\u009b2J\u202ex\x7f"
+    database.write([summary("1", 2, 1, now=now, account=account)])
+    shown = program.run("waste", "--format", form).stdout
+    assert "2J" in shown and shown.replace("\n", "").isprintable()
+    assert form != "json" or json.loads(shown)[0]["account"] == account
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "json"])
+@pytest.mark.parametrize(
+    ("redirect", "words"), [(">&-", "stdout is closed"), (">/dev/full", "No space"), ("| true", "")]
+)
+def test_an_output_that_takes_nothing_gets_one_line_at_most(program, database, now, form, redirect, words):
+    database.write([summary("1", 2, 1, now=now)])
+    script = f"{COMMAND} waste --config {program.folder}/config.toml --format {form} {redirect}"
+    done = subprocess.run(script, shell=True, capture_output=True, text=True)
+    assert words in done.stderr and len(done.stderr.splitlines()) == done.returncode == bool(words)
+
+
+def rounds(now, first, last, reporter="head", step=1):
+    """From one minute before `now` to another."""
+    return [
+        f"gpu_jobs_all,reporter={reporter},view=head allocated=1i {(now - 60 * minute) * 10**9}"
+        for minute in range(first, last - 1, -step)
+    ]
+
+
+def test_it_says_where_the_data_starts(program, database, now):
+    database.write([summary("1", 1, 0, now=now), *rounds(now, 13, 0)])
+    start = time.strftime("%Y-%m-%d %H:%M", time.localtime(now - 13 * 60))
+    table = program.run("waste", "--since", "365d").stdout
+    assert table.startswith(f"Since {start}")
+    assert "Rounds cover 13 min of the 365 d asked for" in table
+    assert f"The data starts at {start}" in program.run("waste", "--since", "365d", "--format", "csv").stderr
+    assert "Rounds cover" not in program.run("waste", "--since", "10m").stdout
+
+
+def test_a_moment_has_no_rounds_only_if_no_exporter_has_one(program, database):
+    database.write(
+        [
+            *rounds(T0, 600, 400, "g1") + rounds(T0, 100, 0, "g1"),
+            *rounds(T0, 450, 300, "g2", step=5),
+            *(line.replace("view=", "cluster=other,view=") for line in rounds(T0, 700, 0, "g3")),
+        ]
+    )
+    ranking = rank(load(program.configure(database.config)), Window(T0 - 660 * 60, T0), "job", Deadline(60))
+    assert ranking.coverage == (T0 - 600 * 60, (60 + 200) * 60)
+
+
+def test_idle_time_from_single_instants_is_marked(program, database, now, tmp_path):
+    scene = Scene(tmp_path / "head")
+    scene.cards[1].summaries = {"utilization": Summary(0, 0, 99)}
+    for id in (1, 2):
+        scene.start(id, gres(id - 1), at=now - HOUR)
+    database.write([line for ago in range(HOUR, -1, -120) for line in scene.lines(now - T0 - ago)])
+    found = {row["job"]: (row["idle_gpu_hours"], row["instant_idle_gpu_hours"]) for row in report(program)}
+    assert found == {"1": (1, 1), "2": (1, 0)}
+    table = program.run("waste").stdout
+    assert [line.split()[6] for line in table.splitlines() if "user1" in line] == ["*1.0", "1.0"]
+    assert "one instant a round" in table
+
+
+def test_the_head_nodes_idle_time_in_0_1_0_was_from_single_instants(program, database, now):
+    database.write([summary("1", 2, 1, now=now, idle=1, view="head"), summary("2", 2, 1, now=now, idle=1, idx=1)])
+    assert {row["job"]: row["instant_idle_gpu_hours"] for row in report(program)} == {"1": 1, "2": 0}

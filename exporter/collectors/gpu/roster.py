@@ -28,5 +28,10 @@ class Roster:
                 self._remembered.save(names)
             return names
         if before is None:
-            raise Failure("Slurm has not said which nodes have GPUs: mend [slurm], or set nodes under [gpu]")
+            fix = (
+                "see the error of the slurm collector"
+                if self._snapshots
+                else "Slurm is not collected in this run; use --only slurm,gpu and leave slurm.collect on"
+            )
+            raise Failure(f"no GPU node list from Slurm: {fix}, or set gpu.nodes")
         return before

@@ -29,6 +29,7 @@ class LocalSource:
     dated = False
 
     def __init__(self, settings: GpuSettings, own_node: OwnNode, roster: Roster, context: Context) -> None:
+        self._source = settings.source
         self._own_node = own_node
         self._roster = roster
         keep_open = settings.keep_open and not context.once
@@ -51,6 +52,8 @@ class LocalSource:
             reading.node, reading.time = name, round.time
         except NodeFailure as failure:
             reading = NodeReading.failed(name, round.time, failure)
+            if failure.fault is Fault.NO_DRIVER and self._source == "auto":
+                reading.error = f'{failure}; on a head node, set source = "ssh" under [gpu] to read the GPU nodes'
         known = self._roster.nodes()
         yield reading, known[0].get(name) if known else expected
 

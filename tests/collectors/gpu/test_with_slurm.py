@@ -7,6 +7,7 @@ import pytest
 
 from tests.program import one, parse, select
 from tests.servers.slurm import Lab
+from tests.standins.nvml import NO_DRIVER
 
 CLUSTER = f"""\
 GresTypes=gpu
@@ -57,7 +58,21 @@ def test_ssh_reads_slurms_gpu_nodes_and_goes_on_while_slurm_is_out(lab, sshd, ma
 
 def test_ssh_with_no_word_from_slurm_says_so(sshd, program):
     program.configure('[slurm]\nbin_dir = "/nowhere"\n' + sshd.config())
-    assert "Slurm has not said which nodes have GPUs" in program.run("--once", env=sshd.env).stderr
+    assert "see the error of the slurm collector" in program.run("--once", env=sshd.env).stderr
+
+
+def test_only_gpu_over_ssh_does_not_blame_a_sound_slurm(lab, sshd, program):
+    program.configure(lab.config + sshd.config())
+    done = program.run("--once", "--only", "gpu", env=sshd.env)
+    assert (done.returncode, "--only slurm,gpu" in done.stderr, "[slurm]" in done.stderr) == (1, True, False)
+
+
+@pytest.mark.parametrize(("keys", "suggested"), [("", True), ('source = "nvml"', False)])
+def test_a_bare_gpu_section_on_a_host_without_a_driver_suggests_ssh(lab, gpus, program, keys, suggested):
+    gpus.set_node(init=NO_DRIVER)
+    program.configure(f"{lab.config}[gpu]\n{keys}")
+    done = program.run("--once", env=gpus.env)
+    assert (done.returncode, 'source = "ssh"' in done.stderr) == (1, suggested)
 
 
 def test_files_are_expected_from_slurms_gpu_nodes_unless_they_are_down(lab, program, tmp_path):

@@ -74,7 +74,7 @@ def once(program, name, config, *options, env=None):
 def waste(program, database, *options):
     program.configure(database.config)
     done = program.run("waste", "--format", "json", *options)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and all(line.startswith("The data starts") for line in done.stderr.splitlines())
     return json.loads(done.stdout)
 
 
