@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -16,6 +16,7 @@ from exporter.deadline import Deadline
 from exporter.errors import Failure
 
 T = TypeVar("T")
+Migrations = Mapping[int, Callable[[msgspec.Raw], T]]  # by format version: from its data to today's
 log = logging.getLogger(__name__)
 
 _OLD_DRAFT_SECONDS = 600
@@ -113,10 +114,13 @@ class StateFile(Generic[T]):
     A vital one (tokens, rate limits) is saved even in a dry run, and raises Failure instead.
     """
 
-    def __init__(self, path: Path, kind: type[T], version: int, *, vital: bool, dry: bool) -> None:
+    def __init__(
+        self, path: Path, kind: type[T], version: int, migrations: Migrations[T], *, vital: bool, dry: bool
+    ) -> None:
         self.path = path
         self._kind = kind
         self._version = version
+        self._migrations = migrations
         self._vital = vital
         self._on_disk = vital or not dry
         self._unsaved: T | None = None
@@ -129,6 +133,8 @@ class StateFile(Generic[T]):
             envelope = msgspec.json.decode(self.path.read_bytes(), type=_Envelope)
             if envelope.version == self._version:
                 return msgspec.json.decode(envelope.data, type=self._kind)
+            if migrate := self._migrations.get(envelope.version):
+                return migrate(envelope.data)
             problem = f"has format version {envelope.version}, and this release reads {self._version}: upgrade"
             self._on_disk = self._vital  # leave it whole for the release that wrote it
         except (FileNotFoundError, NotADirectoryError):
@@ -183,7 +189,15 @@ class State:
         self.dry = dry
         self._files: dict[str, StateFile[Any]] = {}
 
-    def file(self, name: str, kind: type[T], *, version: int = 1, vital: bool = False) -> StateFile[T]:
+    def file(
+        self,
+        name: str,
+        kind: type[T],
+        *,
+        version: int = 1,
+        migrations: Migrations[T] | None = None,
+        vital: bool = False,
+    ) -> StateFile[T]:
         """The file `name`.json, holding any type that msgspec can encode."""
-        file = StateFile(self.folder / f"{name}.json", kind, version, vital=vital, dry=self.dry)
+        file = StateFile(self.folder / f"{name}.json", kind, version, migrations or {}, vital=vital, dry=self.dry)
         return self._files.setdefault(name, file)

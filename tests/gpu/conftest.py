@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import pytest
@@ -16,13 +17,15 @@ from tests.program import parse
 def collect(gpus, tmp_path, monkeypatch):
     """One round as under cron: nothing is kept but the state folder. A failure of the source is in `.failure`."""
 
-    def run(source, seconds=60):
+    stamps = itertools.count(int(time.time()), 60)
+
+    def run(source, seconds=60, stamp=None):
         gpus.activate(monkeypatch)
         context = Context.open(tmp_path / "state", once=True)
         feed = gpu_feed(GpuSettings(source=source, node_name="n1"), None, 60, context, None, Latest())
         points, run.failure = [], None
         try:
-            for point in feed.collector.collect(Round(int(time.time()), Deadline(seconds))):
+            for point in feed.collector.collect(Round(stamp or next(stamps), Deadline(seconds))):
                 points.append(point)
         except Failure as failure:
             run.failure = str(failure)

@@ -176,3 +176,18 @@ def test_an_energy_counter_that_restarts_never_steps_back(gpus, collect):
         card = one(collect("nvml"), "gpu_card")
         steps.append((card.get("energy_used"), card.get("energy_incomplete")))
     assert steps == [(None, None), (0.5, 0), (0.2, 1), (0.5, 0)]
+
+
+def test_a_second_round_of_the_same_time_leaves_the_energy_to_the_next(gpus, collect):
+    used = []
+    for stamp, joules in ((60, 10), (120, 30), (120, 31), (180, 50)):
+        gpus.set(0, energy=joules)
+        used.append(one(collect("nvml", stamp=stamp), "gpu_card").get("energy_used"))
+    assert used == [None, 20, None, 20]
+
+
+def test_the_energy_goes_on_from_the_counter_that_0_1_0_saved(gpus, collect, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/gpu-energy.json").write_text(f'{{"version":1,"data":{{"{gpus.uuid(0)}":4000.0}}}}')
+    gpus.set(0, energy=4500)
+    assert one(collect("nvml"), "gpu_card")["energy_used"] == 500

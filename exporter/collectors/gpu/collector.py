@@ -7,6 +7,7 @@ from typing import Protocol
 from exporter.collectors.contract import Latest, Round
 from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.health import Expected, health_points
+from exporter.counters import Baseline
 from exporter.errors import Failure
 from exporter.gpu.reading import Fault, NodeReading
 from exporter.gpu.values import energy_step
@@ -36,31 +37,41 @@ class GpuCollector:
     def __init__(self, source: Source, state: State, readings: Latest[list[NodeReading]], fresh_for: float) -> None:
         """Each round's readings go in `readings`, for `fresh_for` seconds."""
         self._source = source
-        self._counters = state.file("gpu-energy", dict[str, float])
+        self._counters = Baseline(state, "gpu-energy", dict[str, float])
         self._readings = readings
         self._fresh_for = fresh_for
 
     def collect(self, round: Round) -> Iterator[Point]:
-        before = self._counters.load() or {}
-        counters: dict[str, float] = {}
+        before = self._counters.load()
         nodes, complete = [], False
+        counters: dict[str, float] = {}
+        waiting = []  # the nodes with energy counters, until it is known whether this round counts their increase
         try:
             for node, expected in self._source.read(round):
                 nodes.append(node)
-                for card in node.cards:
-                    step = None
-                    if card.energy is not None:
-                        counters[card.uuid] = card.energy
-                        step = energy_step(before[card.uuid], card.energy) if card.uuid in before else None
-                    yield from card_points(node.node, node.time, card, step)
-                yield from health_points(node, round.time, expected, dated=self._source.dated)
+                if own := {card.uuid: card.energy for card in node.cards if card.energy is not None}:
+                    counters |= own
+                    waiting.append((node, expected))
+                else:
+                    yield from self._points(node, expected, round.time, {})
             complete = True
         finally:
             # Also after a failure, so that nobody takes the round before for this one.
             self._readings.put(round.time, nodes, fresh_for=self._fresh_for, complete=complete)
-            if not counters.items() <= before.items():
-                self._counters.save(before | counters)
+        earlier = before.counters if before else {}
+        counts = bool(counters) and self._counters.advance(before, round.time, earlier | counters)
+        for node, expected in waiting:
+            yield from self._points(node, expected, round.time, earlier if counts else {})
         require_one_read(nodes)
+
+    def _points(
+        self, node: NodeReading, expected: Expected | None, time: float, counters: dict[str, float]
+    ) -> Iterator[Point]:
+        for card in node.cards:
+            counted = card.energy is not None and card.uuid in counters
+            step = energy_step(counters[card.uuid], card.energy or 0) if counted else None
+            yield from card_points(node.node, node.time, card, step)
+        yield from health_points(node, time, expected, dated=self._source.dated)
 
     def close(self) -> None:
         self._source.close()
