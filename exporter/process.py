@@ -37,10 +37,22 @@ def python_module(module: str) -> list[str]:
     return [sys.executable, "-P", "-m", module]
 
 
+def _status(pid: int | str) -> list[bytes]:
+    """The fields of /proc/PID/stat after the name. Raises OSError."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
+def is_stopped(pid: int) -> bool:
+    try:
+        return _status(pid)[:1] == [b"T"]
+    except OSError:
+        return False
+
+
 def _living(pid: int | str) -> tuple[int, str] | None:
     """A process's group, and a mark that no later process with its id has. None once it has ended."""
     try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        fields = _status(pid)
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from exporter.demo import cluster
 from exporter.demo.cluster import CPUS, Job
+from exporter.slurm.allocations import TIME_MARK
 from exporter.slurm.cli.squeue import COLUMNS, ROW_END
 
 _MIB_PER_CPU = 4000
@@ -92,7 +93,8 @@ def job_details(time: float, commands: Sequence[str]) -> list[str]:
     """The reply to each `show job ID`."""
     details = {
         f"show job {job.id}": f"JobId={job.id} JobName=train UserId={job.user}(1000) GroupId=users(100) Nice=0 "
-        f"Account={job.account} QOS=normal JobState=RUNNING Reason=None StartTime={job.start} EndTime={job.end} "
+        f"Account={job.account} QOS=normal JobState=RUNNING Reason=None SubmitTime={job.submitted}{TIME_MARK} "
+        f"StartTime={job.start}{TIME_MARK} EndTime={job.end}{TIME_MARK} "
         f"Partition={job.partition} AllocNode:Sid=login:1 CoreSpec=* "
         f"Nodes={job.node} CPU_IDs=0-{job.cpus - 1} Mem={job.cpus * _MIB_PER_CPU} "
         f"GRES={_indices(job.gpus)} MinCPUsNode=1\n"

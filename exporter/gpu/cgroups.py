@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,17 +28,35 @@ def job_of_local(pid: int) -> str | None:
         return None
 
 
-def jobs_in(root: Path, node: str) -> dict[str, set[int]]:
-    """The processes of each of this node's jobs. A folder that a dead job left behind has none, and is left out."""
+def _folders(root: Path, node: str) -> Iterator[tuple[str, Path]]:
+    """Each cgroup of a job of this node, with the job's name."""
     node = glob.escape(node)
     v2 = [f"{slices}{scope}slurmstepd.scope/*" for slices in ("*/", "*/*.slice/") for scope in ("", f"{node}_")]
     # Every process of a job is in the freezer's tree; sites that track them otherwise may still confine devices.
     v1 = [f"{tree}/slurm{suffix}/uid_*/*" for tree in ("freezer", "devices") for suffix in ("", f"_{node}")]
-    jobs: dict[str, set[int]] = {}
     for path in [path for pattern in v2 + v1 for path in glob.glob(pattern, root_dir=root)]:
-        if (match := re.fullmatch(_FOLDER, os.path.basename(path))) and (pids := _pids(root / path)):
-            jobs.setdefault(match[1] or match[2], set()).update(pids)
+        if match := re.fullmatch(_FOLDER, os.path.basename(path)):
+            yield match[1] or match[2], root / path
+
+
+def jobs_in(root: Path, node: str) -> dict[str, set[int]]:
+    """The processes of each of this node's jobs. A folder that a dead job left behind has none, and is left out."""
+    jobs: dict[str, set[int]] = {}
+    for job, folder in _folders(root, node):
+        if pids := _pids(folder):
+            jobs.setdefault(job, set()).update(pids)
     return jobs
+
+
+def frozen_jobs(root: Path, node: str) -> set[str]:
+    """Those with a frozen step, which is how proctrack/cgroup suspends a job."""
+    frozen = set()
+    for job, folder in _folders(root, node):
+        with suppress(OSError):  # a step that has just ended
+            files = [*folder.glob("step_*/freezer.state"), *folder.glob("step_*/user/cgroup.freeze")]
+            if any(file.read_text().strip() in ("FROZEN", "FREEZING", "1") for file in files):
+                frozen.add(job)
+    return frozen
 
 
 def _pids(job: Path) -> set[int]:

@@ -19,12 +19,14 @@ _HOST_ITEM = re.compile(r"(?:[^,\[]|\[[^\]]*\])+")
 _IDS = re.compile(
     r"JobId=(\d{1,10}) (?:ArrayJobId=(\d+) ArrayTaskId=(\d+) |HetJobId=(\d+) HetJobOffset=(\d+) )?(?=\w+=)", re.ASCII
 )
-_USER = re.compile(r" UserId=([^(\n]{1,256})\(\d+\) GroupId=")
-_ACCOUNT = re.compile(r" Nice=-?\d+ Account=(.{0,1024}?) QOS=")
-_STATE = re.compile(r" JobState=([A-Z_]+) Reason=")
-_START = re.compile(r" StartTime=(\S+) EndTime=")
+# `allocations_cli.ask` puts this after each time that Slurm prints. No text of a job can hold it.
+TIME_MARK = "\0"
+_OWNER = re.compile(
+    r"(?: SLUID=(\w{14})(?: HetJobIdSet=\S+)?)? UserId=([^(\n]{1,256})\(\d+\) GroupId=.* Account=(.*) QOS=", re.DOTALL
+)
+_STATE = re.compile(r"([A-Z_]+) Reason=")
+_START = re.compile(rf" StartTime=(\d+){TIME_MARK}")
 _PARTITION = re.compile(r" Partition=(\S+) AllocNode:Sid=")
-_SLUID = re.compile(r" SLUID=(\w{14}) (?:HetJobIdSet=\S+ )?UserId=")
 _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 
 
@@ -39,13 +41,14 @@ class Share(NamedTuple):
 class Allocation(Struct, frozen=True, array_like=True, gc=False):
     id: int
     label: str
-    user: str
+    user: str  # "" while that, the account and the SLUID are not known
     account: str
     partition: str
     start: int
     gpus: int  # on all its nodes
     gres: dict[str, str]  # by node
     sluid: str | None = None
+    suspended: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -95,30 +98,32 @@ def from_detail(job: Job) -> Allocation | None:
     return Allocation(job.id, job.label, job.user, job.account, ",".join(job.partitions), job.start, gpus, gres)
 
 
-def parse_job(reply: str) -> Allocation | None:
-    """The first job in a reply to `scontrol -d -o show job ID`, if it holds its nodes and can be believed.
+def _owner(text: str) -> tuple[str, str, str | None]:
+    """User, account and SLUID. They stand between the job's name and its wckey, both of which can imitate them."""
+    found = all(text.count(key) == 1 for key in (" UserId=", " Account=", " QOS=")) and _OWNER.search(text)
+    return (found[2], "" if found[3] == "(null)" else found[3], found[1]) if found else ("", "", None)
 
-    A job's name and comment are printed as they are, and can imitate any key or a whole record. So the keys must
-    stand exactly once, and the further records of an array or a heterogeneous job must be the same user's.
+
+def parse_job(reply: str) -> Allocation | None:
+    """The first job in a reply to `scontrol -d -o show job ID`, if it holds its nodes.
+
+    A job's name, comment and paths are printed as they are, and can imitate any key or a whole record. So each key
+    is taken from where it stands nearest to the record's times, which are marked.
     """
     reply = reply[max(reply.find("JobId="), 0) :]
-    ids, users = _IDS.match(reply), _USER.findall(reply)
-    if not ids or len(set(users)) != 1:
-        return None
-    records = reply.split("\nJobId=") if ids[2] or ids[4] else [reply]
-    fixed, ended, _ = records[0].partition(" MinCPUsNode=")
-    found = [pattern.findall(fixed) for pattern in (_USER, _ACCOUNT, _STATE, _START, _PARTITION)]
-    if not ended or len(users) != len(records) or any(len(values) != 1 for values in found):
-        return None
-    user, account, state, start, partition = (values[0] for values in found)
-    if state.lower() not in HOLDING:
+    before, _, after = reply.partition(TIME_MARK)
+    owner, _, state = before.rpartition(" JobState=")
+    fixed, ended, _ = after.partition(" MinCPUsNode=")
+    ids, status = _IDS.match(owner), _STATE.match(state)
+    start, partition = _START.search(fixed), _PARTITION.search(fixed.rpartition(TIME_MARK)[2])
+    if not (ids and status and start and partition and ended) or status[1].lower() not in HOLDING:
         return None
     label = f"{ids[2]}_{ids[3]}" if ids[2] else f"{ids[4]}+{ids[5]}" if ids[4] else ids[1]
-    account = "" if account == "(null)" else account
-    sluid = _SLUID.search(fixed)
+    user, account, sluid = _owner(owner)
     groups = _GROUP.findall(fixed.rpartition(" CoreSpec=" if " CoreSpec=" in fixed else " ThreadSpec=")[2])
     try:
         gpus, gres = _with_gpus((node, text) for nodes, text in groups for node in hosts(nodes))
-        return Allocation(int(ids[1]), label, user, account, partition, int(start), gpus, gres, sluid and sluid[1])
+        since, suspended = int(start[1]), status[1] == "SUSPENDED"
     except ValueError:
         return None
+    return Allocation(int(ids[1]), label, user, account, partition[1], since, gpus, gres, sluid, suspended)

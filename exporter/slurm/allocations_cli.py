@@ -4,8 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from exporter.deadline import Deadline
 from exporter.errors import Failure, excerpt
+from exporter.slurm.allocations import TIME_MARK, Allocation
 from exporter.slurm.clients import Clients, mend_for
 
 _SHOW = "scontrol show job"
@@ -27,12 +30,15 @@ def ask(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[s
     """
     # scontrol echoes this name without asking anyone, and no job's text can hold it.
     mark = f"m{os.urandom(8).hex()}"
+    time_mark = f"t{os.urandom(5).hex()}"
     end = re.compile(rf"^(?:scontrol: )*{mark}\n".encode(), re.MULTILINE)
     script = "".join(f"{command}\nshow hostnames {mark}\n" for command in commands)
     replies: list[bytes] = []
     unread = bytearray()
     # Without --local, each job costs a question about the federation too.
-    with clients.start(_SHOW, ["scontrol", "--local", "-a", "-d", "-o"], stdin=True) as child:
+    with clients.start(
+        _SHOW, ["scontrol", "--local", "-a", "-d", "-o"], stdin=True, time_format=f"%s{time_mark}"
+    ) as child:
         child.send(f"{script}exit\n".encode(), deadline)
         try:
             for chunk in child.chunks(deadline, _MAX_REPLY_BYTES):
@@ -49,7 +55,20 @@ def ask(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[s
     if (complaints or not replies) and not any(b"=" in reply for reply in replies):
         complaint = excerpt(complaints[-1]) if complaints else "it printed no reply"
         raise Failure(f"{_SHOW} failed ({complaint}){mend_for(complaint)}")
-    return [reply.decode(errors="replace") for reply in replies]
+    return [reply.decode(errors="replace").replace(time_mark, TIME_MARK) for reply in replies]
+
+
+def with_owner(clients: Clients, job: Allocation, deadline: Deadline) -> Allocation | None:
+    """For a job whose text imitates these keys. Asked about one job, squeue loads only that one."""
+    if deadline.passed:
+        raise deadline.missed_by("squeue")
+    mark = f"~{os.urandom(8).hex()}"
+    columns = f"JobID:{mark}u,UserName:{mark}a,Account:{mark}s,Sluid:"  # before 26.05, the last is left out
+    with clients.start("squeue", ["squeue", "--local", "-a", "-h", "-j", str(job.id), "-O", columns]) as child:
+        rows = child.finish(deadline).stdout.decode(errors="replace")
+    if not (row := re.search(rf"(?<!\d){job.id}{mark}u(.+?){mark}a(.*?){mark}s(s\w{{13}})?", rows, re.DOTALL)):
+        return None
+    return replace(job, user=row[1], account="" if row[2] == "(null)" else row[2], sluid=row[3])
 
 
 def list_pids(clients: Clients, node: str, deadline: Deadline) -> dict[str, set[int]]:

@@ -54,12 +54,13 @@ class Clients:
             env["SLURM_CONF"] = str(conf)
         return env
 
-    def start(self, slot: str, command: Sequence[str], *, stdin: bool = False) -> Child:
+    def start(self, slot: str, command: Sequence[str], *, stdin: bool = False, time_format: str = "%s") -> Child:
         """Start `command`, such as ["squeue", "-h"]. `slot` names it in messages."""
         folder = self._settings.bin_dir
         program = str(folder / command[0]) if folder else command[0]
+        env = self.environment() | {"SLURM_TIME_FORMAT": time_format}
         try:
-            return self._children.start(slot, [program, *command[1:]], env=self.environment(), stdin=stdin)
+            return self._children.start(slot, [program, *command[1:]], env=env, stdin=stdin)
         except NotInstalled as missing:
             raise NotInstalled(f"{missing}: set bin_dir under [slurm] to the folder of Slurm's clients") from None
 

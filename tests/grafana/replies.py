@@ -7,6 +7,7 @@ import json
 import time
 from typing import NamedTuple
 
+from exporter.slurm.allocations import TIME_MARK
 from exporter.slurm.cli.squeue import COLUMNS, ROW_END
 
 START = int(time.time()) // 86400 * 86400 - 86400 + 3600  # recent, or the health book would forget it
@@ -130,7 +131,8 @@ def job_details(minute, command):
     (job,) = (job for job in jobs(minute) if command == f"show job {job.id}")
     return (
         f"JobId={job.id} JobName=x UserId={job.user}(1) GroupId=users(1) Nice=0 Account={job.account} QOS=normal "
-        f"JobState=RUNNING Reason=None StartTime={at(job.start)} EndTime=0 Partition={job.partition} "
+        f"JobState=RUNNING Reason=None SubmitTime=1{TIME_MARK} StartTime={at(job.start)}{TIME_MARK} "
+        f"Partition={job.partition} "
         f"AllocNode:Sid=login:1 CoreSpec=* Nodes={job.node} CPU_IDs=0 Mem=1 GRES={_gres(job.gpus)} MinCPUsNode=1\n"
     )
 

@@ -44,6 +44,7 @@ def jobs_feeds(
     clients = Clients(slurm, context.children)
     questions = Questions(
         ask or partial(allocations_cli.ask, clients),
+        None if ask else partial(allocations_cli.with_owner, clients),
         context.state,
         view,
         most=settings.max_questions,

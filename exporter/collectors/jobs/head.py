@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from exporter.collectors.contract import Latest, Round
 from exporter.collectors.jobs.census import Census, Tenants
 from exporter.collectors.jobs.questions import Questions
@@ -72,8 +74,8 @@ class HeadFinder:
         asked = {_run(job): str(job.id) for job in unknown} if self._settings.source in ("cli", "pyslurm") else {}
         answers = self._questions.about(asked, round)
         for job in unknown:
-            if (answer := answers.jobs.get(_run(job))) and (answer.user, answer.start) == (job.user, job.start):
-                known[job.id] = answer
+            if (answer := answers.jobs.get(_run(job))) and answer.start == job.start:
+                known[job.id] = replace(answer, user=job.user, account=job.account)
         tenants = {name: self._tenants(has, present[name], suspects[name], known) for name, has in gpus.items()}
         if snapshot.unreadable:
             for name in read - {node.name for node in snapshot.nodes}:

@@ -14,7 +14,8 @@ from exporter.collectors.jobs.questions import Questions
 from exporter.context import Context
 from exporter.deadline import Deadline
 from exporter.errors import Failure
-from exporter.gpu.cgroups import jobs_in
+from exporter.gpu.cgroups import frozen_jobs, jobs_in
+from exporter.process import is_stopped
 from exporter.slurm.allocations_cli import NoSlurmd, list_pids
 from exporter.slurm.cli.scontrol import config
 from exporter.slurm.clients import Clients
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _FACTS_SECONDS = 3600
 _MAX_PIDS = 256
+_ASK_WHILE_STOPPED_SECONDS = 600
 
 
 class _Memory(msgspec.Struct):
@@ -68,7 +70,10 @@ class NodeFinder:
             # A requeued job keeps its id, but none of its processes.
             first = before.first_pids.get(job, frozenset())
             memory.first_pids[job] = first if first & now else frozenset(sorted(now)[:_MAX_PIDS])
-        runs = {f"{job} {min(first)}": job for job, first in memory.first_pids.items()}
+        # Only the controller knows whether it has suspended a job, or its user has stopped a process.
+        stopped = frozen_jobs(self._cgroups, node) | {job for job, some in pids.items() if any(map(is_stopped, some))}
+        again = f" stopped {round.time // _ASK_WHILE_STOPPED_SECONDS:.0f}"
+        runs = {f"{job} {min(first)}{again * (job in stopped)}": job for job, first in memory.first_pids.items()}
         due = abs(round.time - memory.facts_at) >= _FACTS_SECONDS
         answers = self._questions.about(runs, round, [f"show node {node}", "show config"] if due else ())
         if len(answers.extras) == 2:
@@ -91,6 +96,7 @@ class NodeFinder:
             lambda process: owners.get(process.pid),
             memory.total,
             None if unanswered else frozenset(),
+            suspended=frozenset(job.id for job in answers.jobs.values() if job.suspended),
         )
         user_names = memory.private_data == frozenset() if self._per_user is None else self._per_user
         return Census({node: tenants}, user_names, unanswered, answers.failure)

@@ -15,6 +15,8 @@ from exporter.state import State
 
 # Gives scontrol's reply to each command, in order. It may stop short, and raises Failure if it has none.
 Ask = Callable[[Sequence[str], Deadline], Sequence[str]]
+# Completes a job whose reply does not show its owner beyond doubt. None if it has gone.
+AskOwner = Callable[[Allocation, Deadline], Allocation | None]
 
 _ASK_AGAIN_SECONDS = 600
 
@@ -34,9 +36,20 @@ class Answers(NamedTuple):
 
 
 class Questions:
-    def __init__(self, ask: Ask, state: State, view: str, *, most: int, interval: float, spread: float = 0) -> None:
+    def __init__(
+        self,
+        ask: Ask,
+        ask_owner: AskOwner | None,
+        state: State,
+        view: str,
+        *,
+        most: int,
+        interval: float,
+        spread: float = 0,
+    ) -> None:
         """`spread`: questions wait for a random part of this, as every node's round is at the same instant."""
         self._ask = ask
+        self._ask_owner = ask_owner
         self._file = state.file(f"gpu-jobs-{view}-answers", _Memory)
         self._most = most
         self._interval = interval
@@ -62,8 +75,14 @@ class Questions:
             memory.failures = 0
         elif self._watched or not self._resting(memory, round.time):
             replies = self._put([*extras, *(f"show job {jobs[key]}" for key in keys)], memory, round)
+            owners_by = round.deadline.sooner(round.deadline.remaining / 2)
             for key, reply in zip(keys, replies[len(extras) :], strict=False):
-                if (job := parse_job(reply)) and (not jobs[key].isdigit() or job.id == int(jobs[key])):
+                if (job := parse_job(reply)) and not job.user and self._ask_owner:
+                    try:
+                        job = self._ask_owner(job, owners_by)
+                    except Failure:
+                        continue  # it is asked about again in the next round
+                if job and (not jobs[key].isdigit() or job.id == int(jobs[key])):
                     memory.answers[key] = job
                     memory.refused.pop(key, None)
                 else:

@@ -16,6 +16,7 @@ from exporter.gpu.job_settings import JobSettings
 from exporter.gpu.reading import NodeReading, Process, Reading
 from exporter.gpu.settings import GpuSettings
 from exporter.points import encode
+from exporter.slurm.allocations import TIME_MARK
 from exporter.slurm.gres import node_gpus
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.snapshot import Controller, Job, Node, Snapshot
@@ -29,7 +30,8 @@ def record(id, groups, *, user="user1", account="physics", start=T0, name="wrap"
     layout = "".join(f"  Nodes={nodes} CPU_IDs=0 Mem=1000 GRES={gres} " for nodes, gres in groups.items())
     return (
         f"JobId={id} {ids}JobName={name} UserId={user}(1001) GroupId=staff(50) MCS_label=N/A Priority=1 Nice=0 "
-        f"Account={account} QOS=(null) JobState={state} Reason=None Requeue=1 Restarts=0 StartTime={start} "
+        f"Account={account} QOS=(null) JobState={state} Reason=None Requeue=1 Restarts=0 "
+        f"SubmitTime={start}{TIME_MARK} StartTime={start}{TIME_MARK} "
         f"EndTime=Unknown Partition=gpu AllocNode:Sid=login:1 NodeList={','.join(groups)} CoreSpec=* "
         f"JOB_GRES=gpu:1 {layout}MinCPUsNode=1 Command=(null) Comment={comment} \n"
     )

@@ -3,6 +3,7 @@
 import json
 import time
 
+import psutil
 import pytest
 
 from tests.program import eventually, one, parse, select
@@ -194,3 +195,22 @@ def test_cron_goes_on_counting_where_the_daemon_stopped(lab, nodes, database, pr
     before, after = [row for row in idle_for() if row[0] <= stopped][-1], idle_for()[-1]
     assert after[0] > stopped
     assert after[1] == pytest.approx(before[1] + after[0] - before[0])
+
+
+def test_a_node_does_not_blame_a_job_that_slurm_has_suspended(lab, nodes, database, program):
+    def state():
+        time.sleep(1)  # rounds are stamped in whole seconds
+        once(program, "g1", database.config + on_node(lab, "g1"), env=nodes["g1"].env)
+        return database.query("SELECT state, job FROM gpu_job WHERE idx = '2' ORDER BY time DESC LIMIT 1")[0]
+
+    task = psutil.Process(lab.pid(lab.busy, "g1"))
+    assert state()["state"] == "busy"
+    nodes["g1"].set(2, **IDLE)
+    try:
+        lab.shell(f"scontrol suspend {lab.busy}")
+        eventually(lambda: task.status() == psutil.STATUS_STOPPED, "the task to stop")
+        assert state().items() >= {"state": "unknown", "job": lab.busy}.items()
+    finally:
+        lab.shell(f"scontrol resume {lab.busy}")
+        eventually(lambda: task.status() != psutil.STATUS_STOPPED, "the task to go on")
+    assert state()["state"] == "quiet"

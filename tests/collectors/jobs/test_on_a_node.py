@@ -153,3 +153,26 @@ def test_requiring_jobs_where_none_can_be_known_is_a_config_error(program, tmp_p
     program.configure(f'[gpu]\nsource = "files"\ndirectory = "{tmp_path}"\n[gpu.jobs]\ncollect = true\n')
     done = program.run("--once")
     assert done.returncode == 2 and "[slurm]" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("step", "file", "frozen"),
+    [
+        ("freezer/slurm/uid_1/job_1/step_0", "freezer.state", "FROZEN"),
+        ("system.slice/slurmstepd.scope/job_1/step_0/user", "cgroup.freeze", "1"),
+    ],
+)
+def test_a_frozen_job_is_unknown_only_if_slurm_has_suspended_it(step, file, frozen, lab, gpus, program, tmp_path):
+    def states():
+        return {line.fields["state"] for line in select(parse(program.run("--once", env=gpus.env).stdout), "gpu_job")}
+
+    in_cgroup(tmp_path, step, 4242)
+    (tmp_path / step / file).write_text(f"{frozen}\n")
+    gpus.cards([{"utilization": 0}] * 2)
+    program.configure(node_config(lab, tmp_path))
+    assert states() == {"quiet"}
+    lab.shell("scontrol suspend 1")
+    try:
+        assert states() == {"unknown"}
+    finally:
+        lab.shell("scontrol resume 1")

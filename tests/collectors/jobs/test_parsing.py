@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exporter.gpu.cgroups import job_of, jobs_in
-from exporter.slurm.allocations import hosts, parse_job, share
+from exporter.slurm.allocations import TIME_MARK, hosts, parse_job, share
 from tests.collectors.jobs.scene import T0, gres, record
 
 SLUID = "s0123456789ABC"
@@ -36,26 +36,30 @@ def test_a_job_that_does_not_run_holds_nothing(state):
     assert parse_job(record(7, {"g1": gres(0)}, state=state)) is None
 
 
-FORGED = record(9, {"g1": gres(3)}, user="user2", account="biology")
+FORGED = record(9, {"g1": gres(3)}, user="user2", account="biology").replace(TIME_MARK, "")
 PIECES = st.lists(st.sampled_from([*FORGED.split(" "), FORGED, FORGED[FORGED.index(" UserId") :], "\n"]), max_size=12)
 
 
 @given(PIECES.map(" ".join), PIECES.map(" ".join), st.sampled_from(["", "ArrayJobId=7 ArrayTaskId=1 "]))
 def test_no_name_or_comment_shifts_the_blame(name, comment, ids):
     job = parse_job(record(7, {"g1": gres(0)}, name=name, comment=comment, ids=ids))
-    assert job is None or (job.id, job.user, job.account, job.gres) == (7, "user1", "physics", {"g1": gres(0)})
+    assert (job.id, job.start, job.partition, job.gres) == (7, T0, "gpu", {"g1": gres(0)})
+    imitated = any(key in name for key in ("UserId=", "Account=", "QOS="))
+    assert (job.user, job.account) in {("user1", "physics"), *[("", "")] * imitated}
 
 
-@pytest.mark.parametrize("text", ["a UserId=root(0)", "two\nlines", "Nodes=g1 CPU_IDs=0 Mem=1 GRES=gpu:1(IDX:3)"])
+@pytest.mark.parametrize(
+    "text", ["x MinCPUsNode=1", "a UserId=root(0)", "two\nlines", "Nodes=g1 CPU_IDs=0 Mem=1 GRES=gpu:1(IDX:3)"]
+)
 def test_an_odd_name_does_not_hide_a_job(text):
     assert parse_job(record(7, {"g1": gres(0)}, name=text, comment=text)).gres == {"g1": gres(0)}
 
 
-@given(st.text(), st.integers(0, 400))
-def test_a_damaged_reply_raises_nothing(text, at):
-    whole = record(7, {"g[1-2]": gres(0)})
+@given(st.text(), st.integers(0, 500))
+def test_a_damaged_reply_raises_nothing_and_damage_to_free_text_costs_nothing(text, at):
+    whole = record(7, {"g[1-2]": gres(0)}, comment="c" * 200)
     job = parse_job(whole[:at] + text + whole[at + 3 :])
-    assert job is None or job.gpus >= 0
+    assert at < whole.index("Command=") or (job.user, job.gpus) == ("user1", 2)
 
 
 def test_host_lists_keep_slurms_order():
