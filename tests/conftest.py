@@ -1,10 +1,10 @@
-import os
 import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.host",
     "tests.program",
     "tests.standins.netatmo",
     "tests.servers.chromium",
@@ -46,17 +46,6 @@ def _fail_if_skipped(report, config):
         report.outcome = "failed"
         report.longrepr = f"no test may be skipped: {report.longrepr}"
     return report
-
-
-@pytest.fixture(autouse=True)
-def _own_environment(monkeypatch, tmp_path):
-    """No test reads this machine's config, writes its state, or asks DNS for a Slurm controller."""
-    for name in list(os.environ):
-        if name.startswith(("SLURM", "CUDA_", "NOTIFY_", "WATCHDOG_", "CREDENTIALS_", "JOURNAL_")):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("CLUSTER_EXPORTER_CONFIG", os.devnull)
-    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "state"))
-    monkeypatch.setenv("SLURM_CONF", os.devnull)
 
 
 @pytest.fixture

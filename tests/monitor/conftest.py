@@ -1,13 +1,4 @@
-import os
-
 import pytest
-
-
-@pytest.fixture(autouse=True)
-def _own_variables(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("RESOURCE_MONITOR_", "GPU_MONITOR_", "SAMPLE_", "SHARD_")):
-            monkeypatch.delenv(name)
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.host import PROXIES
+
 FOLDER = Path(__file__).resolve().parents[2] / ".servers"
 
 
@@ -28,7 +30,7 @@ class Unpacked(NamedTuple):
         ]
         return {
             "PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
-            "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
+            "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [*map(str, libraries), os.environ.get("LD_LIBRARY_PATH")])),
         }
 
     def program(self, name):
@@ -49,18 +51,39 @@ def unpack(*packages):
     return Unpacked(root)
 
 
+def _installed_beside(packages):
+    """A status file for apt, with what this system has but for `packages`.
+
+    It has no holds, dependencies or conflicts: nothing is installed, so they must not stop the download.
+    """
+    fields = ("Package", "Version", "Architecture", "Multi-Arch", "Provides")
+    columns = "\t".join(f"${{{field}}}" for field in ("db:Status-Status", *fields))
+    listed = subprocess.check_output(["dpkg-query", "--show", f"--showformat={columns}\n"], text=True)
+    return "".join(
+        "".join(f"{field}: {value}\n" for field, value in zip(fields, values, strict=True) if value)
+        + "Status: install ok installed\n\n"
+        for status, *values in (line.split("\t") for line in listed.splitlines())
+        if status == "installed" and values[0] not in packages
+    )
+
+
 def _fetch(packages, root):
     lists = FOLDER / "apt-lists"
     with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
         cache = Path(scratch)
         (cache / "archives/partial").mkdir(parents=True)
         (lists / "partial").mkdir(parents=True, exist_ok=True)
-        apt = ["apt-get", "-qq", f"-oDir::State::Lists={lists}", f"-oDir::Cache={cache}", "-oDebug::NoLocking=1"]
-        download = [*apt, "install", "-y", "--download-only", "--reinstall", "--no-install-recommends", *packages]
-        if subprocess.run(download, capture_output=True).returncode:  # no lists yet, or stale ones
-            subprocess.run([*apt, "update"], capture_output=True)
-            done = subprocess.run(download, capture_output=True, text=True)
-            if done.returncode:
+        (cache / "status").write_text(_installed_beside(packages))
+        own = {"Dir::State::Lists": lists, "Dir::State::status": cache / "status", "Dir::Cache": cache}
+
+        def apt(*words):
+            command = ["apt-get", "-qq", "-oDebug::NoLocking=1", *(f"-o{key}={path}" for key, path in own.items())]
+            return subprocess.run([*command, *words], env=os.environ | PROXIES, capture_output=True, text=True)
+
+        download = ["install", "-y", "--download-only", "--no-install-recommends", *packages]
+        if apt(*download).returncode:  # no lists yet, or stale ones
+            apt("update")
+            if (done := apt(*download)).returncode:
                 pytest.skip(f"needs Debian's {', '.join(packages)}: {done.stderr.strip()[-300:]}")
         for archive in cache.glob("archives/*.deb"):
             subprocess.run(["dpkg-deb", "--extract", archive, cache / "root"], check=True)
