@@ -37,12 +37,19 @@ def _without_programs(folder, stand_in):
     return str(stand_in)
 
 
+def _installs_a_root(test):
+    """Such a test downloads, and looks programs up inside that root."""
+    return any(map(test.get_closest_marker, ("system", "releases")))
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _bare_host(tmp_path_factory):
+def _bare_host(request, tmp_path_factory):
     """For the whole session, since the servers that tests share start before any test's own fixtures."""
     umask, folder = os.umask(0o022), tmp_path_factory.mktemp("host")
     (folder / "libnvidia-ml.so.1").touch()  # the loader stops at this file, and never finds the driver's
     programs = [_without_programs(entry, folder / f"bin{at}") for at, entry in enumerate(os.get_exec_path())]
+    if any(map(_installs_a_root, request.session.items)):
+        programs += ["/usr/sbin", "/usr/bin"]
     variables = {
         "PATH": os.pathsep.join(programs),
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])),
@@ -68,6 +75,6 @@ def _bare_host(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _own_environment(request, monkeypatch, tmp_path):
     monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "state"))
-    if not any(map(request.node.get_closest_marker, ("system", "releases"))):  # these install from the network
+    if not _installs_a_root(request.node):
         for name in PROXIES:
             monkeypatch.delenv(name, raising=False)

@@ -3,9 +3,11 @@
 It runs Debian's own services for munge, slurmctld, slurmd, InfluxDB, sshd and cron.
 """
 
+import ctypes
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.deploy.debian_root import debian_root
@@ -97,6 +99,17 @@ class Machine:
     def shell(self, script, input=""):
         """As root in the machine. Returns what it prints."""
         return self._run(script, input=input).stdout.strip()
+
+    def on_its_network(self, start):
+        """Calls `start` so that the server which it makes listens on the machine's loopback."""
+
+        def enter():
+            with open(f"/proc/{self._init}/ns/net") as network:
+                assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+            return start()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(enter).result()
 
     def works(self, script):
         return self._run(script, check=False).returncode == 0

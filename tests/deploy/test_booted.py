@@ -2,12 +2,16 @@
 
 import re
 import shutil
+import threading
+import time
+from contextlib import closing
 
 import pytest
 
 from tests.deploy.machine import PASSWORD, Machine
 from tests.deploy.package import copy_sources, wheelhouse
 from tests.program import eventually
+from tests.standins.netatmo import Netatmo
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(1200)]
 
@@ -175,6 +179,24 @@ def test_check_and_status_as_the_services_account_see_its_state(machine):
     machine.shell("runuser -u cluster-exporter -- cluster-exporter check")
     assert "batch" in machine.shell("runuser -u cluster-exporter -- cluster-exporter status")
     assert not machine.works("test -e /var/lib/cluster-exporter/.local")
+
+
+@pytest.mark.parametrize(("role", "unit"), [("head-node", HEAD), ("timer", ONCE)])
+def test_a_stop_waits_for_a_netatmo_refresh_that_outlasts_the_exporter(machine, role, unit):
+    with closing(machine.on_its_network(Netatmo)) as netatmo:
+        release = threading.Event()
+        netatmo.after_rotation = lambda: release.wait(100)
+        set_up(machine, role, INFLUXDB + netatmo.config())
+        machine.shell(f"systemctl daemon-reload; systemctl start --no-block {unit}")
+        eventually(lambda: netatmo.refreshes)
+        machine.shell(f"systemctl stop --no-block {unit}")
+        eventually(lambda: machine.show(unit, "MainPID") == "0", "the exporter's end")
+        time.sleep(1)  # time in which systemd would kill what is left
+        release.set()
+        eventually(lambda: machine.show(unit, "ActiveState") in ("inactive", "failed"))
+        machine.shell(f"systemctl start --no-block {unit}")
+        assert stored(machine, "SELECT value FROM room_temperature", seconds=20) == {21.5}
+        assert netatmo.refreshes == 1
 
 
 def test_the_timer_stores_a_round(machine):

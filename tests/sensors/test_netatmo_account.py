@@ -1,14 +1,20 @@
 import errno
+import io
+import json
 import os
+import signal
+import sys
 import threading
 import time
 import tomllib
 from contextlib import suppress
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from exporter import state
+from exporter.context import Context
 from exporter.deadline import Deadline
 from exporter.errors import Failure
 from exporter.sensors.netatmo import account, tokens
@@ -185,6 +191,117 @@ def test_a_run_waits_for_a_refresh_that_outlasts_its_round(netatmo, program):
     assert netatmo.refreshes == 1
 
 
+@pytest.fixture
+def release(netatmo):
+    """Netatmo rotates the tokens at once, and answers when this is set."""
+    event = threading.Event()
+    netatmo.after_rotation = lambda: event.wait(100)
+    yield event
+    event.set()
+
+
+@pytest.mark.parametrize(
+    ("words", "number", "status"),
+    [
+        ([], signal.SIGTERM, 0),
+        ([], signal.SIGKILL, -signal.SIGKILL),
+        (["--once"], signal.SIGINT, 130),
+        (["check"], signal.SIGKILL, -signal.SIGKILL),
+    ],
+)
+def test_a_refresh_that_is_answered_after_a_stop_is_kept(netatmo, program, room, release, words, number, status):
+    program.configure(netatmo.config())
+    run = program.start(*words)
+    eventually(lambda: netatmo.refreshes)
+    assert run.stop(number) == status
+    assert "did not answer" in room.fault(timeout=0.2)
+    assert netatmo.count(TOKEN) == 1  # the dead token was not tried meanwhile
+    release.set()
+    assert room.read().celsius == 21.5
+    assert netatmo.refreshes == 1
+
+
+def test_a_reload_during_a_refresh(netatmo, program, release):
+    program.configure('interval = "1s"\n' + netatmo.config())
+    daemon = program.start()
+    eventually(lambda: netatmo.refreshes)
+    daemon.popen.send_signal(signal.SIGHUP)
+    eventually(lambda: "reloaded" in daemon.stderr)
+    release.set()
+    eventually(lambda: select(parse(daemon.stdout), "room_temperature"))
+    assert netatmo.count(TOKEN) == 1
+
+
+def test_a_refresh_that_is_answered_after_it_was_given_up_is_kept(netatmo, room, release, monkeypatch):
+    monkeypatch.setattr(account, "REFRESH_SECONDS", 0)
+    room.fault(timeout=1)
+    eventually(lambda: netatmo.refreshes and "netatmo" not in [thread.name for thread in threading.enumerate()])
+    release.set()
+    assert room.read().celsius == 21.5
+    assert netatmo.refreshes == 1
+
+
+def refreshing(parent=None):
+    [child] = [one for one in psutil.Process(parent).children() if "exporter.sensors.netatmo.child" in words_of(one)]
+    return child
+
+
+def words_of(process):
+    with suppress(psutil.Error):
+        return process.cmdline()
+    return []
+
+
+def test_the_refresh_shows_no_secret_and_outlasts_a_signal_to_every_process(netatmo, program, release):
+    program.configure(netatmo.config())
+    run = program.start("--once")
+    eventually(lambda: netatmo.refreshes)
+    child = refreshing(run.pid)
+    shown = f"{child.cmdline()} {child.environ()}"
+    assert netatmo.client_secret not in shown and netatmo.account.first_token not in shown
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
+        child.send_signal(number)
+    release.set()
+    assert run.popen.wait(60) == 0
+
+
+def test_a_refresh_that_cannot_start_costs_one_round(netatmo, room, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr(sys, "executable", "/nonexistent")
+        assert "cannot start" in room.fault()
+    assert room.read().celsius == 21.5
+
+
+def test_a_new_refresh_token_is_kept_from_a_reply_without_an_access_token(netatmo, room):
+    netatmo.account.rotate()
+    netatmo.faults[TOKEN] = (200, {"refresh_token": netatmo.account.refresh})
+    assert "is not Netatmo's" in room.fault()
+    netatmo.faults.clear()
+    assert room.read().celsius == 21.5
+
+
+def test_a_spare_file_that_cannot_be_read_is_not_taken_for_an_empty_one(netatmo, room, context, clock, monkeypatch):
+    room.read()
+    [file] = context.state.folder.glob("netatmo-" + "?" * 16 + ".json")
+    netatmo.account.rotate()
+    file.with_suffix(".spare").write_text(json.dumps({"refresh": netatmo.account.refresh}))
+    clock.now += HOUR
+    with monkeypatch.context() as broken:
+        for module in (os, io):
+            broken.setattr(module, "open", failing_for_the_spare(module.open))
+        assert "Input/output error" in room.fault()
+    assert room.read().celsius == 21.5
+
+
+def failing_for_the_spare(real):
+    def fake(path, *args, **options):
+        if str(path).endswith(".spare"):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return real(path, *args, **options)
+
+    return fake
+
+
 def test_no_refresh_without_a_place_to_save_it(netatmo, room, context, monkeypatch):
     context.state.folder.write_text("a file is in the way")
     assert "set state_dir" in room.fault()
@@ -202,14 +319,15 @@ def test_a_disk_that_fills_during_the_refresh(netatmo, room, context, monkeypatc
         def fill():
             full.setattr(state, "write_atomically", no_space)
             if spare_fails:
-                full.setattr(tokens, "os", SimpleNamespace(write=no_space, close=os.close))
+                refreshing().rlimit(psutil.RLIMIT_FSIZE, (0, 0))
 
         netatmo.after_rotation = fill
         for _ in range(2):
             with pytest.raises(Failure, match="No space left"):
                 thermometer.read(Deadline(30))
     assert netatmo.count(STATIONS) == 0
-    # The spare file carries the tokens to the next run; without it, only the same process still has them.
-    assert (thermometer.read(Deadline(30)) if spare_fails else room.read()).celsius == 21.5
+    # The spare file carries the tokens to the next run. Without it only this run has them, also after a reload.
+    later = context if spare_fails else Context.open(context.state.folder, once=True)
+    assert open_thermometer(room.settings(), later).read(Deadline(30)).celsius == 21.5
     assert netatmo.refreshes == 1
     assert not list(context.state.folder.glob("*.spare"))

@@ -5,17 +5,17 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import closing
-from typing import Any
 
 import msgspec
 
 from exporter.deadline import Deadline
 from exporter.errors import Failure
-from exporter.sensors.documents import MAX_BYTES, decode, text
+from exporter.sensors.documents import MAX_BYTES
 from exporter.sensors.kinds import NetatmoSettings
 from exporter.sensors.naming import pick
+from exporter.sensors.netatmo.refresh import Request, run_refresh
 from exporter.sensors.netatmo.replies import AccessExpired, Refused, ScopeMissing, parse_devices, refusal
-from exporter.sensors.netatmo.tokens import Tokens, TokenStore
+from exporter.sensors.netatmo.tokens import TokenStore, token_store
 from exporter.sensors.reading import Reading
 from exporter.state import State
 from exporter.web import Client
@@ -24,6 +24,7 @@ POLL_SECONDS = 240
 RETRY_SECONDS = (0, 5, 15, 60, 120)  # after each failure in a row
 REFRESH_SECONDS = 20  # or twice the timeout, if that is longer
 
+_LATE_REFRESH_SECONDS = 120  # a reply that nobody waits for is still saved
 _MAX_LOGINS = 16
 _CUT_SHORT = "the last poll of Netatmo was cut short"
 _LISTS = {"/api/getstationsdata": {"get_favorites": "false"}, "/api/gethomecoachsdata": {}}
@@ -50,7 +51,6 @@ class Netatmo:
     def __init__(self, settings: NetatmoSettings, state: State) -> None:
         self._settings = settings
         self._state = state
-        self._stores: dict[str, TokenStore] = {}
 
     def read(self, deadline: Deadline) -> Reading:
         poll = self._latest(deadline)
@@ -74,7 +74,7 @@ class Netatmo:
             except Exception as error:
                 outcome.set_exception(error)
 
-        # Not a daemon thread: a refresh whose reply comes late outlives its round, and the process waits for it.
+        # Not a daemon thread, so that the process waits for a late refresh: a container's end would kill the child.
         threading.Thread(target=work, name="netatmo", daemon=False).start()
         try:
             poll = outcome.result(deadline.remaining + 0.3)
@@ -89,7 +89,7 @@ class Netatmo:
         # Named after the configured token: a new one starts afresh, and an old one finds its successors again.
         configured = settings.refresh_token.reveal()
         name = f"netatmo-{_digest(configured)}"
-        store = self._stores.setdefault(name, TokenStore(self._state, name, configured))
+        store = token_store(self._state, name, configured)
         file = self._state.file(f"{name}-poll", Poll, vital=True)
         with file.locked(deadline):
             session = _Session(settings, store, deadline)
@@ -114,7 +114,7 @@ class _Session:
     def __init__(self, settings: NetatmoSettings, store: TokenStore, deadline: Deadline) -> None:
         self._store = store
         self._deadline = deadline
-        self._tokens = store.load()
+        self._tokens = store.load(deadline)
         self._refreshed = False
         self._app = {"client_id": settings.client_id.reveal(), "client_secret": settings.client_secret.reveal()}
         self._route = (settings.url, settings.proxy, settings.ca_file)
@@ -141,30 +141,32 @@ class _Session:
         self._client.close()
 
     def _devices(self, path: str, params: dict[str, str]) -> list[Reading]:
-        # An access token is used until it is refused, which needs no clock.
-        if self._tokens.access:
-            try:
-                bearer = {"Authorization": f"Bearer {self._tokens.access}"}
-                return parse_devices(self._ask("GET", path, self._deadline, params=params, headers=bearer))
-            except AccessExpired:
-                if self._refreshed:
-                    raise
-        self._refreshed = True
-        self._tokens = self._store.replace(self._refresh)
-        return self._devices(path, params)
-
-    def _refresh(self) -> Tokens:
-        form = self._app | {"grant_type": "refresh_token", "refresh_token": self._tokens.refresh}
-        patience = Deadline(max(REFRESH_SECONDS, 2 * self._deadline.seconds))
-        reply = decode(self._ask("POST", "/oauth2/token", patience, data=form))
-        if not (access := text(reply, "access_token")):
-            raise Failure("the reply to a token refresh is not Netatmo's: check url and proxy")
-        return Tokens(text(reply, "refresh_token") or self._tokens.refresh, access)
-
-    def _ask(self, method: str, path: str, deadline: Deadline, **options: Any) -> bytes:
         if self._deadline.passed:
             raise self._deadline.missed_by("Netatmo")
-        reply = self._client.request(method, path, deadline, limit=MAX_BYTES, **options)
-        if reply.status != 200:
-            raise refusal(reply.status, reply.body, reply.headers.get("Retry-After"))
-        return reply.body
+        # An access token is used until it is refused, which needs no clock.
+        if self._tokens.access:
+            bearer = {"Authorization": f"Bearer {self._tokens.access}"}
+            reply = self._client.request("GET", path, self._deadline, params=params, headers=bearer, limit=MAX_BYTES)
+            if reply.status == 200:
+                return parse_devices(reply.body)
+            refused = refusal(reply.status, reply.body, reply.headers.get("Retry-After"))
+            if self._refreshed or not isinstance(refused, AccessExpired):
+                raise refused
+        self._refreshed = True
+        self._refresh()
+        return self._devices(path, params)
+
+    def _refresh(self) -> None:
+        url, proxy, ca_file = self._route
+        form = self._app | {"grant_type": "refresh_token", "refresh_token": self._tokens.refresh}
+        awaited = Deadline(max(REFRESH_SECONDS, 2 * self._deadline.seconds))
+        with self._store.spare() as spare:
+            seconds = max(_LATE_REFRESH_SECONDS, awaited.seconds)
+            outcome = run_refresh(Request(url, proxy, str(ca_file) if ca_file else None, form, seconds, spare), awaited)
+        if outcome.status != 200:
+            raise refusal(outcome.status, outcome.body, outcome.retry_after)
+        if outcome.tokens:
+            self._tokens = outcome.tokens
+            self._store.save(outcome.tokens, in_spare=outcome.saved)
+        if not (outcome.tokens and outcome.tokens.access):
+            raise Failure("the reply to a token refresh is not Netatmo's: check url and proxy")
