@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -79,7 +80,8 @@ def record(
 
 def _fill(recording: Recording, recorder: Recorder, folder: Path, *, keep: bool) -> None:
     """Never raises: that would hide the block's own exception, or lose its work."""
-    from exporter.monitor import analysis, bundle
+    with warnings.catch_warnings():  # importing numpy adds filters
+        from exporter.monitor import analysis, bundle
 
     if keep:
         try:

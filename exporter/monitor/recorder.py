@@ -99,8 +99,9 @@ class Recorder:
         if self.cards:
             self._samplers[Sampler(self.options.interval, self._sample_gpus)] = self._sample_gpus_last
         if self._host:
-            self._sample_host()
-            self._samplers[Sampler(self.options.interval, self._sample_host)] = self._sample_host
+            sampler = Sampler(self.options.interval, self._sample_host)
+            sampler.attempt(self._sample_host)
+            self._samplers[sampler] = self._sample_host
         for sampler in self._samplers:
             sampler.start()
 
@@ -159,7 +160,7 @@ class Recorder:
                 self.folder.mkdir(parents=True)
         for sampler, take_last in self._samplers.items():
             if sampler.stop(_STOP_SECONDS):
-                take_last()
+                sampler.attempt(take_last)
         self.run.duration = duration
         self.save()
         self.close()

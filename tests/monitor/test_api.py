@@ -1,3 +1,5 @@
+import json
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import exporter
+from exporter.monitor.cards import Cards
+from exporter.monitor.host import Host
 from tests.program import eventually
 from tests.standins.nvml import Load
 
@@ -70,3 +74,40 @@ def test_importing_the_package_loads_nothing_else():
     script = "import sys; before = set(sys.modules); import exporter; print(*set(sys.modules) - before)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "exporter\n"
     assert [getattr(exporter, name).__name__ for name in exporter.__all__] == exporter.__all__
+
+
+@pytest.fixture
+def changed(gpus, tmp_path):
+    def run(*arguments):
+        command = [sys.executable, Path(__file__).with_name("host_program.py"), *arguments]
+        return json.loads(subprocess.check_output(command, cwd=tmp_path, env=os.environ | gpus.env))
+
+    return run
+
+
+def test_the_host_programs_global_state_stays_as_it_was(changed):
+    assert {key: value for key, value in changed().items() if key not in ("levels", "logged")} == {}
+
+
+@pytest.mark.parametrize("level", [[], ["DEBUG"]])
+def test_the_host_programs_log_keeps_its_levels_and_gets_no_chatter(changed, level):
+    assert changed(*level) == {}
+
+
+@pytest.mark.parametrize(("kind", "method"), [(Host, "row"), (Cards, "read_or_explain")])
+def test_an_unexpected_error_costs_only_its_samples(gpus, monkeypatch, caplog, kind, method):
+    real, calls, ending = getattr(kind, method), [], threading.Event()
+
+    def flaky(*arguments):
+        calls.append(None)
+        if len(calls) in (1, 3, 4) or ending.is_set():
+            raise OSError(24, "Too many open files")
+        return real(*arguments)
+
+    gpus.activate(monkeypatch)
+    monkeypatch.setattr(kind, method, flaky)
+    with exporter.record(interval=0.02, backend="gpu,cpu") as recording:
+        eventually(lambda: len(calls) > 8, "more samples", seconds=20)
+        ending.set()
+    assert min(recording.summary.host.samples, recording.summary.gpus[0].samples) >= 2
+    assert caplog.text.count("Too many open files") == 1
