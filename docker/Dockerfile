@@ -3,7 +3,8 @@ ARG BASE=docker.io/library/python:3.13.18-slim-trixie
 
 FROM ${BASE} AS build
 COPY . /source
-RUN python3 -m venv /opt/cluster-exporter \
+RUN umask 022 \
+ && python3 -m venv /opt/cluster-exporter \
  && /opt/cluster-exporter/bin/pip install --no-cache-dir --constraint /source/requirements-dev.txt /source \
  && /opt/cluster-exporter/bin/pip uninstall --yes pip
 

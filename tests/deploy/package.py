@@ -34,6 +34,12 @@ def copy_sources(folder):
     return folder
 
 
+def private_clone(folder):
+    """As one made under umask 077."""
+    run("chmod", "-R", "go=", copy_sources(folder))
+    return folder
+
+
 def wheelhouse(sources, folder, python=sys.executable):
     """As docs/install.md makes one."""
     run(python, "-m", "pip", "wheel", "--constraint", sources / "requirements-dev.txt", "--wheel-dir", folder, sources)

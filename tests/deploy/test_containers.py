@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.debian_root import debian_root
-from tests.deploy.package import conda_forge, copy_sources, run, wheelhouse
+from tests.deploy.package import conda_forge, copy_sources, private_clone, run, wheelhouse
 from tests.program import parse, select
 from tests.servers import debian
 from tests.servers.influxdb import InfluxDB
@@ -24,7 +24,7 @@ REAL = ("compose.yaml", "compose.slurm.yaml")
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    folder = copy_sources(tmp_path_factory.mktemp("image") / "sources")
+    folder = private_clone(tmp_path_factory.mktemp("image") / "sources")
     run(folder / "docker/make-passwords")
     return folder
 
@@ -98,7 +98,7 @@ def image(sources):
     wheels = wheelhouse(sources, folder / "wheels")
     run(sys.executable, "-m", "pip", "download", "--dest", wheels, "hatchling")
     options = ["--pull-never", "--build-arg=BASE=localhost/base", f"--volume={wheels}:/mnt:ro", "--tag=exporter"]
-    buildah("build", *signed, *options, "--file=docker/Dockerfile", ".", cwd=sources)
+    buildah("build", *signed, *options, "--file=docker/Dockerfile", ".", cwd=sources, umask=0o077)
     container = buildah("from", *signed, "--pull-never", "exporter").stdout.strip()
     entry_point = json.loads(buildah("inspect", container).stdout)["OCIv1"]["config"]["Entrypoint"]
 
@@ -110,6 +110,15 @@ def test_the_image_runs_the_demo_and_not_as_root(image):
     assert select(parse(image("--demo", "--once").stdout), "gpu_temperature", cluster="demo")
     assert image(command=["id", "-u"]).stdout == "10001\n"
     assert "config/config.toml" in image("files").stdout
+
+
+@pytest.mark.parametrize("files", [REAL[:1], REAL])
+def test_a_user_of_a_container_reads_every_mount(sources, image, files):
+    stack = services(sources, files, env={"SLURM_JWT": "a token"})
+    mounts = [one["source"] for service in stack.values() for one in service["volumes"] if one["type"] == "bind"]
+    assert len(mounts) == 4
+    options = [f"--volume={source}:/srv/{at}:ro" for at, source in enumerate(mounts)]
+    image("--recursive", "--count", "", "/srv", options=options, command=["grep"])
 
 
 @pytest.mark.parametrize("real", [False, True])
