@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from exporter.collectors.contract import Feed, Round
 from exporter.context import Context
-from exporter.errors import Failure
+from exporter.errors import as_failure
 from exporter.points import Field, Measurement, Point
 from exporter.sensors.kinds import RoomSettings
 from exporter.sensors.reading import Thermometer
@@ -46,9 +46,10 @@ class RoomCollector:
     def collect(self, round: Round) -> Iterator[Point]:
         try:
             reading = self._thermometer.read(round.deadline)
-        except Failure as failure:
+        except Exception as error:
+            failure = as_failure(error)
             yield SENSOR.point(round.time, self._room, self._source, ok=0, error=str(failure))
-            raise
+            raise failure from None
         if reading.celsius is not None:
             yield TEMPERATURE.point(reading.time or round.time, self._room, value=reading.celsius)
             yield HUMIDITY.point(reading.time or round.time, self._room, value=reading.humidity)

@@ -1,6 +1,7 @@
 """What IPMI and Redfish have in common: a server's sensors, of which the inlet is nearest to the room's air."""
 
 import re
+from collections.abc import Sequence
 
 from exporter.sensors.reading import Reading, Unit, measured
 
@@ -8,10 +9,30 @@ from exporter.sensors.reading import Reading, Unit, measured
 _INLET = re.compile(
     r"(\d+ )?((system board|system|sys|chassis|front|temp) )?(inlet|intake|ambient)( ambient| air)?( temp(erature)?)?"
 )
+# Names that are less sure, joined up. IPMI cuts a name at 16 characters, so its last word may be a part of one.
+_LIKELY_INLET = re.compile(
+    r"\d*(temp|temperature)?(systemboard|system|sys|chassis|front|mb|board)?(air)?(inlet|intake|ambient|frontpanel)"
+    r"(ambient|air)?(t|te|tem|temp|tempe|temper|tempera|temperat|temperatu|temperatur|temperature)?c?"
+)
+_POWER_SUPPLY = re.compile(r"(\b|\d)(p/?su?|power supply)(\b|\d)")
 
 
-def named_like_inlet(name: str) -> bool:
-    return bool(_INLET.fullmatch(re.sub(r"[\s_-]+", " ", name.lower()).strip()))
+def _words(name: str) -> str:
+    """OpenBMC puts a sensor's type before its name, as in `temperature_Inlet_Temp`."""
+    return re.sub(r"[\s_-]+", " ", name.removeprefix("temperature_").lower()).strip()
+
+
+def named_inlets(readings: Sequence[Reading]) -> list[Reading]:
+    return [reading for reading in readings if _INLET.fullmatch(_words(reading.name))]
+
+
+def inlets(readings: Sequence[Reading], marked: Sequence[Reading] = ()) -> list[Reading]:
+    """The best candidates for the chassis' inlet. `marked` are those that the BMC calls an intake."""
+    return (
+        named_inlets(readings)
+        or [reading for reading in marked if not _POWER_SUPPLY.search(_words(reading.name))]
+        or [reading for reading in readings if _LIKELY_INLET.fullmatch(_words(reading.name).replace(" ", ""))]
+    )
 
 
 def server_reading(name: str, value: object, unit: Unit = "C") -> Reading:

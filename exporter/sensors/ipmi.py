@@ -7,7 +7,7 @@ from exporter.deadline import Deadline
 from exporter.errors import Failure, excerpt
 from exporter.process import Children, NotInstalled
 from exporter.sensors.documents import MAX_BYTES
-from exporter.sensors.inlet import named_like_inlet, server_reading
+from exporter.sensors.inlet import inlets, named_inlets, server_reading
 from exporter.sensors.kinds import IpmiSettings
 from exporter.sensors.naming import pick
 from exporter.sensors.reading import Reading
@@ -34,10 +34,23 @@ class Ipmi:
         self._children = children
 
     def read(self, deadline: Deadline) -> Reading:
-        readings = self.sensors(deadline)
-        return pick(readings, self._settings.sensor, "sensor", [one for one in readings if named_like_inlet(one.name)])
+        readings, error = self._list(deadline)
+        try:
+            # A list that may have broken off says nothing of which sensor is the best there is.
+            return pick(
+                readings, self._settings.sensor, "sensor", named_inlets(readings) if error else inlets(readings)
+            )
+        except Failure as failure:
+            raise Failure(f"{error}; in the rows that it gave, {failure}" if error else str(failure)) from None
 
     def sensors(self, deadline: Deadline) -> list[Reading]:
+        return self._list(deadline)[0]
+
+    def close(self) -> None:
+        pass
+
+    def _list(self, deadline: Deadline) -> tuple[list[Reading], str | None]:
+        """The rows, and why some may be missing."""
         settings = self._settings
         env = {name: value for name, value in os.environ.items() if not name.startswith("IPMI")} | {"LC_ALL": "C"}
         if settings.host and settings.password:
@@ -55,9 +68,7 @@ class Ipmi:
         except NotInstalled as missing:
             raise Failure(f"{missing}: install the package ipmitool") from None
         readings = parse_sensors(done.stdout.decode(errors="replace"))
-        if done.status and not readings:  # one bad record fails the run, and leaves the other rows good
-            raise Failure(f"ipmitool failed ({excerpt(done.stderr) or f'status {done.status}'}): {mend}")
-        return readings
-
-    def close(self) -> None:
-        pass
+        error = f"ipmitool failed ({excerpt(done.stderr) or f'status {done.status}'})" if done.status else None
+        if error and not readings:  # one bad record fails the run, and leaves the other rows good
+            raise Failure(f"{error}: {mend}")
+        return readings, error

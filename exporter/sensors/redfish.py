@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from exporter.deadline import Deadline
 from exporter.errors import Failure, excerpt
 from exporter.sensors.documents import MAX_BYTES, decode, dig, tables, text
-from exporter.sensors.inlet import named_like_inlet, server_reading
+from exporter.sensors.inlet import inlets, named_inlets, server_reading
 from exporter.sensors.kinds import RedfishSettings
 from exporter.sensors.naming import pick
 from exporter.sensors.reading import Reading
@@ -15,7 +15,8 @@ from exporter.web import Client
 
 class Sensor(NamedTuple):
     reading: Reading
-    inlet: bool
+    intake: bool  # marked as one
+    repeats: bool = False  # a summary of a listed inlet
 
 
 def _last_part(link: str) -> str:
@@ -32,10 +33,17 @@ def _sensors(chassis: str, entries: list[dict[str, Any]], name_key: str, value_k
             reading = server_reading(name, entry.get(value_key))
         else:
             reading = Reading(name, problem=f"is in the state {excerpt(state, 40)}")
-        aliases = (f"{chassis}/{name}", f"{chassis}/{name}/{member}")
-        inlet = named_like_inlet(name) or entry.get("PhysicalContext") in ("Intake", "Room")
-        found.append(Sensor(reading._replace(aliases=aliases), inlet))
+        aliases: tuple[str, ...] = (f"{chassis}/{name}", f"{chassis}/{name}/{member}")
+        if name.startswith("temperature_"):  # OpenBMC's id, which its `Thermal` spells with spaces and no type
+            spelt = name.removeprefix("temperature_").replace("_", " ")
+            aliases += (spelt, f"{chassis}/{spelt}")
+        found.append(Sensor(reading._replace(aliases=aliases), entry.get("PhysicalContext") in ("Intake", "Room")))
     return found
+
+
+def _inlets(found: list[Sensor]) -> list[Reading]:
+    own = [sensor for sensor in found if not sensor.repeats]
+    return inlets([sensor.reading for sensor in own], [sensor.reading for sensor in own if sensor.intake])
 
 
 def parse_thermal(chassis: str, thermal: Any) -> list[Sensor]:
@@ -49,7 +57,8 @@ def parse_metrics(chassis: str, metrics: Any) -> list[Sensor]:
         if isinstance(summary, dict) and all(sensor.reading.name != name for sensor in found):
             [sensor] = _sensors(chassis, [summary | {"Name": name}], "Name", "Reading")
             # The summary repeats a listed sensor, so it is the inlet only where the list has none.
-            found.append(sensor._replace(inlet=not any(other.inlet for other in found)))
+            listed = any(other.intake or named_inlets([other.reading]) for other in found)
+            found.append(sensor._replace(repeats=listed))
     return found
 
 
@@ -61,9 +70,7 @@ class Redfish:
 
     def read(self, deadline: Deadline) -> Reading:
         found = self._survey(deadline)
-        inlets = [sensor.reading for sensor in found if sensor.inlet]
-        named = [reading for reading in inlets if named_like_inlet(reading.name)]
-        return pick([sensor.reading for sensor in found], self._settings.sensor, "sensor", named or inlets)
+        return pick([sensor.reading for sensor in found], self._settings.sensor, "sensor", _inlets(found))
 
     def sensors(self, deadline: Deadline) -> list[Reading]:
         return [sensor.reading for sensor in self._survey(deadline)]

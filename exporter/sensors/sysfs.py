@@ -91,8 +91,8 @@ class Sysfs:
             reading = parse_w1_slave(content)
         elif file.name == "temperature":  # here a dead wire cannot be told from 0 °C
             reading = measured("", content, scale=0.001, sentinels=(0, _POWER_ON, _WEAK_SUPPLY))
-        elif beside(file.name.replace("_input", "_fault")) == "1":
-            reading = Reading("", problem="reports a fault: check the probe")
+        elif file.with_name(flag := file.name.replace("_input", "_fault")).exists() and beside(flag) != "0":
+            reading = Reading("", problem=f"reports a fault, or its {flag} cannot be read: check the probe")
         else:
             humidity = percent(beside(file.name.replace("temp", "humidity")), 0.001)
             reading = measured("", content, scale=0.001)._replace(humidity=humidity)

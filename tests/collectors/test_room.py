@@ -1,5 +1,12 @@
 import json
+from types import SimpleNamespace
 
+import pytest
+
+from exporter.collectors.contract import Round
+from exporter.collectors.room import RoomCollector
+from exporter.deadline import Deadline
+from exporter.errors import Failure
 from tests.program import eventually, one, parse, select
 from tests.standins.netatmo import STATIONS, device
 
@@ -51,3 +58,14 @@ def test_a_slow_sensor_delays_no_other(program):
     eventually(lambda: len(select(parse(daemon.stdout), "room_temperature", room="quick")) >= 3)
     assert not select(parse(daemon.stdout), "room_sensor", room="slow")
     assert daemon.stop() == 0
+
+
+def test_an_unexpected_error_is_a_failed_sensor_too():
+    def read(_deadline):
+        raise RuntimeError("can't start new thread")
+
+    points = RoomCollector("hall", "netatmo", SimpleNamespace(read=read)).collect(Round(60, Deadline(1)))
+    health = next(points).fields
+    assert (health["ok"], "can't start new thread" in health["error"]) == (0, True)
+    with pytest.raises(Failure):
+        next(points)

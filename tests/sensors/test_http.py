@@ -86,8 +86,8 @@ def test_stale_and_undated_readings(gadget):
     ("status", "body", "fault"),
     [
         (200, b"<!doctype html><title>Log in</title>21", "login page"),
-        (200, b'{"t": 2', "not a JSON object"),
-        (200, b"[" * 100_000, "not a JSON object"),
+        (200, b'{"t": 2', "cut short"),
+        (200, b"[" * 100_000, "cut short"),
         (200, b"[" * 50 + b"1" + b"]" * 50, "nested more than"),
         (200, [1] * 10_001, "more than 10,000 values"),
         (200, b" " * 5_000_000, "larger than"),

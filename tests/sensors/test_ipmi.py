@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from exporter.sensors.inlet import named_like_inlet
+from exporter.sensors.inlet import inlets
+from exporter.sensors.reading import Reading
 from tests.program import one, parse
 from tests.servers.ipmi import FAHRENHEIT, PASSWORD, USERNAME, VOLTS, IpmiSim, Sensor
 
@@ -116,7 +117,30 @@ def test_without_ipmitool(room, monkeypatch, tmp_path):
     assert "install the package ipmitool" in room.fault()
 
 
-def test_the_names_of_inlets():
-    inlets = ["Inlet Temp", "01-Inlet Ambient", "Ambient Temp", "System Board Inlet Temp", "INLET_AIR_TEMP", "Inlet"]
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Inlet Temp", "01-Inlet Ambient", "Ambient Temp", "System Board Inlet Temp", "INLET_AIR_TEMP", "Inlet"),
+        *("SysInletTemp", "AIR_INLET_TEMP", "MB_Air_Inlet", "Front Panel Temp", "Inlet_T", "Temp_Inlet"),
+        *("Inlet Temperatur", "System Inlet Tem"),  # IPMI has 16 characters for a name
+    ],
+)
+def test_the_names_of_inlets(name):
     others = ["32-P/S 1 Inlet", "PSU1 Inlet Temp", "CPU Inlet", "Exhaust Temp", "System Temp", "Inlet Margin"]
-    assert [name for name in inlets + others if named_like_inlet(name)] == inlets
+    others += ["Psu0InletTemp2", "S0_CPUInlet", "CXL_INLET_TEMP_C", "R_PCIe_Inlet_T", "MB Temp"]
+    assert inlets([Reading(one) for one in [*others, name]]) == [Reading(name)]
+
+
+def test_the_chassis_inlet_wins_over_the_boards(local):
+    room = local("""
+        echo 'MB Inlet Temp    | 01h | ok  |  7.1 | 28 degrees C'
+        echo 'Inlet Temp       | 02h | ok  |  7.1 | 21 degrees C'""")
+    assert room.read().celsius == 21
+
+
+@pytest.mark.parametrize("sensor", [None, "Inlet Temp"])
+def test_a_list_that_broke_off_before_the_sensor_blames_ipmitool(local, sensor):
+    room = local("""
+        echo 'MB Inlet Temp    | 01h | ok  |  7.1 | 28 degrees C'
+        echo 'Get SDR 0002 command failed: Timeout' >&2; exit 1""")
+    assert "ipmitool failed (Get SDR 0002 command failed: Timeout)" in room.fault(sensor=sensor)

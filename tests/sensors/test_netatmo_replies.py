@@ -59,6 +59,16 @@ def test_staleness_is_judged_by_netatmos_clock():
     assert "sent nothing for 120 minutes" in parsed(station, now=measured + 7200)[0].problem
 
 
+def test_without_netatmos_clock_an_old_reading_is_stale_by_ours():
+    body = {"body": {"devices": [device("Old", 21, age=86400), device("New", 21)]}}
+    assert [bool(reading.problem) for reading in parse_devices(json.dumps(body).encode())] == [True, False]
+
+
+def test_a_reading_from_the_future_is_not_stored():
+    [reading] = parsed(device("Indoor", 21, age=-86400))
+    assert (reading.celsius, "in the future" in reading.problem) == (None, True)
+
+
 def test_an_account_without_devices():
     with pytest.raises(Failure, match="no temperature sensor"):
         pick(parsed(), "Indoor", "module")

@@ -116,6 +116,8 @@ def test_the_new_form(bmc):
 
 def test_the_new_form_with_only_a_summary(bmc):
     assert bmc(new(summary={"Ambient": {"Reading": 18.5}, "Exhaust": {"Reading": 35}})).read().celsius == 18.5
+    board = {"DeviceName": "MB Inlet", "Reading": 27}
+    assert bmc(new(board, summary={"Intake": {"Reading": 19}, "Ambient": {"Reading": 18}})).read().celsius == 19
 
 
 def test_the_new_form_behind_a_dead_link_to_the_old(bmc):
@@ -158,3 +160,28 @@ def test_the_password_follows_no_link_to_another_server(bmc, serve):
 )
 def test_replies_that_are_not_redfish(bmc, reply, fault):
     assert fault in bmc({ROOT: reply}).fault()
+
+
+def openbmc(form, **sensors):
+    """As bmcweb gives its D-Bus sensors. `Thermal` has spaces for underscores; the new form has only a link."""
+    if form == "old":
+        rows = enumerate(sensors.items())
+        return old(*(entry(name.replace("_", " "), value) | {"MemberId": str(at)} for at, (name, value) in rows))
+    return new(*({"DataSourceUri": f"{ROOT}/1/Sensors/temperature_{n}", "Reading": v} for n, v in sensors.items()))
+
+
+@pytest.mark.parametrize("form", ["old", "new"])
+@pytest.mark.parametrize("name", ["Inlet_Temp", "Ambient", "SYS_AIR_INLET", "InletTemp", "MB_INLET_TEMP_C"])
+def test_openbmc(bmc, form, name):
+    room = bmc(openbmc(form, PSU0_Inlet_Temp=33, CPU0_Temp=60, **{name: 21.5}))
+    assert room.read().celsius == 21.5
+    assert room.read(sensor="CPU0 Temp").celsius == 60  # a config outlasts the firmware's move to the new form
+
+
+def test_openbmcs_id_picks_a_sensor_too(bmc):
+    assert bmc(openbmc("new", CPU0_Temp=60, Inlet_Temp=21)).read(sensor="temperature_CPU0_Temp").celsius == 60
+
+
+def test_a_power_supplys_intake_does_not_stand_in_for_an_inlet_that_left_the_list(bmc):
+    for name in ("PS1 Inlet", "32-P/S 1 Inlet", "PSU2_Intake", "Power Supply 1"):
+        assert "cannot tell which sensor" in bmc(old(entry(name, 30, "Intake"), entry("CPU", 40))).fault()

@@ -108,3 +108,9 @@ def test_a_hung_probe_is_abandoned_and_delays_no_other(room, sys):
 
 def test_no_sensor_at_all(room):
     assert "has no 1-wire probe" in room.fault()
+
+
+def test_a_fault_flag_that_cannot_be_read_is_not_a_clear_one(room, sys):
+    folder = chip(sys, 0, name="lm90", temp1_input=24000, temp1_fault=0, temp2_input=0)
+    (folder / "temp2_fault").mkdir()
+    assert room.offers() == {"lm90/temp1": 24, "lm90/temp2": None}

@@ -1,5 +1,6 @@
 """Parses what Netatmo answers. Replies hold an e-mail address and a location, so they are never quoted or kept."""
 
+import time
 from typing import Any
 
 from exporter.errors import Failure, excerpt
@@ -56,7 +57,7 @@ def parse_devices(body: bytes) -> list[Reading]:
     reply = decode(body)
     if not isinstance(dig(reply, "body", "devices"), list):
         raise Failure("the reply is not Netatmo's list of devices: check url and proxy")
-    now = number(dig(reply, "time_server"))  # its own clock, as ours may be wrong
+    now = number(dig(reply, "time_server")) or time.time()  # its own clock, as ours may be wrong
     found: dict[str, Reading] = {}
     for station in tables(reply, "body", "devices"):
         for device in (station, *tables(station, "modules")):
@@ -72,14 +73,16 @@ def parse_devices(body: bytes) -> list[Reading]:
     return list(found.values())
 
 
-def _reading(device: dict[str, Any], now: float | None) -> Reading:
+def _reading(device: dict[str, Any], now: float) -> Reading:
     data = device.get("dashboard_data")
-    time = number(dig(data, "time_utc"))
-    if time is None or not 0 < time < _LAST_TIME:
+    moment = number(dig(data, "time_utc"))
+    if moment is None or not 0 < moment < _LAST_TIME:
         state = "is not reachable" if device.get("reachable") is False else "has sent no reading"
         return Reading("", problem=f"{state}: check its power and its radio or Wi-Fi link")
-    reading = measured("", dig(data, "Temperature"))._replace(time=time, humidity=percent(dig(data, "Humidity")))
-    if now and now - time > STALE_SECONDS:
-        minutes = (now - time) // 60
+    minutes = abs(now - moment) // 60
+    if moment - now > STALE_SECONDS:
+        return Reading("", problem=f"is dated {minutes:.0f} minutes in the future: check its clock and this host's")
+    reading = measured("", dig(data, "Temperature"))._replace(time=moment, humidity=percent(dig(data, "Humidity")))
+    if now - moment > STALE_SECONDS:
         return reading._replace(problem=f"has sent nothing for {minutes:.0f} minutes: check its power and its link")
     return reading
