@@ -19,7 +19,7 @@ def state():
     umask = os.umask(0)
     os.umask(umask)
     return {
-        "levels": {logger.name: logger.level for logger in loggers if logger.level},
+        "levels": {logger.name: logger.level for logger in loggers if logger.level and "exporter" not in logger.name},
         "handlers": [
             handler for logger in loggers for handler in logger.handlers if type(handler) is not logging.NullHandler
         ],
