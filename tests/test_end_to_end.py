@@ -20,7 +20,9 @@ def site(program, small, database, netatmo, gpus):
 
 
 def expected():
-    return parse([f"{line} 0" for line in expected_lines()])
+    lines = parse([f"{line} 0" for line in expected_lines()])
+    assert {line.measurement for line in lines} >= {"ncpus_allocated", "nodes", "jobs"}
+    return lines
 
 
 def stored(database, measurement, tags):

@@ -99,7 +99,7 @@ class Answer:
     def _bare_reading(self, content: str, what: str) -> Reading:
         if content.lstrip().startswith("<"):
             raise Failure(f"{what} is a web page or XML, not JSON: if it is a login page, check the credentials")
-        if content.lstrip().startswith(("{", "[")):
+        if self._settings.path and content.lstrip().startswith(("{", "[")):
             raise Failure(f"{what} is JSON that is cut short or damaged")
         for key in ("path", "humidity_path", "time_path"):
             if getattr(self._settings, key):

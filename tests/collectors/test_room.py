@@ -7,6 +7,7 @@ from exporter.collectors.contract import Round
 from exporter.collectors.room import RoomCollector
 from exporter.deadline import Deadline
 from exporter.errors import Failure
+from exporter.sensors.reading import Reading
 from tests.program import eventually, one, parse, select
 from tests.standins.netatmo import STATIONS, device
 
@@ -69,3 +70,9 @@ def test_an_unexpected_error_is_a_failed_sensor_too():
     assert (health["ok"], "can't start new thread" in health["error"]) == (0, True)
     with pytest.raises(Failure):
         next(points)
+
+
+def test_a_reading_taken_during_the_round_has_no_negative_age():
+    thermometer = SimpleNamespace(read=lambda _deadline: Reading("", 21, time=62))
+    *_, health = RoomCollector("hall", "http", thermometer).collect(Round(60, Deadline(1)))
+    assert health.fields["age"] == 0

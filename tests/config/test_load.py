@@ -52,6 +52,7 @@ def read(tmp_path):
         ('[room]\nname = "a"', "room: must be a list of sections: write [[room]]"),
         (ROOM + '[[room]]\nsource = "netatmoo"', "room[2].source: must be one of"),
         (ROOM.replace('name = "a"\n', ""), "room[1].name: missing: add name ="),
+        (ROOM + "scale = inf", "room[1].scale: must be a finite number"),
         (ROOM * 2, "two rooms are named 'a'"),
         (INFLUX + 'password = "a"\npassword_env = "B"', "influxdb.password: password_env is given too"),
         ("#" * 2**20 + "\n", "1 MiB at most"),
@@ -69,6 +70,18 @@ def test_an_error_names_the_file_the_key_and_the_mend(read, tmp_path, text, word
 def test_a_file_loads_as_any_editor_saves_it(read, encoding, end):
     config = read(end.join(["# 21 °C", 'cluster = "Zürich"', 'interval = "5m"', "[slurm]"]).encode(encoding))
     assert (config.cluster, config.interval, config.slurm.source) == ("Zürich", 300, "cli")
+
+
+def test_the_end_of_file_mark_of_dos_is_ignored(read):
+    assert read('cluster = "a"\r\n\x1a').cluster == "a"
+
+
+def test_a_path_starts_at_the_config_or_at_home(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    assert [read(f'state_dir = "{path}"').state_dir for path in ("a", "~/a")] == [
+        tmp_path / "a",
+        Path("/home/someone/a"),
+    ]
 
 
 def test_a_secret_comes_from_the_config_a_file_a_credential_or_a_variable(read, tmp_path, monkeypatch):
@@ -135,6 +148,7 @@ def test_any_value_for_any_key_loads_or_is_a_config_error(read):
     for table, key in re.findall(r"^# (?:(\[.*\])|(\w+) = )", reference, re.M):
         header = table or header
         places += [(header, key)] * bool(key)
+    assert ("[influxdb]", "database") in places and ("[[room]]", "scale") in places
     values = [
         '""',
         '"x"',

@@ -1,6 +1,7 @@
 import os
 import shutil
 import stat
+import tempfile
 
 import pytest
 
@@ -48,6 +49,7 @@ def test_a_file_is_printed_by_the_end_of_its_name(program, name):
         (["--install", "head"], "head-node"),
         (["config.toml", "--install", "cron", "--root", "root"], "not both"),
         (["--force"], "go with --install"),
+        (["--root", "root"], "go with --install"),
     ],
 )
 def test_bad_usage_names_the_mend(program, args, said):
@@ -103,11 +105,21 @@ def test_an_installation_that_the_service_cannot_reach_is_pointed_out(tmp_path, 
     command = command_in(tmp_path / "home")
     (tmp_path / "home").chmod(0o700)
     assert f"{tmp_path}/home is closed" in run(command, "files", "--install", "head-node", "--root", root).stderr
+    assert run(command, "files", "--install", "grafana", "--root", root).stderr == ""
+
+
+def test_an_installation_in_tmp_is_pointed_out(root):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        assert (
+            "a /tmp of its own" in run(shutil.copy(COMMAND, folder), "files", "--install=cron", "--root", root).stderr
+        )
 
 
 def test_a_second_run_changes_nothing(install, root):
     install("head-node")
     before = {name: (root / name).stat().st_ino for name in tree(root)}
+    assert UNIT in before
     assert install("head-node", "--force").returncode == 0
     assert {name: (root / name).stat().st_ino for name in tree(root)} == before
 

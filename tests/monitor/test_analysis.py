@@ -58,6 +58,17 @@ def test_energy(tmp_path, counters, power, joules, complete):
     assert (summary.energy_wh, summary.energy_complete) == (joules and pytest.approx(joules / 3600), complete)
 
 
+@pytest.mark.parametrize("sampled", [range(20, 101), range(81)])
+def test_energy_is_incomplete_without_the_start_or_the_end(tmp_path, sampled):
+    summary = analysed(write(tmp_path, 100, lambda _, second: sample(power=360) if second in sampled else None)).summary
+    assert (summary.energy_wh, summary.energy_complete) == (pytest.approx(8), False)
+
+
+def test_power_is_integrated_between_its_samples(tmp_path):
+    folder = write(tmp_path, 10, lambda _, second: sample(power=72 * second), counter=False)
+    assert analysed(folder).summary.energy_wh == pytest.approx(1)
+
+
 def test_a_reader_slower_than_the_interval_leaves_no_gaps(tmp_path):
     summary = analysed(write(tmp_path, 100, lambda *_: sample(power=360), counter=False, interval=0.2)).summary
     assert (summary.energy_wh, summary.energy_complete) == (pytest.approx(10), True)

@@ -3,14 +3,17 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import exporter
 from exporter.monitor.cards import Cards
+from exporter.monitor.columns import CPU_HEADER
 from exporter.monitor.host import Host
 from tests.program import eventually
 from tests.standins.nvml import Load
@@ -58,7 +61,7 @@ def test_with_no_gpu_the_block_runs(gpus, no_gpu, monkeypatch):
     gpus.activate(monkeypatch)
     with exporter.record(backend="gpu,cpu", interval=0.1) as recording:
         time.sleep(0.3)
-    assert (recording.summary.energy_wh, recording.summary.gpus) == (None, {})
+    assert (recording.summary.energy_wh, recording.summary.energy_complete, recording.summary.gpus) == (None, False, {})
     assert recording.summary.command.statistics["command_rss_mb"].peak > 10
 
 
@@ -111,3 +114,29 @@ def test_an_unexpected_error_costs_only_its_samples(gpus, monkeypatch, caplog, k
         ending.set()
     assert min(recording.summary.host.samples, recording.summary.gpus[0].samples) >= 2
     assert caplog.text.count("Too many open files") == 1
+
+
+def test_a_recording_without_a_root_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with exporter.record(backend="cpu"):
+        assert list(tmp_path.iterdir())
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_forked_child_that_leaves_the_block_leaves_the_recording_alone(tmp_path):
+    script = """if True:
+        import os, exporter
+        with exporter.record(backend="cpu", interval=3600) as recording:
+            if child := os.fork():
+                os.waitpid(child, 0)
+        if child:
+            print(recording.summary.host.samples)"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"
+
+
+def test_host_cpu_is_the_busy_share_since_the_row_before(monkeypatch):
+    zero = psutil.cpu_times()._make([0] * len(psutil.cpu_times()))
+    times = iter([zero._replace(user=100), zero._replace(user=102, guest=1, system=1, idle=6, iowait=1)])
+    monkeypatch.setattr(psutil, "cpu_times", lambda: next(times))
+    host, column = Host(1, None), CPU_HEADER.split(",").index("host_cpu_pct")
+    assert [host.row(0, elapsed).split(",")[column] for elapsed in (0, 1)] == ["", "30.0"]

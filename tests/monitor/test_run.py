@@ -185,7 +185,7 @@ def test_cpu_time_of_the_whole_tree_is_counted_once(program, gpus):
     assert 1.1 < frame["command_cpu_s"].iloc[-1] < 1.6
     assert 128 < frame["command_rss_mb"].max() < 200
     assert frame["command_processes"].max() >= 3
-    assert frame["host_cpu_pct"].dropna().between(0, 100).all()
+    assert 0 <= frame["host_cpu_pct"].min() <= frame["host_cpu_pct"].max() <= 100
     assert [rows(bundle, f"{kind}-statistics")[0][0] for kind in ("gpu", "host", "command")] == [
         "GPU 0",
         "Host",

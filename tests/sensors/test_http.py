@@ -1,9 +1,11 @@
 import base64
 import json
 import time
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import pytest
+import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,6 +13,7 @@ from exporter.errors import Failure
 from exporter.sensors.kinds import HttpSettings
 from exporter.sensors.naming import distinct
 from exporter.sensors.paths import Answer
+from tests.standins.site import Site
 
 
 @pytest.fixture
@@ -119,11 +122,24 @@ _JSON = st.recursive(
 
 
 @given(_JSON, _WORDS)
-def test_any_reply_gives_a_believable_temperature_or_a_reason(document, path):
+def test_any_reply_gives_a_believable_temperature_or_a_reason(other, path):
     settings = HttpSettings(name="hall", source="http", url="http://127.0.0.1", path=path or None, time_path="id")
-    try:
-        answer = Answer(json.dumps(document).encode(), settings, "the reply")
-        readings = [*distinct(answer.sensors()), answer.reading()]
-    except Failure:
-        return
+    answer = Answer(json.dumps({"known": 21.5, "other": other}).encode(), settings, "the reply")
+    readings = distinct(answer.sensors())
+    assert (readings[0].name, readings[0].celsius) == ("known", 21.5)
+    with suppress(Failure):
+        readings.append(Answer(json.dumps(other).encode(), settings, "the reply").reading())
     assert all(reading.problem if reading.celsius is None else -50 <= reading.celsius <= 80 for reading in readings)
+
+
+def test_the_ends_of_the_believable_range(gadget):
+    assert list(gadget([-50.1, -50, 80, 80.1]).offers().values()) == [None, -50, 80, None]
+
+
+def test_tls_is_verified_unless_the_room_says_otherwise(room_of, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with closing(Site(lambda _: (200, 20), authority.issue_cert("127.0.0.1"))) as site:
+        room = room_of(source="http", url=site.url)
+        assert "is not trusted" in room.fault()
+        assert room.read(ca_file=tmp_path / "ca.pem").celsius == room.read(verify_tls=False).celsius == 20

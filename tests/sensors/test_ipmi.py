@@ -85,6 +85,7 @@ def test_the_password_is_in_no_argument(room, fake_program, monkeypatch, tmp_pat
     monkeypatch.setenv("PATH", f"{fake_program('ipmitool', script)}:{os.environ['PATH']}")
     assert room.read().celsius == 21
     assert PASSWORD not in (tmp_path / "seen").read_text()
+    assert "-L USER" in (tmp_path / "seen").read_text()
 
 
 def test_local_rows_with_a_crossed_threshold_and_a_discrete_value(local):
@@ -92,8 +93,9 @@ def test_local_rows_with_a_crossed_threshold_and_a_discrete_value(local):
         echo 'Ambient Temp     | 0Eh | ucr |  7.1 | 47.50 degrees C'
         echo 'Temp Interface   | 76h | ok  |  7.1 | 0x01'
         echo 'Exhaust Temp     | 05h | ns  |  7.1 | No Reading'
+        echo 'Last Temp        | 06h | ns  |  7.1 | 30 degrees C'
         exit 1""")
-    assert room.offers() == {"Ambient Temp": 47.5, "Temp Interface": None, "Exhaust Temp": None}
+    assert room.offers() == {"Ambient Temp": 47.5, "Temp Interface": None, "Exhaust Temp": None, "Last Temp": None}
     assert room.read().celsius == 47.5
 
 

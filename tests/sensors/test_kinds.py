@@ -14,6 +14,7 @@ NETATMO = {"source": "netatmo", "client_id": "a", "client_secret": "b", "refresh
         (NETATMO | {"url": "127.0.0.1"}, "url: must be a URL"),
         (SNMP | {"host": "-c"}, "host: must be a host name"),
         (SNMP | {"host": "127.0.0.1:161"}, "the port has a key of its own"),
+        (SNMP | {"port": 65536}, "port: is too large: make it 65535 or less"),
         (SNMP | {"community": None}, "give either community"),
         (SNMP | {"username": "monitor"}, "give either community"),
         (SNMP | {"preset": None}, "give either preset"),

@@ -7,11 +7,12 @@ import sys
 import threading
 import time
 import tomllib
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import psutil
 import pytest
+import trustme
 
 from exporter import state
 from exporter.context import Context
@@ -20,7 +21,8 @@ from exporter.errors import Failure
 from exporter.sensors.netatmo import account, tokens
 from exporter.sensors.thermometers import open_thermometer
 from tests.program import eventually, one, parse, select
-from tests.standins.netatmo import COACHES, STATIONS, TOKEN, Account, device
+from tests.servers.launch import free_port
+from tests.standins.netatmo import COACHES, STATIONS, TOKEN, Account, Netatmo, device
 
 HOUR = 3600
 
@@ -171,6 +173,19 @@ def test_a_token_with_one_scope_serves_that_kind_of_device(netatmo, room):
     netatmo.account.scopes = {COACHES}
     assert room.read(module="Office").celsius == 23.4
     assert "lacks a scope" in room.fault()
+
+
+def test_the_refresh_and_the_poll_both_go_through_the_proxy(netatmo, room):
+    assert room.read(url=f"http://127.0.0.1:{free_port()}", proxy=netatmo.url).celsius == 21.5
+
+
+def test_the_refresh_and_the_poll_both_trust_the_ca_file(room_of, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with closing(Netatmo(authority.issue_cert("127.0.0.1"))) as netatmo:
+        room = room_of(**tomllib.loads(netatmo.config())["room"][0])
+        assert "is not trusted" in room.fault()
+        assert room.read(ca_file=tmp_path / "ca.pem").celsius == 21.5
 
 
 def test_the_list_needs_no_right_name(room):

@@ -5,7 +5,7 @@ import pytest
 
 from exporter.errors import Failure
 from exporter.sensors.naming import distinct, pick
-from exporter.sensors.netatmo.replies import parse_devices
+from exporter.sensors.netatmo.replies import AccessExpired, parse_devices, refusal
 from tests.standins.netatmo import device
 
 
@@ -78,3 +78,8 @@ def test_an_account_without_devices():
 def test_a_reply_from_something_else(body):
     with pytest.raises(Failure, match="not Netatmo's"):
         parse_devices(body)
+
+
+def test_refusals_without_a_code():
+    assert isinstance(refusal(401, b""), AccessExpired)
+    assert [refusal(429, b"", after).pause for after in (None, "90", "86400")] == [30, 90, 3600]

@@ -103,6 +103,7 @@ def test_the_inlet_is_the_chassis_own(bmc):
     supply = entry("PS1 Inlet", 30, "Intake")
     assert bmc(old(supply, entry("01-Inlet Ambient", 19, "Intake"))).read().celsius == 19
     assert bmc(old(entry("CPU", 40, "CPU"), entry("Front", 20, "Intake"))).read().celsius == 20
+    assert bmc(old(entry("CPU", 40, "CPU"), entry("Probe", 21, "Room"))).read().celsius == 21
     assert 'set sensor to one of "CPU"' in bmc(old(entry("CPU", 40, "CPU"))).fault()
 
 

@@ -81,6 +81,7 @@ def test_apc_probes_are_listed_even_if_the_name_is_wrong(room):
 
 def test_no_apc_probe_is_not_minus_a_tenth(room):
     assert "gives -1, which stands for no reading" in room.fault(preset="apc", sensor="Empty")
+    assert "stands for no reading" in room.fault(preset="apc", sensor="Rack 1", no_reading=[219])
     assert room.read(preset="apc", sensor="probe 4").humidity is None
 
 

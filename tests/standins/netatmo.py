@@ -37,7 +37,7 @@ class Netatmo:
 
     client_id, client_secret = "app-1", "app secret&=+"
 
-    def __init__(self):
+    def __init__(self, certificate=None):
         module = device("Cold aisle", 18, 45, kind="NAModule4", battery_percent=80)
         station = device("Indoor", 21.5, 40, station_name="Data centre", modules=[module])
         self.account = Account([station], [device("Office", 23.4, 50, kind="NHC")])
@@ -46,7 +46,7 @@ class Netatmo:
         self.after_rotation = lambda: None  # runs while the client waits for its new tokens
         self.refreshes = 0
         self._lock = threading.Lock()
-        self._site = Site(self._answer)
+        self._site = Site(self._answer, certificate)
         self.url, self.requests, self.close = self._site.url, self._site.requests, self._site.close
 
     def config(self, name="machine_room", module="Indoor", account=None):
