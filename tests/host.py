@@ -54,6 +54,7 @@ def _bare_host(request, tmp_path_factory):
         "PATH": os.pathsep.join(programs),
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])),
         "CLUSTER_EXPORTER_DRIVER_DIR": str(folder / "driver"),
+        "CLUSTER_EXPORTER_PCI_DIR": str(folder / "pci"),
         "CLUSTER_EXPORTER_CONFIG": os.devnull,
         "STATE_DIRECTORY": str(folder / "state"),
         "SLURM_CONF": os.devnull,  # or a client would read /etc/slurm, or ask DNS for a controller

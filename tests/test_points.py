@@ -40,6 +40,7 @@ def test_a_value_that_cannot_be_stored_costs_only_its_field(bad):
 
 def test_integers_end_at_64_bits():
     assert fields(n=2**63 - 1) == ["n=9223372036854775807i"]
+    assert fields(n=2**63) == []
     assert fields(n=2**64 - 2) == []
 
 
@@ -106,3 +107,10 @@ def test_any_text_reads_back_from_the_real_server(database):
         ]
 
     check()
+
+
+@pytest.mark.parametrize("tags", [(), ("a", "b")])
+def test_a_point_with_another_number_of_tags_is_refused(tags):
+    measurement = Measurement("m", "", tags={"tag": ""}, fields={"value": Field(int, "")})
+    with pytest.raises(ValueError, match="takes 1 tags"):
+        encode([measurement.point(0, *tags, value=1)])

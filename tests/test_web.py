@@ -1,14 +1,16 @@
 import socket
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
+import trustme
 
 from exporter.deadline import Deadline
 from exporter.errors import Failure, Timeout
 from exporter.web import Client
 from tests.servers.launch import free_port
+from tests.standins.site import Site
 
 
 @contextmanager
@@ -67,3 +69,23 @@ def test_an_error_quotes_neither_query_nor_header(token):
             "GET", "/", Deadline(30), params={"p": "hunter2"}, headers={"Authorization": token}
         )
     assert "hunter2" not in str(raised.value)
+
+
+def test_an_error_does_not_quote_the_login_in_a_url():
+    with pytest.raises(Failure, match=r"reach http://127\.0\.0\.1:"):
+        Client(f"http://me:hunter2@127.0.0.1:{free_port()}").request("GET", "/", Deadline(30))
+
+
+def test_a_proxy_that_trickles_is_cut_at_the_deadline():
+    with raw_server([b"HTTP/1.1 200 OK\r\nX-Slow: ", *[b"x"] * 9999]) as (proxy, _, ended):
+        with pytest.raises(Timeout):
+            Client(f"http://127.0.0.1:{free_port()}", proxy=proxy).request("GET", "/", Deadline(0.5))
+        assert ended.wait(60)
+
+
+def test_a_ca_in_the_systems_store_is_trusted(tmp_path, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "store.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "store.pem"))
+    with closing(Site(lambda _: (200, b""), authority.issue_cert("127.0.0.1"))) as site:
+        assert Client(site.url).request("GET", "/", Deadline(30)).status == 200

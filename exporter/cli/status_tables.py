@@ -1,11 +1,12 @@
 """The tables of `status`."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ClusterShell.NodeSet import NodeSet, NodeSetException
+from ClusterShell.RangeSet import RangeSet
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -18,6 +19,7 @@ _MOST_ROWS = 25
 _PIPE_WIDTH = 10_000  # a row stays one line for grep
 _STYLES = {"ok": "green", "up": "green", "silent": "yellow", "degraded": "yellow", "released": "yellow"}
 
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 _Cell = str | Text
 
 
@@ -38,10 +40,15 @@ def _share(used: int | None, usable: int | None) -> str:
 
 
 def _folded(names: list[str]) -> str:
-    try:
-        return str(NodeSet.fromlist(names))
-    except NodeSetException:
-        return ",".join(names)
+    """By each name's last number. NodeSet folds by all of them, in quadratic time."""
+    numbers = defaultdict(list)
+    for name in names:
+        before, number, after = match.groups() if (match := _LAST_NUMBER.fullmatch(name)) else (name, "", "")
+        numbers[before, bool(number), after].append(number)
+    return ",".join(
+        f"{before}[{RangeSet(','.join(some))}]{after}" if len(some) > 1 else before + some[0] + after
+        for (before, _, after), some in sorted(numbers.items())
+    )
 
 
 class Tables:

@@ -24,12 +24,12 @@ def _on_the_bus(devices: Path) -> bool:
     return False
 
 
-def host_has_gpus(pci_devices: Path = Path("/sys/bus/pci/devices")) -> bool:
+def host_has_gpus() -> bool:
     """Asks the kernel, which cannot hang on this. Where that shows none, as in some containers, asks the driver."""
     with suppress(OSError):
         if os.listdir(Path(os.environ.get("CLUSTER_EXPORTER_DRIVER_DIR") or "/proc/driver/nvidia", "gpus")):
             return True
-    if _on_the_bus(pci_devices):
+    if _on_the_bus(Path(os.environ.get("CLUSTER_EXPORTER_PCI_DIR") or "/sys/bus/pci/devices")):
         return True
     from exporter.gpu.local import local_reader
 

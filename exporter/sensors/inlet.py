@@ -32,6 +32,7 @@ def inlets(readings: Sequence[Reading], marked: Sequence[Reading] = ()) -> list[
         named_inlets(readings)
         or [reading for reading in marked if not _POWER_SUPPLY.search(_words(reading.name))]
         or [reading for reading in readings if _LIKELY_INLET.fullmatch(_words(reading.name).replace(" ", ""))]
+        or list(marked)
     )
 
 

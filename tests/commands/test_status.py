@@ -7,7 +7,9 @@ import time
 from contextlib import suppress
 
 import pytest
+from ClusterShell.NodeSet import NodeSet
 
+from exporter.cli.status_tables import _folded
 from exporter.demo import cluster
 from tests.program import COMMAND
 from tests.servers.launch import free_port
@@ -187,3 +189,9 @@ def test_a_check_that_cannot_be_made_is_unknown_and_not_critical(program):
     program.configure("intervall = 5")
     status, line = nagios(program)
     assert (status, "did you mean interval" in line) == (3, True)
+
+
+def test_irregular_node_names_are_folded_and_none_is_lost():
+    names = [f"r{at % 71}n{at * 7 % 997:02}{'.ib' * (at % 2)}" for at in range(300)] + ["login", "n1", "n01", "n2"]
+    assert sorted(NodeSet(_folded(names))) == sorted(names)
+    assert _folded(["r1n1", "r1n2", "r2n1", "r2n2"]) == "r1n[1-2],r2n[1-2]"

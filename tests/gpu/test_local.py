@@ -116,12 +116,13 @@ def test_a_card_on_the_bus_counts_also_without_its_driver(gpus, monkeypatch, tmp
     if driver:
         (tmp_path / driver).mkdir()
         (device / "driver").symlink_to(tmp_path / driver)
-    assert host_has_gpus(device.parent) is expected
+    monkeypatch.setenv("CLUSTER_EXPORTER_PCI_DIR", str(device.parent))
+    assert host_has_gpus() is expected
 
 
 @pytest.mark.parametrize(("init", "expected"), [(0, True), (MISMATCH, True), (NO_DRIVER, False)])
-def test_where_the_kernel_shows_no_card_the_driver_is_asked(gpus, monkeypatch, tmp_path, init, expected):
+def test_where_the_kernel_shows_no_card_the_driver_is_asked(gpus, monkeypatch, init, expected):
     gpus.set_node(init=init)
     gpus.activate(monkeypatch)
     monkeypatch.setenv("CLUSTER_EXPORTER_DRIVER_DIR", os.devnull)
-    assert host_has_gpus(tmp_path / "no bus") is expected
+    assert host_has_gpus() is expected

@@ -183,6 +183,7 @@ def test_openbmcs_id_picks_a_sensor_too(bmc):
     assert bmc(openbmc("new", CPU0_Temp=60, Inlet_Temp=21)).read(sensor="temperature_CPU0_Temp").celsius == 60
 
 
-def test_a_power_supplys_intake_does_not_stand_in_for_an_inlet_that_left_the_list(bmc):
-    for name in ("PS1 Inlet", "32-P/S 1 Inlet", "PSU2_Intake", "Power Supply 1"):
-        assert "cannot tell which sensor" in bmc(old(entry(name, 30, "Intake"), entry("CPU", 40))).fault()
+@pytest.mark.parametrize("name", ["PS1 Inlet", "32-P/S 1 Inlet", "PSU2_Intake", "Power Supply 1"])
+def test_a_power_supplys_intake_is_the_last_resort(bmc, name):
+    assert bmc(old(entry(name, 30, "Intake"), entry("MB Inlet", 22))).read().celsius == 22
+    assert bmc(old(entry(name, 30, "Intake"), entry("CPU", 40))).read().celsius == 30

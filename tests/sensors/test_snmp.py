@@ -95,11 +95,9 @@ def test_geist_reports_in_the_unit_that_it_is_set_to(room):
     assert room.read(preset="geist", sensor="Airflow")[1:3] == (24.3, 44)
 
 
-def test_a_geist_that_hides_its_unit_is_believed_only_where_fahrenheit_is_not(room, tmp_path):
-    values = row(f"{WATCHDOG}.4.1", 1, {3: "C", 4: 1, 5: 220}) | row(f"{WATCHDOG}.4.1", 2, {3: "F", 4: 1, 5: 716})
-    with Snmpd(tmp_path, values, ["c0mmunity"]) as other:
-        assert room.offers(preset="geist", port=other.port) == {"C": 22, "F": None}
-        assert f"{WATCHDOG}.1.7.0" in room.fault(preset="geist", port=other.port, sensor="F")
+def test_a_geist_that_hides_its_unit_is_read_as_celsius_however_hot(room, tmp_path):
+    with Snmpd(tmp_path, row(f"{WATCHDOG}.4.1", 1, {3: "Hot aisle", 4: 1, 5: 480}), ["c0mmunity"]) as other:
+        assert room.offers(preset="geist", port=other.port) == {"Hot aisle": 48}
 
 
 def test_an_agent_of_another_make(room, tmp_path):

@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 
 from exporter.deadline import Deadline
-from exporter.errors import Failure, Timeout
+from exporter.errors import Failure, Timeout, hide
 from exporter.state import State, file_lock, write_atomically
 
 _SPARE_BYTES = 4096
@@ -18,6 +18,10 @@ _SPARE_BYTES = 4096
 class Tokens(msgspec.Struct):
     refresh: str
     access: str | None = None
+
+    def __post_init__(self) -> None:
+        hide(self.refresh)
+        hide(self.access or "")
 
 
 class TokenStore:

@@ -38,14 +38,6 @@ _GEIST_TABLES = {
     9: ("thd", 5, 6),
 }
 _GEIST_UNITS: dict[str, Unit] = {"0": "F", "1": "C"}
-_LEAST_FAHRENHEIT = 45  # 7 °C: no room is colder
-
-
-def _without_unit(reading: Reading, unit_oid: str) -> Reading:
-    if reading.celsius is None or reading.celsius < _LEAST_FAHRENHEIT:
-        return reading
-    problem = f"reads {reading.celsius:g}, which may be Fahrenheit: let this login read the unit at {unit_oid}"
-    return Reading(reading.name, problem=problem, aliases=reading.aliases)
 
 
 class Snmp:
@@ -90,8 +82,7 @@ class Snmp:
             if unit or not units:
                 for number, columns in _GEIST_TABLES.items():
                     table = Table(f"{family}.{number}.1", *columns, status=4, working="1")
-                    for reading in self._rows(table, unit or "C", deadline):
-                        yield reading if unit else _without_unit(reading, f"{family}.1.7.0")
+                    yield from self._rows(table, unit or "C", deadline)
 
     def _rows(self, table: Table, unit: Unit, deadline: Deadline) -> Iterator[Reading]:
         rows: dict[str, dict[int | None, str]] = {}

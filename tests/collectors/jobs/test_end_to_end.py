@@ -12,7 +12,7 @@ from tests.standins.nvml import MIB
 
 BUSY = {"utilization": 90, "power_draw": 300}
 IDLE = {"utilization": 0, "power_draw": 60}
-JOBS = '[gpu.jobs]\nidle_after = "1s"\n'
+JOBS = '[gpu.jobs]\nidle_after = "1s"\ncgroup_dir = "/nonexistent"\n'  # not the jobs of a host that is a node itself
 
 
 @pytest.fixture(scope="module")

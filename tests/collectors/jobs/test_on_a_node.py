@@ -124,12 +124,13 @@ def test_a_host_with_gpus_and_no_slurm_is_silent(clients, lab, gpus, program, tm
     (tmp_path / "scontrol").chmod(0o755)
     path = {"none": "/nonexistent", "unconfigured": tmp_path, "no slurmd": lab.bin_dir}[clients]
     gpus.set(0, processes=[(4242, 0)])
-    program.configure("[gpu]\n")
+    config = f'[gpu]\n[gpu.jobs]\ncgroup_dir = "{tmp_path}"\n'
+    program.configure(config)
     done = program.run("--once", env=gpus.env | {"PATH": path})
     assert (done.returncode, done.stderr) == (0, "")
     assert "gpu_temperature" in done.stdout and "gpu_job" not in done.stdout and "gpu_stray" not in done.stdout
 
-    program.configure("[gpu]\n[gpu.jobs]\ncollect = true\n")
+    program.configure(config + "collect = true\n")
     done = program.run("--once", env=gpus.env | {"PATH": path})
     assert done.returncode == 1 and "scontrol" in done.stderr
 
