@@ -118,8 +118,9 @@ def resend(config: Config) -> tuple[str, bool]:
     context = Context.open(config.state_dir, once=True, watched=True)
     before = read_report(config.state_dir)
     recorder = Recorder(context.state)
+    spool = Spool(config.spool, context, recorder)
     try:
-        moved = _requeue(Spool(config.spool, context, recorder))
+        moved = _requeue(spool)
     except OSError as error:
         mend = "run as the exporter's user or as root, with space on the disk"
         raise Failure(f"cannot write in {folders(config.state_dir).waiting} ({error.strerror}): {mend}") from None
@@ -131,8 +132,9 @@ def resend(config: Config) -> tuple[str, bool]:
     finally:
         shipper.stop(Deadline(1))
     after = read_report(config.state_dir)
+    lost = after.evicted + after.damaged - before.evicted - before.damaged
     return (
         f"{moved:,} refused points went back into the backlog. "
         f"Stored: {after.stored - before.stored:,}. Refused: {after.refused - before.refused:,}. "
-        f"Still waiting: {after.backlog_points:,}."
-    ), sound and not after.set_aside_points
+        f"Still waiting: {after.backlog_points:,}." + (f" Lost: {lost:,}." if lost else "")
+    ), sound and not spool.lost and not after.set_aside_points

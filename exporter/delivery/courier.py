@@ -1,18 +1,19 @@
 """Sends one batch of the spool, and books what came of it."""
 
 import time
+from dataclasses import replace
 
 from exporter.context import Context
 from exporter.deadline import Deadline
 from exporter.delivery.parcel import MAX_TEXT_BYTES, Parcel
 from exporter.delivery.record import Recorder
-from exporter.delivery.replies import MAX_RETRY_AFTER_SECONDS
+from exporter.delivery.replies import MAX_RETRY_AFTER_SECONDS, Kind, Verdict
+from exporter.delivery.request_size import RequestSize
 from exporter.delivery.sender import Outcome, Sender
 from exporter.delivery.settings import InfluxSettings
 from exporter.delivery.spool import MAX_BATCH_FILES, Held, Spool
 
-# After this long, full-sized requests are tried again, and refusals count as over.
-_FORGIVE_SECONDS = 3600
+_FORGIVE_SECONDS = 3600  # after this long, refusals count as over
 
 
 class Courier:
@@ -20,39 +21,41 @@ class Courier:
 
     def __init__(self, settings: InfluxSettings, spool: Spool, recorder: Recorder, context: Context) -> None:
         self.settings = settings
-        self._sender = Sender(settings)
         self._spool = spool
         self._recorder = recorder
         self._notices = context.notices
         self._files = MAX_BATCH_FILES
         destination = f"{settings.url} {settings.target}"
         if recorder.current().destination != destination:
-            recorder.set(destination=destination, not_before=0, request_bytes=None, resume_after="")
+            recorder.set(destination=destination, not_before=0, request_bytes=None, grow_after=1, resume_after="")
         record = recorder.current()
         wait = record.not_before - time.time()
         self.throttled = Deadline(wait if wait <= MAX_RETRY_AFTER_SECONDS else 0)
-        self._sender.request_bytes = record.request_bytes or MAX_TEXT_BYTES
-        self._shrunk = record.request_bytes_time
+        self._sender = Sender(settings, RequestSize(record.request_bytes or MAX_TEXT_BYTES, record.grow_after))
         self._resume_after = record.resume_after
 
     def send(self, batch: list[Held], deadline: Deadline) -> Outcome:
         """If the outcome has not progressed, the batch is still the caller's."""
-        sender = self._sender
-        if abs(time.time() - self._shrunk) > _FORGIVE_SECONDS:
-            sender.request_bytes = MAX_TEXT_BYTES
-        size = sender.request_bytes
-        outcome = sender.send(Parcel.joined([parcel for parcel, _ in batch]), deadline)
+        size = self._sender.size
+        before = replace(size)
+        outcome = self._sender.send(Parcel.joined([parcel for parcel, _ in batch]), deadline)
         now = time.time()
-        if sender.request_bytes < size:
-            self._shrunk = now
-            self._recorder.set(request_bytes=sender.request_bytes, request_bytes_time=now)
+        if size != before:
+            self._recorder.set(request_bytes=size.limit, grow_after=size.grow_after)
         if outcome.failure and (wait := outcome.failure.retry_after):
             self.throttled = Deadline(wait)
             self._recorder.set(not_before=now + wait)
+        if not outcome.progressed:
+            return outcome
+        try:
+            self._spool.remove(batch, outcome.refused, outcome.unsent)
+        except OSError as error:
+            reason = (
+                f"cannot write in {self._spool.waiting.folder} ({error.strerror}), so a file that is stored in part"
+            )
+            return Outcome(failure=outcome.failure or Verdict(Kind.FAILED, f"{reason} stays whole: free some space"))
         if outcome.refused:
-            self._set_aside(outcome.refused)
-        if outcome.progressed:
-            self._spool.remove(batch, outcome.unsent)
+            self._count_refused(outcome.refused)
         if outcome.stored:
             self._recorder.count(stored=outcome.stored)
             self._recorder.set(last_delivery=now)
@@ -92,8 +95,7 @@ class Courier:
         self._resume_after = after
         self._recorder.set(resume_after=after)
 
-    def _set_aside(self, refused: dict[str, list[bytes]]) -> None:
-        self._spool.set_aside(refused)
+    def _count_refused(self, refused: dict[str, list[bytes]]) -> None:
         reason, now = next(iter(refused)), time.time()
         self._recorder.count(refused=sum(map(len, refused.values())))
         self._recorder.set(last_refusal_time=now, last_error=f"lines were refused: {reason}", last_error_time=now)

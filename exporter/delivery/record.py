@@ -24,7 +24,7 @@ class Record(msgspec.Struct):
     destination: str = ""
     not_before: float = 0
     request_bytes: int | None = None
-    request_bytes_time: float = 0
+    grow_after: int = 1
     resume_after: str = ""
 
 

@@ -24,6 +24,7 @@ class Kind(enum.Enum):
     EXPIRED = enum.auto()  # bad lines too, but found by their time
     UNCLEAR = enum.auto()  # a 400 that may be about the lines or about the request
     TOO_LARGE = enum.auto()
+    TIMED_OUT = enum.auto()
     OVERLOADED = enum.auto()
     THROTTLED = enum.auto()
     FAILED = enum.auto()
@@ -43,6 +44,7 @@ _BLAME = re.compile(
     r"|max[- ](?:series|values)[- ]per|exceed\w* (?:the )?(?:limit|number) of|(?:column|table|series|service) limit",
     re.IGNORECASE,
 )
+_TIMEOUT = re.compile("time(?:d )?out|deadline exceeded", re.IGNORECASE)
 
 
 def message(reply: Reply) -> str:
@@ -106,4 +108,6 @@ def judge(reply: Reply, settings: InfluxSettings) -> Verdict:
         return Verdict(Kind.UNCLEAR, reason)
     if status in (429, 503):
         return Verdict(Kind.THROTTLED, reason, _retry_after(reply))
+    if status in (408, 504, 524) or (status == 500 and _TIMEOUT.search(words)):  # 524 is Cloudflare's
+        return Verdict(Kind.TIMED_OUT, reason)
     return Verdict(Kind.OVERLOADED if "cache-max-memory-size" in words else Kind.FAILED, reason)

@@ -7,15 +7,15 @@ import time
 from dataclasses import dataclass, field
 
 from exporter.deadline import Deadline
-from exporter.delivery.parcel import MAX_TEXT_BYTES, Parcel, pack, runs
+from exporter.delivery.parcel import Parcel, pack, runs
 from exporter.delivery.replies import Kind, Verdict, judge
+from exporter.delivery.request_size import RequestSize
 from exporter.delivery.settings import InfluxSettings
 from exporter.delivery.writer import Writer, open_writer
-from exporter.errors import Failure
+from exporter.errors import Timeout, as_failure
 
 MAX_SEARCH_REQUESTS = 128
 NOT_SINGLED_OUT = "in a group that was refused"
-_MIN_REQUEST_BYTES = 4096
 _ABOUT_LINES = (Kind.BAD_LINES, Kind.EXPIRED, Kind.UNCLEAR, Kind.TOO_LARGE)
 
 
@@ -23,8 +23,9 @@ _ABOUT_LINES = (Kind.BAD_LINES, Kind.EXPIRED, Kind.UNCLEAR, Kind.TOO_LARGE)
 class Outcome:
     stored: int = 0
     refused: dict[str, list[bytes]] = field(default_factory=dict)  # by the server's reason
-    failure: Verdict | None = None  # why the others were not sent
+    failure: Verdict | None = None  # why the others were not sent, unless the time was up
     unsent: list[bytes] = field(default_factory=list)  # the others, if the outcome has progressed
+    shrunk: bool = False  # the next try makes smaller requests
 
     @property
     def progressed(self) -> bool:
@@ -50,25 +51,25 @@ def _halves(lines: list[bytes], kind: Kind) -> tuple[list[list[bytes]], bool]:
 
 
 class Sender:
-    def __init__(self, settings: InfluxSettings) -> None:
+    def __init__(self, settings: InfluxSettings, size: RequestSize) -> None:
         self.settings = settings
-        self.request_bytes = MAX_TEXT_BYTES
+        self.size = size
         self._writer: Writer | None = None
         self._requests = 0
         self._closed = threading.Event()
 
     def send(self, parcel: Parcel, deadline: Deadline) -> Outcome:
-        outcome = Outcome()
-        if parcel.text_bytes <= self.request_bytes:
-            verdict = self._post(parcel, deadline)
-            if verdict.kind is Kind.STORED:
-                return Outcome(stored=parcel.points)
-            if verdict.kind not in _ABOUT_LINES:
-                return Outcome(failure=verdict)
-            refused = [(parcel.lines, verdict)]
+        outcome, limit = Outcome(), self.size.limit
+        verdict = self._post(parcel, deadline) if parcel.text_bytes <= limit else None
+        if not verdict or (verdict.kind is Kind.TOO_LARGE and self.size.limit < limit):
+            self._search(self._try(parcel.lines, outcome, deadline), outcome, deadline)
+        elif verdict.kind is Kind.STORED:
+            outcome.stored = parcel.points
+        elif verdict.kind in _ABOUT_LINES:
+            self._search([(parcel.lines, verdict)], outcome, deadline)
         else:
-            refused = self._try(parcel.lines, outcome, deadline)
-        self._search(refused, outcome, deadline)
+            outcome.failure = verdict
+        outcome.shrunk = self.size.limit < limit
         return outcome
 
     def close(self) -> None:
@@ -78,38 +79,47 @@ class Sender:
             self._writer.close()
 
     def _post(self, parcel: Parcel, deadline: Deadline) -> Verdict:
+        verdict, size = self._request(parcel, deadline), self.size
+        limit, untested = size.limit, size.untested
+        if verdict.kind is Kind.STORED:
+            size.stored(parcel.text_bytes)
+        elif verdict.kind in (Kind.TOO_LARGE, Kind.TIMED_OUT, Kind.OVERLOADED) and parcel.points > 1:
+            size.shrink(parcel.text_bytes, lasting=verdict.kind is Kind.TOO_LARGE)
+        # Our own attempt to grow is no failure of the server: the lines go again at once.
+        if verdict.kind is Kind.TIMED_OUT and untested and size.limit < limit:
+            return verdict._replace(kind=Kind.TOO_LARGE)
+        return verdict
+
+    def _request(self, parcel: Parcel, deadline: Deadline) -> Verdict:
         self._requests += 1
+        timeout = deadline.sooner(self.settings.timeout)
         try:
             if self._closed.is_set() or deadline.passed:
                 raise deadline.missed_by(self.settings.url)
             self._writer = self._writer or open_writer(self.settings)
-            verdict = judge(self._writer.write(parcel.packed, deadline.sooner(self.settings.timeout)), self.settings)
-        except Failure as failure:
-            return Verdict(Kind.FAILED, str(failure))
-        if verdict.kind in (Kind.TOO_LARGE, Kind.OVERLOADED) and parcel.points > 1:
-            self.request_bytes = max(_MIN_REQUEST_BYTES, min(self.request_bytes, parcel.text_bytes // 2))
-        return verdict
+            return judge(self._writer.write(parcel.packed, timeout), self.settings)
+        except Exception as error:  # such as a thread that cannot start: what is stored so far must still be counted
+            had_its_time = isinstance(error, Timeout) and timeout is not deadline
+            return Verdict(Kind.TIMED_OUT if had_its_time else Kind.FAILED, str(as_failure(error)))
 
     def _try(self, lines: list[bytes], outcome: Outcome, deadline: Deadline) -> list[tuple[list[bytes], Verdict]]:
         """Post the lines in requests of the size that the server takes. Returns those that it objects to."""
         refused = []
-        waiting = list(runs(lines, self.request_bytes))[::-1]
-        while waiting:
-            run = waiting.pop()
-            if outcome.failure:
-                outcome.unsent += run
-                continue
-            before = self.request_bytes
+        while lines and not outcome.failure and not (outcome.stored and deadline.remaining < self.settings.timeout):
+            limit = self.size.limit
+            run = next(runs(lines, limit))
             verdict = self._post(pack(run), deadline)
             if verdict.kind is Kind.STORED:
                 outcome.stored += len(run)
-            elif verdict.kind is Kind.TOO_LARGE and self.request_bytes < before:
-                waiting = list(runs(itertools.chain(run, *waiting[::-1]), self.request_bytes))[::-1]
+            elif verdict.kind is Kind.TOO_LARGE and self.size.limit < limit:
+                continue
             elif verdict.kind in _ABOUT_LINES:
                 refused.append((run, verdict))
             else:
                 outcome.failure = verdict
-                outcome.unsent += run
+                break
+            lines = lines[len(run) :]
+        outcome.unsent += lines
         return refused
 
     def _search(self, refused: list[tuple[list[bytes], Verdict]], outcome: Outcome, deadline: Deadline) -> None:

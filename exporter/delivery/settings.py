@@ -74,5 +74,7 @@ class InfluxSettings:
 @dataclass(frozen=True, kw_only=True)
 class SpoolSettings:
     max_size: Annotated[Size, Key("The most that the spool may hold. The oldest points go first.", least=2**16)] = 2**30
-    min_free: Annotated[Size, Key("The spool shrinks to leave this much of its disk free.")] = 256 * 2**20
+    min_free: Annotated[
+        Size, Key("The spool leaves this much of its disk free. In an outage it evicts for that, if that is enough.")
+    ] = 256 * 2**20
     drain_time: Annotated[Seconds, Key("How long `--once` goes on sending the backlog.")] = 20

@@ -102,8 +102,8 @@ class Shelf:
 
     def sweep(self) -> None:
         """Remove the drafts that killed processes left."""
-        with suppress(OSError):
-            for draft in self.folder.glob(".*.lp.gz.*.tmp"):
+        for draft in self.folder.glob(".*.lp.gz.*.tmp"):
+            with suppress(OSError):
                 if abs(time.time() - draft.stat().st_mtime) > _STALE_DRAFT_SECONDS:
                     draft.unlink()
 
@@ -132,6 +132,14 @@ class Shelf:
         except BlockingIOError:
             pass
         return None
+
+    def is_free(self, entry: Entry) -> bool:
+        """Whether it could be claimed at this moment."""
+        with suppress(OSError):
+            if claim := self.claim(entry):
+                claim.release()
+                return True
+        return False
 
     def remove(self, claim: Claim) -> None:
         try:

@@ -16,10 +16,11 @@ from exporter.delivery.report import Report, report_of
 from exporter.delivery.sender import Outcome
 from exporter.delivery.settings import InfluxSettings, SpoolSettings
 from exporter.delivery.spool import Held, Spool
-from exporter.errors import Failure, as_failure
+from exporter.errors import Failure, Timeout, as_failure
 
 _GATHER_SECONDS = 0.1  # collectors that end together share a request
 _LOOK_SECONDS = 10  # for files that other processes left
+_SWEEP_SECONDS = 600
 _MAX_FRESH = 32
 _FAILURES_PER_DRAIN = 3
 
@@ -45,13 +46,13 @@ class Shipper:
         self._spread = spread
         self._fresh: list[_Fresh] = []
         self._fresh_backoff, self._backlog_backoff = Backoff(), Backoff()
-        self._next_save = Deadline(0)
+        self._next_save = self._next_sweep = Deadline(0)
         self._mutex = threading.Lock()
-        self._spooling = threading.Lock()  # a new file is in the spool a moment before it is known as fresh
+        self._spooling = threading.RLock()  # a new file is in the spool a moment before it is known as fresh
         self._wake = threading.Event()
         self._stop_by: Deadline | None = None
-        self._closed = False
-        self._thread = threading.Thread(target=self._run, name="shipper", daemon=True)
+        self._started = self._closed = False
+        self._thread: threading.Thread | None = None
 
     def submit(self, lines: list[str]) -> None:
         """On disk when this returns, if the disk takes it."""
@@ -65,34 +66,50 @@ class Shipper:
                         self._fresh.append(_Fresh(held, stamp, due))
             surplus = [] if self._context.once else self._fresh[:-_MAX_FRESH]
             self._demote(self._fresh if self._closed else surplus)
+        if self._started and not self._stop_by:
+            self.start()
         self._wake.set()
 
     def start(self) -> None:
-        with self._mutex:
-            if not self._thread.ident:
-                self._thread.start()
+        """If the thread cannot start, each round tries again."""
+        self._started = True
+        try:
+            with self._mutex:
+                if not self._closed and not (self._thread and self._thread.is_alive()):
+                    thread = threading.Thread(target=self._run, name="shipper", daemon=True)
+                    thread.start()
+                    self._thread = thread
+        except RuntimeError:
+            self._failed("delivery", "cannot start a thread: raise this user's limit on processes, or TasksMax")
 
     def stop(self, deadline: Deadline) -> None:
         """One last try to send. Back by the deadline whatever hangs."""
         self._stop_by = sending = Deadline(deadline.remaining * 0.7)
         self._wake.set()
         self.start()
-        self._thread.join(sending.remaining)
+        self._join(sending.remaining)
         self._closed = True
         self._courier.close()
-        self._thread.join(deadline.remaining / 3)
-        with suppress(Failure):
+        self._join(deadline.remaining / 3)
+        try:
             Abandonable("the spool").call(Deadline(deadline.remaining * 0.9), self._put_away)
+        except Timeout:
+            pass
+        except (Failure, RuntimeError):  # there is no thread for it
+            self._put_away()
 
     def reconfigure(self, influx: InfluxSettings, spool: SpoolSettings, *, spread: float) -> None:
-        self._spool.settings, self._spread, self._new_settings = spool, spread, influx
+        with self._mutex:
+            self._spool.settings, self._spread, self._new_settings = spool, spread, influx
         self._wake.set()
 
     def drain(self) -> bool:
-        """This run's points, then the backlog for a bounded time. True if nothing failed or was refused."""
+        """This run's points, then the backlog for a bounded time. True if nothing failed, was refused or was lost."""
+        self._spool.sweep()
         sound = self._courier.throttled.passed
         if not sound:
             self._context.notices.failing("delivery", self._recorder.current().last_error or "the server is busy")
+            self._move_to_disk()
         refused = False
         while sound and self._fresh:
             outcome = self._send_fresh(Deadline(4 * self._courier.settings.timeout))
@@ -100,8 +117,8 @@ class Shipper:
         if not sound:
             self._spool.merge(self._spool.waiting)
         sound = sound and self._drain_backlog()
-        self._recorder.save()
-        return sound and not refused
+        self._put_away()
+        return sound and not refused and not self._spool.lost
 
     def report(self) -> Report:
         """Without the round that is on its way, so that a healthy exporter shows no backlog."""
@@ -114,41 +131,53 @@ class Shipper:
     def _drain_backlog(self) -> bool:
         time_up = Deadline(self._spool.settings.drain_time)
         limit = Deadline(time_up.seconds + self._courier.settings.timeout)
-        clean, failures = True, 0
+        clean, failures, shrinking = True, 0, False
         while not time_up.passed and failures < _FAILURES_PER_DRAIN and (outcome := self._send_backlog(limit)):
             clean = clean and not outcome.refused
+            shrinking = bool(outcome.failure) and outcome.shrunk  # a failure only if the run ends on it
             if not outcome.failure:
                 time.sleep(min(self._backlog_backoff.until.remaining, time_up.remaining))
             elif outcome.failure.kind in (Kind.THROTTLED, Kind.OVERLOADED):
                 return False
-            else:
+            elif not shrinking:
                 failures += 1
-        return clean and not failures
+        return clean and not failures and not shrinking
+
+    def _join(self, seconds: float) -> None:
+        if self._thread:
+            self._thread.join(seconds)
 
     def _run(self) -> None:
-        self._spool.waiting.sweep()
-        self._spool.refused.sweep()
         while not self._stop_by:
             self._wake.clear()
             try:
                 pause = self._step()
+                self._tidy(pause)
             except Exception as error:  # this thread must outlive any fault, or the spool would only grow
                 self._failed("delivery", str(as_failure(error)))
                 self._fresh_backoff.failed()
                 pause = self._fresh_backoff.until.remaining
-            if pause > 0.5 or self._next_save.passed:
-                self._recorder.save()
-                self._next_save = Deadline(1)
             if not self._stop_by:
                 self._wake.wait(pause)
-        self._last_try(self._stop_by)
+        with suppress(Exception):  # what it does not send is put away
+            self._last_try(self._stop_by)
+
+    def _tidy(self, pause: float) -> None:
+        if pause > 0.5 or self._next_save.passed:
+            self._next_save = Deadline(1)
+            self._recorder.save()
+        if self._next_sweep.passed:
+            self._next_sweep = Deadline(_SWEEP_SECONDS)
+            self._spool.sweep()
 
     def _step(self) -> float:
         """Send one batch if one is due. Returns how long nothing will be."""
         if settings := self._new_settings:
-            self._new_settings = None
-            self._courier.close()
-            self._courier = Courier(settings, self._spool, self._recorder, self._context)
+            old, self._courier = self._courier, Courier(settings, self._spool, self._recorder, self._context)
+            with self._mutex:
+                if self._new_settings is settings:
+                    self._new_settings = None
+            old.close()
             self._fresh_backoff, self._backlog_backoff = Backoff(), Backoff()
         recent = self._fresh.copy()
         held_up = max(self._courier.throttled.remaining, self._fresh_backoff.until.remaining)
@@ -163,6 +192,8 @@ class Shipper:
         resting = held_up or self._backlog_backoff.until.remaining
         if not resting and due > _GATHER_SECONDS and self._send_backlog(limit):
             return 0
+        if not self._courier.throttled.passed:
+            self._move_to_disk()
         if held_up:
             self._spool.merge(self._spool.waiting)
         return held_up or min(due, resting or _LOOK_SECONDS)
@@ -180,9 +211,22 @@ class Shipper:
         self._spool.close()
         self._recorder.save()
 
+    def _move_to_disk(self) -> None:
+        """Sending has failed, so only eviction can make room for what is in memory."""
+        with self._spooling:
+            for fresh in [fresh for fresh in self._fresh if not fresh.held.claim]:
+                held = self._spool.put(fresh.held.parcel, evict=True)
+                with self._mutex:
+                    if held:
+                        fresh.held = held
+                    else:
+                        self._fresh.remove(fresh)
+            with suppress(OSError):
+                self._spool.spill(evict=True)
+
     def _demote(self, chosen: list[_Fresh]) -> None:
         """Into the backlog."""
-        with self._mutex:
+        with self._spooling, self._mutex:
             leaving = [fresh for fresh in self._fresh if fresh in chosen and not fresh.sending]
             self._fresh = [fresh for fresh in self._fresh if fresh not in leaving]
         self._spool.keep(fresh.held for fresh in leaving)
@@ -211,6 +255,8 @@ class Shipper:
             self._fresh_backoff.failed()
             self._recorder.set(ok=False)
             self._failed("delivery", outcome.failure.reason)
+            if not self._stop_by:  # a last try is too short to show that the server is down
+                self._move_to_disk()
         elif batch:
             self._fresh_backoff.succeeded()
             self._recorder.set(ok=True)

@@ -43,12 +43,19 @@ class Held(NamedTuple):
     claim: Claim | None
 
 
+class _SendFirst(OSError):
+    """There is no room, but sending the backlog would make it."""
+
+
 class Spool:
+    """`evict` allows a method to drop the oldest points for room. It is for when sending has just failed."""
+
     def __init__(self, settings: SpoolSettings, context: Context, recorder: Recorder) -> None:
         self.settings = settings
         self._folders = folders(context.state.folder)
         self.waiting = Shelf(self._folders.waiting)
         self.refused = Shelf(self._folders.refused)
+        self.lost = 0  # points that this process has evicted or found damaged
         self._notices = context.notices
         self._recorder = recorder
         self._memory: deque[Parcel] = deque()
@@ -60,13 +67,15 @@ class Spool:
         with self._mutex:
             return sum(parcel.points for parcel in self._memory)
 
-    def put(self, parcel: Parcel) -> Held | None:
+    def put(self, parcel: Parcel, *, evict: bool = False) -> Held | None:
         """On disk if the disk takes it. None if another process has taken the file up already."""
         try:
             with self._mutex:
-                self.spill()
-                self._make_room(parcel)
+                self.spill(evict=evict)
+                self._make_room(parcel, evict=evict)
                 claim = self.waiting.add_claimed(parcel)
+        except _SendFirst:
+            return Held(parcel, None)
         except OSError as error:
             self._notices.failing(
                 "spool",
@@ -102,44 +111,50 @@ class Spool:
                 self._memory.append(parcel)
                 self._memory_bytes += len(parcel.packed) + _PARCEL_OVERHEAD_BYTES
                 while self._memory_bytes > MAX_MEMORY_BYTES:
-                    self._evicted(self._recall().points)
+                    self._evicted(self._recall().points, self.waiting)
 
-    def remove(self, batch: Iterable[Held], unsent: list[bytes]) -> None:
-        """These are done with, but for the lines `unsent`."""
+    def remove(self, batch: Iterable[Held], refused: Mapping[str, list[bytes]], unsent: list[bytes]) -> None:
+        """These are stored, but for the lines given. After an OSError the batch is whole, and still the caller's."""
         claims = [claim for _, claim in batch if claim]
-        if unsent:
-            rest = pack(unsent)
-            try:
-                self._write(self.waiting, rest, claims[0].entry if claims else None)
-            except OSError:
-                self.keep([Held(rest, None)])
+        # What takes the place of a file needs no more room than that file had.
+        if refused and claims:
+            self.refused.add(_under_reasons(refused))
+        elif refused:
+            self._set_aside(_under_reasons(refused))
+        if unsent and claims:
+            self.waiting.add(pack(unsent), claims[0].entry)
+        elif unsent:
+            self.keep([Held(pack(unsent), None)])
         for claim in claims:
             with suppress(OSError):  # then it is sent again, which is harmless
                 self.waiting.remove(claim)
+        if refused:
+            self.merge(self.refused)
 
-    def set_aside(self, refused: Mapping[str, list[bytes]]) -> None:
-        """Each reason is a comment before its lines."""
-        groups = [pack(run, f"# {reason}\n".encode()) for reason, lines in refused.items() for run in runs(lines)]
-        parcel = Parcel.joined(groups)
-        try:
-            self._write(self.refused, parcel)
-        except OSError:
-            self._evicted(parcel.points, quietly=True)
-        self.merge(self.refused)
-
-    def spill(self) -> None:
+    def spill(self, *, evict: bool = False) -> None:
         """Move what is in memory to the disk. Raises OSError."""
         with self._mutex:
             while self._memory:
-                self._write(self.waiting, self._memory[0])
+                self._make_room(self._memory[0], evict=evict)
+                self.waiting.add(self._memory[0])
                 self._recall()
 
     def close(self) -> None:
-        with suppress(OSError):
-            self.spill()
-        if lost := self.points_in_memory:
-            self._memory.clear()
-            self._evicted(lost)
+        with self._mutex:
+            with suppress(OSError):
+                self.spill()
+            if lost := sum(self._recall().points for _ in range(len(self._memory))):
+                self._count_evicted(lost)
+                self._notices.failing(
+                    "spool size",
+                    f"{lost:,} points are lost, since neither InfluxDB nor the disk took them before the exit: "
+                    "restore delivery, or free some space",
+                )
+
+    def sweep(self) -> None:
+        for shelf in (self.waiting, self.refused):
+            with suppress(OSError):
+                shelf.sweep()
 
     def merge(self, shelf: Shelf) -> None:
         """Join small files, so that a long outage leaves few. A kill midway leaves points twice, never none."""
@@ -177,6 +192,7 @@ class Spool:
             make_folder(self._folders.damaged)
             claim.path.rename(self._folders.damaged / entry.name)
             shelf.forget(entry)
+            self.lost += entry.points
             self._recorder.count(damaged=entry.points)
             log.warning("spool: a damaged file of %d points was moved to %s", entry.points, self._folders.damaged)
         except OSError as error:
@@ -187,13 +203,16 @@ class Spool:
             claim.release()
         return None
 
-    def _write(self, shelf: Shelf, parcel: Parcel, like: Entry | None = None) -> None:
-        with self._mutex:
-            self._make_room(parcel)
-            shelf.add(parcel, like)
+    def _set_aside(self, parcel: Parcel) -> None:
+        try:
+            with self._mutex:
+                self._make_room(parcel, evict=False)
+                self.refused.add(parcel)
+        except OSError:
+            self._evicted(parcel.points, self.refused)
 
-    def _make_room(self, parcel: Parcel) -> None:
-        """Evict the oldest, taking refused lines first while they fill more than a tenth of the spool."""
+    def _make_room(self, parcel: Parcel, *, evict: bool) -> None:
+        """Raises OSError, and evicts nothing, if evicting would not make enough room."""
         make_folder(self.waiting.folder)
         self.waiting.refresh()
         self.refused.refresh()
@@ -204,31 +223,56 @@ class Spool:
         below_floor = settings.min_free + size - disk.free if disk.total else 0
         used = self.waiting.disk_bytes + self.refused.disk_bytes
         excess = max(used + size - settings.max_size, below_floor)
-        freed = 0
-        for shelf, spared in ((self.refused, used // 10), (self.waiting, 0), (self.refused, 0)):
-            for entry in shelf.oldest_first():
-                if freed >= excess or shelf.disk_bytes <= spared:
-                    break
-                with suppress(PermissionError):
-                    if claim := shelf.claim(entry):
-                        shelf.remove(claim)
-                        self._evicted(entry.points, quietly=shelf is self.refused)
-                        freed += entry.disk_bytes
-        if freed < below_floor:
-            raise OSError(errno.ENOSPC, "less than spool.min_free is left")
+        if excess <= 0:
+            return
+        if not evict and excess <= self.waiting.disk_bytes:
+            raise _SendFirst
+        if evict:  # refused lines go first while they fill more than a tenth of the spool
+            order = [(self.refused, used // 10), (self.waiting, 0), (self.refused, 0)]
+        else:  # no sending removes refused lines, so they must not keep the spool full
+            order = [(self.refused, settings.max_size // 10)]
+        if excess > used or not (chosen := _oldest(excess, order)):
+            cause = "less than spool.min_free is left" if below_floor > 0 else "spool.max_size is reached"
+            raise OSError(errno.ENOSPC, cause)
+        for entry, shelf in chosen.items():
+            if claim := shelf.claim(entry):
+                shelf.remove(claim)
+                self._evicted(entry.points, shelf)
 
     def _recall(self) -> Parcel:
         parcel = self._memory.popleft()
         self._memory_bytes -= len(parcel.packed) + _PARCEL_OVERHEAD_BYTES
         return parcel
 
-    def _evicted(self, points: int, *, quietly: bool = False) -> None:
-        """`quietly` is for refused lines, which have had their notice."""
+    def _count_evicted(self, points: int) -> None:
+        self.lost += points
         self._recorder.count(evicted=points)
-        if quietly:
-            return
-        self._notices.failing(
-            "spool size",
-            "there is no room for all that waits, so the oldest points are lost: "
-            "restore delivery, free some space, or raise spool.max_size",
-        )
+
+    def _evicted(self, points: int, shelf: Shelf) -> None:
+        self._count_evicted(points)
+        fix = "free some space, or raise spool.max_size"
+        if shelf is self.refused:
+            self._notices.failing("refused lines", f"there is no room to keep them all, so some are lost: {fix}")
+        else:
+            cause = "there is no room for all that waits, so the oldest points are lost"
+            self._notices.failing("spool size", f"{cause}: restore delivery, {fix}")
+
+
+def _under_reasons(refused: Mapping[str, list[bytes]]) -> Parcel:
+    """Each reason is a comment before its lines."""
+    return Parcel.joined([pack(run, f"# {why}\n".encode()) for why, lines in refused.items() for run in runs(lines)])
+
+
+def _oldest(size: int, order: Iterable[tuple[Shelf, int]]) -> dict[Entry, Shelf]:
+    """Files that free `size` bytes, or none. Each shelf in `order` comes with the bytes that it keeps."""
+    chosen: dict[Entry, Shelf] = {}
+    for shelf, spared in order:
+        left = shelf.disk_bytes
+        for entry in shelf.oldest_first():
+            if size <= 0 or left <= spared:
+                break
+            left -= entry.disk_bytes
+            if entry not in chosen and shelf.is_free(entry):
+                chosen[entry] = shelf
+                size -= entry.disk_bytes
+    return chosen if size <= 0 else {}

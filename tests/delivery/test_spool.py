@@ -23,7 +23,7 @@ def test_a_file_cut_at_any_offset_yields_no_point_and_costs_no_other(rig, proxy,
     for offset in range(len(data)):
         cut.with_name(cut.name.replace(".v1.", f"{offset:x}.v1.")).write_bytes(data[:offset])
     cut.unlink()
-    assert rig.once([line(2)])
+    assert not rig.once([line(2)])
     assert [request.lines for request in proxy.requests] == [[line(2)], lines(2)]
     assert sorted(path.read_bytes() for path in rig.files("damaged")) == [data[:offset] for offset in range(len(data))]
     assert (values(database), rig.files(), rig.report.damaged) == ([0, 1, 2], [], 3 * len(data))
