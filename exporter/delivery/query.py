@@ -130,6 +130,7 @@ class Reader:
         A window that the server finds too long is asked for in slices, and each series then has the rows of every
         slice, the oldest slice first. So the caller combines what an aggregate or LIMIT gives for each.
         Slices end on whole hours, which leaves the buckets of `GROUP BY time(1h)` and its divisors whole.
+        A slice without points has no buckets, so use `fill(none)`.
         """
 
         def fetch(since: int, before: int) -> Iterator[Series]:

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import time
+from contextlib import suppress
 
 from exporter.context import Context
 from exporter.deadline import Deadline
@@ -77,9 +78,9 @@ class Rig:
         return sorted((self.folder / folder).glob("*.gz"))
 
     def zcat(self, folder="."):
-        return [
-            text for path in self.files(folder) for text in gzip.decompress(path.read_bytes()).decode().splitlines()
-        ]
+        while True:
+            with suppress(FileNotFoundError):  # a running daemon removed it
+                return b"".join(gzip.decompress(path.read_bytes()) for path in self.files(folder)).decode().splitlines()
 
     @property
     def refused(self):

@@ -100,11 +100,11 @@ def test_a_long_window_gives_each_row_once_and_keeps_hours_whole(server, file_li
     with Reader(settings(server)) as reader:
 
         def over(statement):
-            (series,) = reader.query_window(statement.format, start, start + 5 * DAY, Deadline(60))
+            (series,) = reader.query_window(statement.format, start - 1000, start + 5 * DAY, Deadline(60))
             return [value for _, value in series.values]
 
         assert over("SELECT value FROM probe WHERE {}") == list(range(721))
-        assert over("SELECT count(value) FROM probe WHERE {} GROUP BY time(1h)") == [6] * 120 + [1]
+        assert over("SELECT count(value) FROM probe WHERE {} GROUP BY time(1h) fill(none)") == [6] * 120 + [1]
         server.file_limit = 3
         with pytest.raises(Failure, match="raise --query-file-limit"):
             over("SELECT value FROM probe WHERE {}")
@@ -131,6 +131,18 @@ def test_waste_has_the_same_totals_as_on_influxdb_1(server, program, database, s
 
 
 @on(InfluxDB310)
+def test_waste_cuts_a_period_at_the_first_round_in_the_window(server, program):
+    """Idle throughout. Its user is a field that only later rounds have."""
+    rounds = [
+        tally("gpu_job", "1", NOW - 3 * HOUR, NOW - ago, idle=3 * HOUR - ago, more=more)
+        for ago, more in ((HOUR, ""), (HOUR // 2, ',user="a"'), (0, ',user="a"'))
+    ]
+    server.write("cluster", rounds)
+    (row,) = waste(program, server.config("cluster"), "--since", "2h")
+    assert (row["seen_gpu_hours"], row["idle_gpu_hours"]) == (1, 1)
+
+
+@on(InfluxDB310)
 def test_waste_takes_no_older_value_of_a_field_for_part_of_the_last_round(server, program):
     ambiguous = ',state="ambiguous",reason="two orders"'
     server.write(
@@ -152,6 +164,13 @@ def test_check_names_a_missing_database_and_does_not_create_it(server, keys):
     assert list(server.buckets) == ["cluster"]
     assert (finding.verdict, "does not exist" in finding.text) == ("failed", True)
     assert finding.text.endswith(f"\ninfluxdb3 create database {next(iter(keys.values()))}")
+
+
+@on(*THREE)
+def test_a_wrong_read_token_does_not_make_check_create_the_database(server):
+    server.rule = lambda request: (401, b"") if "wrong" in request.headers["Authorization"] else server.answer(request)
+    (finding,) = check_influxdb(settings(server, bucket="b", token=Secret.of("admin"), read_token=Secret.of("wrong")))
+    assert ("does not exist" in finding.text, server.buckets) == (True, {})
 
 
 @on(*THREE)

@@ -12,7 +12,7 @@ from exporter.web import Reply
 from tests.delivery.rig import Rig, line, lines, values
 from tests.program import eventually
 from tests.servers.influxdb import InfluxDB
-from tests.standins.influx import LOSE_REPLY, RESET
+from tests.standins.influx import LOSE_REPLY, RESET, FaultProxy
 
 DAY = 86400
 
@@ -221,3 +221,30 @@ def test_the_next_cron_run_honours_retry_after(either, standin):
 )
 def test_retry_after_in_seconds_or_as_a_date_is_capped(headers, seconds):
     assert judge(Reply(429, headers, b""), InfluxSettings(database="a")).retry_after == seconds
+
+
+@pytest.mark.parametrize("answer", [(429, b""), (500, {"error": "engine: cache-max-memory-size exceeded"})])
+def test_a_cron_run_leaves_a_busy_server_alone(either, standin, answer):
+    either.backlog(lines(1000))
+    standin.always(answer)
+    assert not either.once()
+    assert len(standin.requests) == 1
+
+
+def test_a_pause_that_one_server_asked_for_does_not_hold_for_another(either, standin):
+    standin.always((429, b"", {"Retry-After": "600"}))
+    assert not either.once(lines(1))
+    with FaultProxy() as other:
+        assert either.once(url=other.url)
+    assert other.stored == lines(1)
+
+
+def test_refusals_count_as_over_after_an_hour_without_any(either, standin, monkeypatch, caplog):
+    standin.refuse("clash", (400, {"error": "field type conflict"}))
+    assert not either.once([line(0, "clash")])
+    assert either.once(lines(1))
+    assert len(caplog.messages) == 1
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert either.once(lines(1))
+    assert caplog.messages[1].startswith("refused lines: back to normal")

@@ -4,6 +4,11 @@ import time
 
 import pytest
 
+from exporter.deadline import Deadline
+from exporter.delivery.parcel import pack
+from exporter.delivery.request_size import RequestSize
+from exporter.delivery.sender import Sender
+from exporter.delivery.settings import InfluxSettings
 from tests.delivery.rig import line, lines
 from tests.program import eventually
 from tests.standins.influx import HANG
@@ -91,3 +96,25 @@ def test_running_out_of_time_amid_small_requests_is_no_failure(either, standin):
     assert either.once(timeout=2)
     assert standin.stored
     assert standin.stored + either.zcat() == lines(20000)
+
+
+def test_a_run_that_ends_on_a_timeout_fails(either, standin):
+    either.backlog(lines(20000))
+    either.spool["drain_time"] = 0.2
+    standin.always(HANG)
+    assert not either.once(timeout=0.3)
+
+
+def test_a_request_that_is_cut_short_by_the_runs_deadline_says_nothing_about_size(either, standin):
+    sender = Sender(InfluxSettings(**either.influx), size := RequestSize())
+    standin.always(HANG)
+    outcome = sender.send(pack([text.encode() for text in lines(1000)]), Deadline(0.2))
+    assert ("did not answer" in outcome.failure.reason, size) == (True, RequestSize())
+
+
+def test_the_rest_of_a_half_sent_file_keeps_its_place(either, standin):
+    either.backlog(lines(20000), lines(20000, 20001))
+    standin.rule = lambda request: (413, b"") if len(request.lines) > 9000 else (429, b"") if standin.stored else None
+    assert not either.once()
+    assert standin.stored
+    assert standin.stored + either.zcat() == lines(20001)

@@ -211,3 +211,12 @@ def test_a_round_that_is_being_spooled_is_no_backlog(rig):
         while not spooling.done():
             seen.add(shipper.report().backlog_points)
     assert seen <= {0}
+
+
+def test_the_end_of_a_failing_backlog_is_logged(rig, proxy, caplog):
+    rig.backlog([line(0)])
+    proxy.refuse("value=0i", (500, b""))
+    assert not rig.once([line(1)])
+    proxy.always(None)
+    assert rig.once([line(2)])
+    assert caplog.messages[-1].startswith("backlog: back to normal")

@@ -202,3 +202,42 @@ def test_a_backlog_is_never_in_memory_as_a_whole(tmp_path, standin):
     finally:
         tracemalloc.stop()
     assert (rig.files(), peak < 20 * 2**20) == ([], True)
+
+
+def test_stopping_sends_what_is_in_memory_alone(rig, database, monkeypatch):
+    monkeypatch.setattr(shelf, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+    shipper = rig.shipper()
+    for number in range(100):
+        shipper.submit([line(number)])
+    shipper.stop(Deadline(30))
+    assert (values(database), rig.report.evicted) == (list(range(100)), 0)
+
+
+def test_rounds_that_wait_do_not_each_hold_a_file_open(rig):
+    shipper, before = rig.shipper(), len(os.listdir("/proc/self/fd"))
+    for number in range(100):
+        shipper.submit([line(number)])
+    assert len(os.listdir("/proc/self/fd")) - before < 50
+
+
+def test_a_file_system_that_reports_no_size_has_no_floor(rig, monkeypatch):
+    monkeypatch.setattr(spool.shutil, "disk_usage", lambda path: Mock(total=0, free=0))
+    rig.backlog(lines(2))
+    assert rig.zcat() == lines(2)
+
+
+def test_a_backlog_that_cannot_be_removed_is_not_sent_over_and_over(rig, proxy, monkeypatch):
+    rig.backlog(lines(2))
+    rig.spool["drain_time"] = 0.5
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(shelf.Path, "unlink", Mock(side_effect=OSError(errno.EROFS, "read-only")))
+    rig.once()
+    assert (proxy.requests, rig.zcat()) == ([], lines(2))
+
+
+def test_lasting_refusals_leave_few_files(rig, proxy, monkeypatch):
+    monkeypatch.setattr(spool, "_MERGE_FROM_FILES", 4)
+    proxy.always((400, {"error": "field type conflict"}))
+    for number in range(10):
+        rig.once([line(number)])
+    assert (len(rig.files("refused")) < 4, rig.refused) == (True, lines(10))
