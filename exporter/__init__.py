@@ -3,7 +3,7 @@
 The names in `__all__` are the public API: see docs/recording.md. Everything else may change in any release.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["DeviceSummary", "Recording", "Statistics", "Summary", "record"]
 
 TYPE_CHECKING = False  # not from typing, whose import would be most of this module's cost

@@ -17,7 +17,6 @@ from exporter.state import write_atomically
 
 _NAME = re.compile(r"([0-9]{12})-([0-9]{1,11})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]+\.v1\.ns\.lp\.gz")
 _BLOCK_BYTES = 4096
-_STALE_DRAFT_SECONDS = 600
 _LISTED_PER_SECOND = 100
 
 
@@ -99,13 +98,6 @@ class Shelf:
             for name in sorted(names.difference(entry.name for entry in self._entries)):
                 with suppress(FileNotFoundError):
                     self._index(name)
-
-    def sweep(self) -> None:
-        """Remove the drafts that killed processes left."""
-        for draft in self.folder.glob(".*.lp.gz.*.tmp"):
-            with suppress(OSError):
-                if abs(time.time() - draft.stat().st_mtime) > _STALE_DRAFT_SECONDS:
-                    draft.unlink()
 
     def add(self, parcel: Parcel, like: Entry | None = None) -> Entry:
         """The newest file, or one in the place of `like`. Raises OSError."""

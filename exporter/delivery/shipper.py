@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from exporter.context import Context
-from exporter.deadline import Abandonable, Deadline
+from exporter.deadline import Abandonable, Deadline, start_thread
 from exporter.delivery.courier import Courier
 from exporter.delivery.pace import Backoff, rest_after, share
 from exporter.delivery.parcel import MAX_TEXT_BYTES, pack, runs
@@ -16,7 +16,7 @@ from exporter.delivery.report import Report, report_of
 from exporter.delivery.sender import Outcome
 from exporter.delivery.settings import InfluxSettings, SpoolSettings
 from exporter.delivery.spool import Held, Spool
-from exporter.errors import Failure, Timeout, as_failure
+from exporter.errors import ProcessLimit, Timeout, as_failure
 
 _GATHER_SECONDS = 0.1  # collectors that end together share a request
 _LOOK_SECONDS = 10  # for files that other processes left
@@ -76,11 +76,9 @@ class Shipper:
         try:
             with self._mutex:
                 if not self._closed and not (self._thread and self._thread.is_alive()):
-                    thread = threading.Thread(target=self._run, name="shipper", daemon=True)
-                    thread.start()
-                    self._thread = thread
-        except RuntimeError:
-            self._failed("delivery", "cannot start a thread: raise this user's limit on processes, or TasksMax")
+                    self._thread = start_thread("shipper", self._run)
+        except ProcessLimit as error:
+            self._failed("delivery", str(error))
 
     def stop(self, deadline: Deadline) -> None:
         """One last try to send. Back by the deadline whatever hangs."""
@@ -95,7 +93,7 @@ class Shipper:
             Abandonable("the spool").call(Deadline(deadline.remaining * 0.9), self._put_away)
         except Timeout:
             pass
-        except (Failure, RuntimeError):  # there is no thread for it
+        except ProcessLimit:
             self._put_away()
 
     def reconfigure(self, influx: InfluxSettings, spool: SpoolSettings, *, spread: float) -> None:

@@ -16,7 +16,7 @@ from exporter.delivery.parcel import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Parcel, p
 from exporter.delivery.record import Recorder
 from exporter.delivery.settings import SpoolSettings
 from exporter.delivery.shelf import Claim, Entry, Shelf, on_disk
-from exporter.state import make_folder
+from exporter.state import make_folder, remove_drafts
 
 log = logging.getLogger(__name__)
 
@@ -153,8 +153,7 @@ class Spool:
 
     def sweep(self) -> None:
         for shelf in (self.waiting, self.refused):
-            with suppress(OSError):
-                shelf.sweep()
+            remove_drafts(shelf.folder)
 
     def merge(self, shelf: Shelf) -> None:
         """Join small files, so that a long outage leaves few. A kill midway leaves points twice, never none."""

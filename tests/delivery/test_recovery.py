@@ -1,7 +1,6 @@
 """After a passing fault, the next round works and nothing is lost."""
 
 import errno
-import os
 import subprocess
 import sys
 import threading
@@ -15,6 +14,7 @@ from exporter.deadline import Deadline
 from exporter.delivery import shelf, shipper
 from exporter.delivery.record import Recorder
 from exporter.delivery.settings import InfluxSettings, SpoolSettings
+from exporter.delivery.spool import Spool
 from tests.delivery.rig import line, lines, nowhere, values
 from tests.program import eventually
 
@@ -72,7 +72,7 @@ def test_stopping_without_threads_still_moves_memory_to_the_disk(rig):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(Recorder, "save"), (shelf.Shelf, "sweep"), (shelf.Shelf, "remove"), (shelf.Shelf, "oldest_first")],
+    [(Recorder, "save"), (Spool, "sweep"), (shelf.Shelf, "remove"), (shelf.Shelf, "oldest_first")],
 )
 def test_the_sending_thread_outlives_an_error_anywhere(rig, database, owner, name):
     rig.backlog([line(0)])
@@ -151,17 +151,12 @@ def test_a_run_that_ends_with_points_in_memory_fails(rig, proxy):
 
 
 @pytest.mark.parametrize("folder", [".", "refused"])
-def test_a_daemon_that_restarts_at_once_still_removes_the_draft_that_the_kill_left(rig, monkeypatch, folder):
+def test_a_daemon_that_restarts_at_once_still_removes_the_draft_that_the_kill_left(rig, folder):
     script = (
         "import os, pathlib, sys; from exporter.delivery import parcel, shelf; os.fsync = lambda _: os._exit(9);"
         "shelf.Shelf(pathlib.Path(sys.argv[1])).add(parcel.pack([b'probe value=1i']))"
     )
     assert subprocess.run([sys.executable, "-c", script, rig.folder / folder]).returncode == 9
     (draft,) = rig.folder.rglob("*.tmp")
-    monkeypatch.setattr(shipper, "_LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(shipper, "_SWEEP_SECONDS", 0.05)
-    rig.daemon().submit([line(0)])
-    eventually(lambda: rig.report.stored)
-    assert draft.exists()  # it might be another process's
-    os.utime(draft, (time.time() - 601,) * 2)
+    rig.daemon()
     eventually(lambda: not draft.exists(), seconds=10)

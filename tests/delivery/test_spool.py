@@ -1,6 +1,7 @@
 """The files: damage, the cap, the floor, and disks that refuse."""
 
 import errno
+import fcntl
 import os
 import shutil
 import time
@@ -66,13 +67,16 @@ def test_files_copied_back_in_are_sent_and_strangers_are_left_alone(rig, databas
     assert all(path.exists() for path in [*strangers, unreadable])
 
 
-def test_only_old_drafts_are_removed(rig):
+def test_while_another_process_writes_only_old_drafts_are_removed(rig):
     rig.backlog(lines(1))
-    old, new = (rig.folder / f".{rig.files()[0].name}.{token}.tmp" for token in "ab")
+    old, new = (rig.folder / f".{rig.files()[0].name}.{token * 12}.tmp" for token in "ab")
     new.touch()
     old.touch()
     os.utime(old, (0, 0))
+    writer = os.open(rig.folder, os.O_RDONLY)
+    fcntl.flock(writer, fcntl.LOCK_SH)
     rig.once()
+    os.close(writer)
     assert (old.exists(), new.exists()) == (False, True)
 
 
