@@ -18,9 +18,9 @@ PENDING = frozenset(
 class GpuType(Struct, frozen=True, gc=False):
     name: str  # "" where Slurm names no type
     total: int
-    used: int  # held whole, or shared through shards
+    used: int  # held whole, or shared through shards or MPS
     shards: int = 0
-    shards_used: int = 0
+    shards_used: int | None = 0  # 22.05 tells only which GPUs have some in use
     shards_blocked: int = 0  # on GPUs that are held whole
 
     @property
@@ -35,10 +35,11 @@ class Gpus(Struct, frozen=True, gc=False):
     total: int = 0
     used: int = 0
     shards: int = 0
-    shards_used: int = 0
+    shards_used: int | None = 0
     use_known: bool = True  # if not, the counts of what is in use are 0 and mean nothing
     held: frozenset[int] | None = frozenset()  # Slurm's indices of those that jobs hold whole
-    shared: frozenset[int] | None = frozenset()  # and of those with shards in use
+    shared: frozenset[int] | None = frozenset()  # and of those shared through shards or MPS
+    whole: int = 0  # how many are held whole
 
     @property
     def mig(self) -> bool:
@@ -76,6 +77,8 @@ class Node(Struct, frozen=True, gc=False):
 class Partition(Struct, frozen=True):
     name: str
     state: str | None  # up, down, drain or inactive
+    node_list: str = ""  # a host list expression
+    node_count: int | None = None  # None where the list is not read
 
 
 class Job(Struct, frozen=True, gc=False):
@@ -155,3 +158,4 @@ class Snapshot(Struct, frozen=True):
     reservations: Sequence[Reservation] | None = None
     unreadable: Sequence[str] = ()  # for each record that was left out, what it was
     failures: Mapping[str, str] = {}  # for each extra query that failed, why
+    complete: bool = True  # if not, a job or partition is among the records that were left out

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from exporter.deadline import Deadline
 from exporter.errors import Failure
+from exporter.slurm.crosscheck import confirmed_nodes, with_allocated_gpus
 from exporter.slurm.snapshot import Controller, Job, License, Node, Partition, Reservation, Scheduler, Snapshot
 
 T = TypeVar("T")
@@ -70,16 +71,25 @@ class Reading:
         self._dialect = dialect
         self._unreadable: list[str] = []
         self._failures: dict[str, str] = {}
+        self._incomplete: set[str] = set()
         # Only some sources show the nodes that do not exist yet.
-        self.nodes = [node for node in self._essential("nodes", dialect.nodes) if node.base != "FUTURE"]
+        nodes = [node for node in self._essential("nodes", dialect.nodes) if node.base != "FUTURE"]
         self.partitions = self._essential("partitions", dialect.partitions)
+        known = "partitions" not in self._incomplete
+        self.nodes = confirmed_nodes(nodes, self.partitions, self._unreadable) if known else nodes
 
     def snapshot(self) -> Snapshot:
         dialect = self._dialect
+        jobs = self._essential("jobs", dialect.jobs)
+        self._unreadable += [
+            f"array {job.id} has more tasks than are listed: give slurmrestd SLURM_BITSTR_LEN=0"
+            for job in jobs
+            if "..." in job.label
+        ]
         return Snapshot(
             nodes=self.nodes,
             partitions=self.partitions,
-            jobs=self._essential("jobs", dialect.jobs),
+            jobs=with_allocated_gpus(jobs, self.nodes),
             time=self._replies.time,
             asker=self._replies.asker,
             controller=self._extra("config", dialect.config),
@@ -88,6 +98,7 @@ class Reading:
             reservations=self._extra("reservations", dialect.reservations),
             unreadable=self._unreadable,
             failures=self._failures,
+            complete=self._incomplete.isdisjoint(("partitions", "jobs")),
         )
 
     def _essential(self, query: str, parse: Parser[list[T]]) -> list[T]:
@@ -100,6 +111,8 @@ class Reading:
                 f"none of Slurm's {query} can be read ({self._unreadable[before]}): "
                 "please report it, with the folder that `cluster-exporter capture` writes"
             )
+        if len(self._unreadable) > before:
+            self._incomplete.add(query)
         return records
 
     def _extra(self, query: str, parse: Parser[T]) -> T | None:

@@ -54,8 +54,15 @@ def task_count(expression: str) -> int:
 
 
 def known_sentence(text: str) -> str | None:
-    """The words by which we know a job's reason, if it is one of Slurm's sentences."""
-    return None if _CODE.match(text) else next((words for words in _SENTENCES if words in text), None)
+    """The words by which we know a job's reason, if it is one of Slurm's sentences.
+
+    The names in a sentence can hold another's words. They stand after its own, except for a reservation's.
+    """
+    if _CODE.match(text):
+        return None
+    if text.startswith("Reservation "):
+        return next((words for words in _SENTENCES if text.endswith(words)), None)
+    return min((words for words in _SENTENCES if words in text), key=text.index, default=None)
 
 
 def reason_code(text: str) -> str:

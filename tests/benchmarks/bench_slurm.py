@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import exporter
-from exporter.slurm.cli import squeue
+from exporter.slurm.cli.squeue_format import MarkedFormat
 from tests.program import COMMAND, one, parse
 from tests.servers.slurm import Lab
 
@@ -22,7 +22,7 @@ TURNS = 9
 # The floor is one scontrol and then one squeue, whose time grows with its columns.
 SCONTROL = ["scontrol", "-a", "-d", "-o", "show", "node"]
 FLOORS = {
-    "the same 20 columns": squeue.FORMAT,
+    "the same 20 columns": MarkedFormat().columns,
     "the 4 columns of the classic counts": "JobArrayID:|,State:|,Partition:|,NumCPUs:|",
 }
 

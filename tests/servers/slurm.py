@@ -1,7 +1,8 @@
 """Debian's slurmctld, slurmrestd and clients on loopback, with as many nodes and jobs as a test likes.
 
-Only slurmd is a stand-in, so nodes report no load, free memory or GPU indices.
+Only slurmd is a stand-in, so nodes report no load, free memory or GPU indices, unless a real one registers them.
 A cluster is a file in tests/clusters: slurm.conf lines, a line "---", then a bash script that submits its jobs.
+If NAME.gres is beside it, that is its gres.conf, and a real slurmd registers each node that it names.
 """
 
 import os
@@ -56,6 +57,17 @@ MaxArraySize=1000001
 SchedulerParameters=default_queue_depth=100000,max_sched_time=25,sched_interval=1,bf_interval=-1,defer
 """
 
+# With a port of its own, so that the controller goes on talking to the stand-in.
+SLURMD_CONF = """\
+SlurmdPort={port}
+SlurmdSpoolDir={home}/spool-%n
+SlurmdPidFile={home}/slurmd-%n.pid
+ProctrackType=proctrack/linuxproc
+PlugStackConfig={home}/plugstack.conf
+"""
+# slurmd only looks at a device file's numbers, so any character devices do.
+DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+
 PRELUDE = """
 submit() {  # only root may submit for another user
   local words=() word
@@ -69,6 +81,10 @@ until_count() {  # until_count N COMMAND...: wait until COMMAND prints N lines
   for _ in $(seq 2000); do [ "$("$@" | wc -l)" = "$want" ] && return; sleep 0.3; done
   echo "gave up waiting for $want lines from: $*" >&2; exit 1
 }
+start() {  # submit a job, and wait until it has its nodes
+  local id; id=$(job "$@"); until_count 0 squeue -h -j "$id" -t pending
+}
+until_state() { until_count 1 eval "scontrol -o show node $1 | grep ' State=[^ ]*$2'"; }  # until_state NODE WORD
 """
 
 
@@ -96,12 +112,15 @@ class Lab:
     """
 
     def __init__(self, cluster="small", *, conf="", files=None, release=None, build=None):
-        self.build = build or (Chrooted(release) if release in SUITES else Unpacked())
+        gres = None if "\n" in cluster else CLUSTERS / f"{cluster}.gres"
+        self._gres = gres.read_text() if gres and gres.exists() else ""
+        self.build = build or (Chrooted(release) if release in SUITES else Unpacked(["slurmd"] if self._gres else []))
         self.user = pwd.getpwuid(os.geteuid()).pw_name
         self.servers = {}
+        self.rest_conf = ""
         self._cluster = cluster if "\n" in cluster else (CLUSTERS / cluster).read_text()
         self._conf = conf
-        self._files = files or {}
+        self._files = (files or {}) | ({"gres.conf": self._gres} if self._gres else {})
         self._port, self._slurmd_port, self._relay_port, self._rest_port = (free_port() for _ in range(4))
 
     def __enter__(self):
@@ -119,6 +138,8 @@ class Lab:
             self._serve("slurmctld", [*self.build.server("slurmctld"), "-D", "-c", "-i"], lambda: listening(self._port))
             if "NodeAddr=" not in nodes:  # a test that brings its own slurmd waits for it
                 self.shell("until_count 0 sinfo -h -a -t unknown,no_respond -o %D")
+            if self._gres:
+                self._register()
             self.shell(script)
         except BaseException:
             self.__exit__()
@@ -151,9 +172,29 @@ class Lab:
             wrapper.chmod(0o755)
 
     def _serve(self, name, command, ready, **env):
-        env |= self.build.env | {"SLURM_CONF": f"{self._inside}/slurm.conf"}
+        env = self.build.env | {"SLURM_CONF": f"{self._inside}/slurm.conf"} | env
         self.servers[name] = Server(command, self.home / f"{name}.log", env)
         self.servers[name].wait_until(ready)
+
+    def _conf_with(self, name, lines):
+        """The path, for a daemon, of a slurm.conf whose last word is `lines`."""
+        (self.home / name).write_text(self.slurm_conf.read_text() + lines)
+        return f"{self._inside}/{name}"
+
+    def _register(self):
+        """The controller learns a node's device files, and their order, only from a real slurmd."""
+        for number, device in enumerate(DEVICES):
+            (self.home / f"nvidia{number}").symlink_to(f"/dev/{device}")
+        (self.home / "cgroup.conf").write_text(f"CgroupPlugin={self.build.no_cgroups}\n")
+        for node in dict.fromkeys(re.findall(r"^NodeName=(\w+) ", self._gres, re.M)):
+            conf = self._conf_with(f"{node}.conf", SLURMD_CONF.format(port=free_port(), home=self._inside))
+            self._serve(
+                node,
+                [*self.build.server("slurmd"), "-D", "-N", node, "-d", "/bin/true"],
+                lambda node=node: " Version=" in self.shell(f"scontrol -o show node {node}"),
+                SLURM_CONF=conf,
+            )
+            self.servers.pop(node).kill()
 
     def shell(self, script, **env):
         """Run bash with the lab's clients and the functions of PRELUDE. Returns what it prints."""
@@ -171,7 +212,7 @@ class Lab:
         return self.shell(f"scontrol token username={user or self.user} lifespan={lifespan}").strip().partition("=")[2]
 
     def rest_url(self, unix=False):
-        """slurmrestd starts when it is first asked for."""
+        """slurmrestd starts when it is first asked for, with `rest_conf` as more lines of its slurm.conf."""
         name = "slurmrestd-unix" if unix else "slurmrestd"
         path = self.home / "sockets/rest"
         if name not in self.servers:
@@ -182,7 +223,8 @@ class Lab:
             checks = "disable_unshare_sysv,disable_unshare_files"
             checks += "" if isinstance(self.build, Chrooted) else ",disable_user_check"
             ready = path.exists if unix else lambda: listening(self._rest_port)
-            self._serve(name, command, ready, SLURM_JWT="daemon", SLURMRESTD_SECURITY=checks, SLURM_BITSTR_LEN="0")
+            env = {"SLURM_JWT": "daemon", "SLURMRESTD_SECURITY": checks, "SLURM_BITSTR_LEN": "0"}
+            self._serve(name, command, ready, SLURM_CONF=self._conf_with("rest.conf", self.rest_conf), **env)
         return f"unix://{path}" if unix else f"http://127.0.0.1:{self._rest_port}"
 
     @property

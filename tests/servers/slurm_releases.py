@@ -19,6 +19,7 @@ class Unpacked:
     """Needs no root. On Debian 12 it is 22.05."""
 
     root = Path("/")
+    no_cgroups = "cgroup/v1"  # 22.05 cannot turn them off, but leaves these alone
 
     def __init__(self, extra_packages=()):
         self._unpacked = debian.unpack(*PACKAGES, *extra_packages)
@@ -41,6 +42,7 @@ class Chrooted:
     """Installed once, by debootstrap, into ~/.cache/slurm-lab."""
 
     conf = ""
+    no_cgroups = "disabled"
     rest_options = ("-s", "openapi/slurmctld")
 
     def __init__(self, release):
@@ -48,8 +50,8 @@ class Chrooted:
             pytest.skip(f"needs root, to run Slurm {release} in a chroot")
         self.env = {}
         self.root = Path.home() / ".cache/slurm-lab" / SUITES[release]
-        if not self.root.exists():
-            bootstrap(SUITES[release], self.root, PACKAGES)
+        if not os.path.lexists(self.root / "usr/sbin/slurmd"):  # a link that only holds inside
+            bootstrap(SUITES[release], self.root, (*PACKAGES, "slurmd"))
         (self.root / "etc/hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
 
     def client(self, name):
@@ -78,4 +80,5 @@ def bootstrap(suite, root, packages):
         check=True,
         stdout=subprocess.DEVNULL,
     )
+    shutil.rmtree(root, ignore_errors=True)
     draft.rename(root)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.program import one, parse, select
 from tests.servers.slurm import Lab
-from tests.slurm.answers import UNKNOWN_TO_V38, check_awkward, collect, has, steady
+from tests.slurm.answers import UNKNOWN_TO_V38, check_awkward, check_text, collect, has, steady
 
 TINY = "NodeName=n1 CPUs=4 RealMemory=8000\nPartitionName=main Nodes=n1 Default=YES\n---\n"
 
@@ -44,6 +44,10 @@ def test_a_capture_has_no_names_and_replays_to_the_same_figures(awkward, program
     for measurement in ("slurm_account", "slurm_user", "slurm_capacity", "slurm_pending"):
         before, after = (sorted(str(line.fields) for line in select(lines, measurement)) for lines in (live, replayed))
         assert before == after
+
+
+def test_free_text_changes_no_count(program):
+    check_text(program)
 
 
 def test_a_capture_overwrites_nothing(awkward, program, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.servers.slurm import GROUPS
-from tests.slurm.answers import check_awkward, check_small, collect
+from tests.slurm.answers import CHECKS, check_small, collect
 
 CAPTURES = Path(__file__).with_name("captures")
 
@@ -18,9 +18,10 @@ def replay(folder):
 
 @pytest.mark.parametrize("folder", sorted(CAPTURES.iterdir()), ids=lambda folder: folder.name)
 def test_a_capture_gives_its_clusters_answers_at_its_own_time(program, folder):
-    check, groups = {"small": (check_small, GROUPS), "awkward": (check_awkward, "")}[folder.name.partition("-")[0]]
+    cluster, release, _ = folder.name.split("-")
+    check, groups = CHECKS[cluster]
     lines = collect(program, replay(folder) + groups)
-    check(lines)
+    check(lines, release)
     assert lines[0].time == json.loads((folder / "capture.json").read_text())["time"] * 10**9
 
 

@@ -31,7 +31,7 @@ CAPACITY = Measurement(
 )
 GPU_TYPE = Measurement(
     "slurm_gpu_type",
-    "The GPUs of `slurm_capacity`, by type. One with a shard in use counts as used.",
+    "The GPUs of `slurm_capacity`, by type. One with a shard or an MPS share in use counts as used.",
     tags=TAGS | {"gpu_type": "The GRES type, or `(none)`."},
     fields=_GPU_FIELDS | {"mig": Field(int, "1 if the type is a MIG profile, else 0.")},
 )
@@ -98,8 +98,9 @@ class GpuPool:
 
     def add(self, nodes: int, kind: GpuType, in_service: bool, use_known: bool) -> None:
         self.gpus.add(nodes, kind.total, kind.total * in_service, kind.used)
-        self.shards.add(nodes, kind.shards, (kind.shards - kind.shards_blocked) * in_service, kind.shards_used)
-        self.gpus.use_known = self.shards.use_known = use_known and self.gpus.use_known
+        self.shards.add(nodes, kind.shards, (kind.shards - kind.shards_blocked) * in_service, kind.shards_used or 0)
+        self.gpus.use_known &= use_known
+        self.shards.use_known &= not kind.shards or (use_known and kind.shards_used is not None)
         self.mig = kind.mig
 
     def fields(self) -> dict[str, int]:

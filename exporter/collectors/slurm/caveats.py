@@ -14,7 +14,11 @@ SNAPSHOT = Measurement(
     "How far this round's Slurm figures can be trusted.",
     tags={},
     fields={
-        "jobs_hidden": Field(int, "1 if PrivateData hides jobs from the exporter, so that job counts are too low."),
+        "jobs_hidden": Field(
+            int,
+            "1 if PrivateData hides jobs from the exporter, so that job counts are too low. "
+            "Absent if neither the config nor sdiag can tell.",
+        ),
         "private_data": Field(int, "1 if Slurm has PrivateData set, else 0. Absent if the source cannot tell."),
         "unreadable": Field(int, "Records that could not be read in full."),
         "extras_failed": Field(int, "Failed queries for the config, sdiag, licences or reservations."),
@@ -29,7 +33,8 @@ def user_names_allowed(settings: SlurmSettings, snapshot: Snapshot) -> bool:
     return bool(settings.per_user or (snapshot.controller and not snapshot.controller.private_data))
 
 
-def jobs_hidden(snapshot: Snapshot) -> bool:
+def jobs_hidden(snapshot: Snapshot) -> bool | None:
+    """None if nothing tells."""
     controller = snapshot.controller
     if snapshot.asker == "root":
         return False
@@ -42,7 +47,7 @@ def jobs_hidden(snapshot: Snapshot) -> bool:
     # sdiag's count lags by up to 30 s, but a job that has ended since then is still in the list.
     sees_too_few = figures.get("jobs_running", 0) > sum(job.count for job in snapshot.jobs)
     if not controller:
-        return sees_too_few and not sees_others
+        return False if sees_others else sees_too_few if figures else None
     ended = sum(figures.get(f"jobs_{end}", 0) for end in ("completed", "canceled", "failed"))
     empty = figures and figures.get("jobs_submitted", 0) <= ended and not figures.get("jobs_pending")
     return sees_too_few or not (sees_others or empty)
@@ -75,7 +80,7 @@ def caveats(snapshot: Snapshot, scopes: Scopes) -> dict[str, str | None]:
     return found
 
 
-def snapshot_point(snapshot: Snapshot, hidden: bool) -> Point:
+def snapshot_point(snapshot: Snapshot, hidden: bool | None) -> Point:
     return SNAPSHOT.point(
         snapshot.time,
         jobs_hidden=hidden,

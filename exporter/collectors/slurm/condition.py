@@ -13,7 +13,7 @@ STATES = {
     "drained": ("down", "marked DRAIN, and empty"),
     "rebooting": ("unavailable", "rebooting"),
     "maintenance": ("unavailable", "in a maintenance reservation"),
-    "not_responding": ("unavailable", "not responding"),
+    "not_responding": ("unavailable", "not responding while awake"),
     "unknown": ("unavailable", "in an unknown state, or wrongly registered"),
     "asleep": ("asleep", "powered down to save energy, or on their way down or up"),
     "allocated": ("allocated", "with every CPU in use"),
@@ -22,13 +22,21 @@ STATES = {
 }
 _OUT_OF_SERVICE = ("down", "unavailable")
 _PLANS = frozenset({"DRAIN", "MAINTENANCE", "REBOOT_REQUESTED", "REBOOT_ISSUED"})
-# The reasons with which Slurm itself, or LBNL's node health check, takes a node out.
-_FAULT = re.compile(
-    r"Kill task failed|(Prolog|Epilog)\S* (error|failure)|Low (RealMemory|TmpDisk|CPUs|socket)|gres/\S+ |NHC"
-    r"|batch job complete failure|Duplicate jobid|Node unexpectedly rebooted|ResumeTimeout reached|SlurmdSpoolDir"
-    r"|.*reboot timed out",
-    re.IGNORECASE,
+# The whole reasons with which Slurm 22.05 to 26.05 takes a node out. Some end in figures, in brackets.
+_OWN_REASONS = (
+    *("Prolog error", "Epilog error", "Prolog/Epilog failure", "Job env setup error", "batch job complete failure"),
+    *("Kill task failed", "Job step not running", "Duplicate jobid", "SlurmdSpoolDir is full"),
+    *("switch_g_job_postfini failed", r"Cannot collect energy data\.", "Bad core count", "CoreSpec differ"),
+    *("Low RealMemory", "Low TmpDisk", "Low CPUs", r"Low socket\*core\*thread count", "Could not unpack gres data"),
+    r"gres/\S+ count (?:reported lower than configured|too low)",
+    r"gres/\S+ (?:count|type) changed and jobs are using them",
+    r"gres/\S+ type \(\S+\) reported but not configured",
+    *("Node unexpectedly rebooted", "ResumeTimeout reached", "reboot timed out", "NO NETWORK ADDRESS FOUND"),
+    r"Failed to set node feature\(s\): '[^']*'",
 )
+_OWN_REASON = rf"(?:{'|'.join(_OWN_REASONS)})(?: \([^()]*\))?"
+# Slurm appends to a reason after " : ". LBNL's node health check signs its own.
+_FAULT = re.compile(rf"^NHC: |(?:^| : ){_OWN_REASON}(?:, {_OWN_REASON})*(?: : |$)")
 
 
 class Condition(NamedTuple):
@@ -49,9 +57,10 @@ def _state(node: Node) -> str:
         return "rebooting"
     if "MAINTENANCE" in flags:
         return "maintenance"
-    if "NOT_RESPONDING" in flags:
+    # Slurm marks every node that it powers up as not responding, until the node registers or ResumeTimeout passes.
+    if "NOT_RESPONDING" in flags and not node.asleep:
         return "not_responding"
-    if node.base in ("UNKNOWN", "ERROR") or "INVALID_REG" in flags:
+    if node.base == "ERROR" or "INVALID_REG" in flags or (node.base == "UNKNOWN" and not node.asleep):
         return "unknown"
     if node.asleep:
         return "asleep"
@@ -62,11 +71,12 @@ def _state(node: Node) -> str:
 
 
 def _failed(node: Node, state: str) -> bool:
-    if "INVALID_REG" in node.flags or _FAULT.match(node.reason or ""):
+    if "INVALID_REG" in node.flags or _FAULT.search(node.reason or ""):
         return True
-    if not node.flags.isdisjoint(_PLANS):
+    # `scontrol reboot nextstate=down` leaves a node down, with no flag.
+    if not node.flags.isdisjoint(_PLANS) or (node.reason or "").endswith(" : reboot complete"):
         return False
-    return state in ("down", "failing") or (state == "not_responding" and not node.asleep)
+    return state in ("down", "failing", "not_responding")
 
 
 def condition(node: Node) -> Condition:

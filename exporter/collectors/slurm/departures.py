@@ -13,15 +13,19 @@ class Departures:
         self._file = state.file("slurm-series", dict[str, set[Tags]])
 
     def with_zeros(
-        self, measurement: Measurement, time: float, series: Mapping[Tags, Mapping[str, int | None]]
+        self, measurement: Measurement, time: float, series: Mapping[Tags, Mapping[str, int | None]], complete: bool
     ) -> Iterator[Point]:
-        """The points of `series`, and zeros for those of the last round that it lacks."""
+        """The points of `series`, and zeros for those of the last round that it lacks.
+
+        Unless the round is `complete`, those may only be out of sight, and their zeros wait for a round that is.
+        """
         for tags, fields in series.items():
             yield measurement.point(time, *tags, **fields)
         known = self._file.load() or {}
         before = known.get(measurement.name, set())
-        for tags in sorted(before - series.keys()):
+        now = set(series) if complete else before | series.keys()
+        for tags in sorted(before - now):
             if len(tags) == len(measurement.tags):
                 yield measurement.point(time, *tags, **dict.fromkeys(measurement.fields, 0))
-        if before != series.keys():
-            self._file.save(known | {measurement.name: set(series)})
+        if before != now:
+            self._file.save(known | {measurement.name: now})

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from exporter.collectors.contract import Feed, Latest, Round
 from exporter.collectors.slurm.bookings import booking_points
 from exporter.collectors.slurm.capacity import capacities, capacity_points, partition_points
-from exporter.collectors.slurm.caveats import caveats, snapshot_point, user_names_allowed
+from exporter.collectors.slurm.caveats import caveats, jobs_hidden, snapshot_point, user_names_allowed
 from exporter.collectors.slurm.classic import classic_points
 from exporter.collectors.slurm.departures import Departures
 from exporter.collectors.slurm.nodes import node_point
@@ -56,32 +56,33 @@ class SlurmCollector:
 
         user_names = user_names_allowed(settings, snapshot)
         yield from (node_point(time, node, user_names=user_names) for node in with_reason)
-        workload = Workload(snapshot.jobs)
+        hidden = jobs_hidden(snapshot)
+        complete = snapshot.complete and hidden is False
+        workload = Workload(snapshot.jobs, scopes)
         queue = queues(workload, scopes)
         yield from classic_points(time, capacity, queue)
         yield from capacity_points(time, capacity)
         yield from partition_points(time, snapshot.partitions)
-        yield from queue_points(time, queue, self._departures)
+        yield from queue_points(time, queue, self._departures, complete)
         yield from wait_points(time, workload, scopes, self._interval)
         if user_names and settings.per_user is not False:
-            yield from owner_points(USER, time, workload, settings.max_names, self._departures)
+            yield from owner_points(USER, time, workload, settings.max_names, self._departures, complete)
         if settings.per_account:
-            yield from owner_points(ACCOUNT, time, workload, settings.max_names, self._departures)
+            yield from owner_points(ACCOUNT, time, workload, settings.max_names, self._departures, complete)
         if snapshot.scheduler:
             yield from self._scheduler.points(time, snapshot.scheduler)
         yield from booking_points(snapshot)
-        yield self._report(snapshot, scopes)
+        self._report(snapshot, scopes)
+        yield snapshot_point(snapshot, hidden)
         for name in scopes.clashes:
             raise ConfigError(f"slurm.groups.{name}: Slurm has a partition of that name: rename the group")
 
-    def _report(self, snapshot: Snapshot, scopes: Scopes) -> Point:
-        found = caveats(snapshot, scopes)
-        for subject, problem in found.items():
+    def _report(self, snapshot: Snapshot, scopes: Scopes) -> None:
+        for subject, problem in caveats(snapshot, scopes).items():
             if problem:
                 self._notices.failing(subject, problem)
             else:
                 self._notices.working(subject)
-        return snapshot_point(snapshot, hidden=bool(found["slurm visibility"]))
 
     def close(self) -> None:
         self._source.transport.close()

@@ -22,7 +22,7 @@ NODE = Measurement(
         "memory_used": Field(int, "Memory that jobs hold, whether or not they touch it.", "bytes"),
         "memory_os_free": Field(int, "Memory that its kernel calls free, while the node answers.", "bytes"),
         "gpus_total": Field(int, "GPUs and MIG instances, if it has any."),
-        "gpus_used": Field(int, "Those that jobs hold whole or through shards."),
+        "gpus_used": Field(int, "Those that jobs hold whole, or through shards or MPS."),
         "load": Field(float, "Its load average, while the node answers."),
         "power": Field(float, "Its power draw, where Slurm has an energy plugin.", "W"),
         "reason": Field(str, "Why it is down or drained: the first line."),

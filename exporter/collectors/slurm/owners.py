@@ -1,12 +1,11 @@
 """Jobs by user and by account."""
 
 from collections.abc import Iterator
-from operator import attrgetter
 
 from exporter.collectors.slurm.departures import Departures
 from exporter.collectors.slurm.queue import ACTIVE_FIELDS
 from exporter.collectors.slurm.work import Amount, Workload
-from exporter.points import Measurement, Point
+from exporter.points import EMPTY_TAG, Measurement, Point
 
 OTHER = "(other)"
 _RULES = f"Beyond `max_names`, the smallest are summed as `{OTHER}`. One that has left gets one closing zero."
@@ -21,10 +20,11 @@ ACCOUNT = Measurement(
 
 
 def owner_points(
-    measurement: Measurement, time: float, workload: Workload, most: int, departures: Departures
+    measurement: Measurement, time: float, workload: Workload, most: int, departures: Departures, complete: bool
 ) -> Iterator[Point]:
     (tag,) = measurement.tags
-    sums = workload.total(attrgetter(tag, "phase"))
+    # An account can be named as the tag of no account is, and its point would replace that one.
+    sums = workload.total(lambda work: ("" if (name := getattr(work, tag)) == EMPTY_TAG else name, work.phase))
     owners = {
         name: (sums.get((name, "running"), Amount()), sums.get((name, "pending"), Amount()))
         for name, phase in sums
@@ -43,4 +43,5 @@ def owner_points(
         measurement,
         time,
         {(name,): running.fields("running") | pending.fields("pending") for name, (running, pending) in owners.items()},
+        complete,
     )

@@ -82,13 +82,15 @@ def queues(workload: Workload, scopes: Scopes) -> dict[Scope, Queue]:
             queue = found[scope]
             places = [(queue.states, phase if phase in _STATES else "other")]
             if phase == "pending":
-                places += [(queue.obstacles, obstacle or "backlog"), (queue.reasons, reason)]
+                closed = obstacle in (None, "throttled") and scopes.closed_reason(scope, partitions)
+                kind = "limited" if closed else obstacle or "backlog"
+                places += [(queue.obstacles, kind), (queue.reasons, closed or reason)]
             for table, name in places:
                 table[name] = table[name].plus(amount)
     return found
 
 
-def queue_points(time: float, found: Mapping[Scope, Queue], departures: Departures) -> Iterator[Point]:
+def queue_points(time: float, found: Mapping[Scope, Queue], departures: Departures, complete: bool) -> Iterator[Point]:
     for scope, queue in found.items():
         yield QUEUE.point(
             time,
@@ -103,4 +105,5 @@ def queue_points(time: float, found: Mapping[Scope, Queue], departures: Departur
         PENDING,
         time,
         {(*scope, code): amount._asdict() for scope, queue in found.items() for code, amount in queue.reasons.items()},
+        complete,
     )

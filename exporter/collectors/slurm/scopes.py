@@ -17,11 +17,14 @@ class Scope(NamedTuple):
 
 
 CLUSTER = Scope("cluster", "all")
+# The states in which a partition starts no job, with the reason that Slurm gives for each.
+CLOSED = {"down": "PartitionDown", "inactive": "PartitionInactive"}
 
 
 class Scopes:
     def __init__(self, partitions: Sequence[Partition], groups: Mapping[str, Sequence[str]]) -> None:
         self.partitions = names = dict.fromkeys(partition.name for partition in partitions)
+        self._states = {partition.name: partition.state or "" for partition in partitions}
         self.clashes = [name for name in groups if name in names]
         self.unknown = [(name, member) for name in groups for member in groups[name] if member not in names]
         self._members = {Scope("partition", name): {name} for name in names}
@@ -39,3 +42,13 @@ class Scopes:
             inside = [scope for scope, members in self._members.items() if not members.isdisjoint(partitions)]
             self._holding[partitions] = [CLUSTER, *inside]
         return self._holding[partitions]
+
+    def any_open(self, partitions: tuple[str, ...]) -> bool:
+        """Whether one of them is known to start jobs."""
+        return any(self._states.get(name) in ("up", "drain") for name in partitions)
+
+    def closed_reason(self, scope: Scope, partitions: tuple[str, ...]) -> str | None:
+        """Why a job of these partitions cannot start within `scope`, if all that it has there are closed."""
+        inside = [name for name in partitions if scope == CLUSTER or name in self._members[scope]]
+        reasons = {CLOSED.get(self._states.get(name, "")) for name in inside}
+        return None if None in reasons else min(filter(None, reasons), default=None)

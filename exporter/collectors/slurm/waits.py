@@ -58,7 +58,8 @@ def wait_points(time: float, workload: Workload, scopes: Scopes, interval: float
                 if job.start and job.start > lately and job.eligible and job.node_list
             ]
         for scope in scopes.holding(work.partitions) if found else ():
-            waits[scope, kind].update(found if each == 1 else {found[0]: each})
+            if kind == "started" or not scopes.closed_reason(scope, work.partitions):
+                waits[scope, kind].update(found if each == 1 else {found[0]: each})
     for scope in scopes:
         fields = _fields("waiting", waits[scope, "waiting"]) | _fields("started", waits[scope, "started"])
         yield WAIT.point(time, *scope, **fields)

@@ -6,6 +6,9 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
+from exporter.collectors.slurm.scopes import CLOSED, Scopes
 from exporter.slurm.snapshot import PENDING, RUNNING, Job
 
 K = TypeVar("K", bound=Hashable)
@@ -84,11 +87,15 @@ def free_to_start(jobs: Sequence[Job], arrays: Iterable[Job]) -> dict[int, int]:
 
 
 class Workload:
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[Job], scopes: Scopes) -> None:
         alike: defaultdict[tuple[object, ...], list[Job]] = defaultdict(list)
         components: defaultdict[str, list[Job]] = defaultdict(list)
         arrays = []
+        closed = frozenset(CLOSED.values())
         for job in jobs:
+            # A job has one reason, from whichever of its partitions Slurm looked at last.
+            if job.reason in closed and scopes.any_open(job.partitions):
+                job = replace(job, reason="None")
             if "+" in job.label:
                 components[job.label.partition("+")[0]].append(job)
             elif "[" in job.label:

@@ -1,10 +1,11 @@
 """Reads squeue's rows as they come."""
 
+import re
 from collections.abc import Iterator
 
 from exporter.errors import excerpt
 from exporter.slurm.gres import Request
-from exporter.slurm.snapshot import Job
+from exporter.slurm.snapshot import PENDING, Job
 from exporter.slurm.source import Chunks
 from exporter.slurm.words import reason_code, task_count
 
@@ -14,22 +15,31 @@ COLUMNS = (
     *("State", "Partition", "UserName", "NumCPUs", "NumNodes", "NumTasks", "Sockets", "RestartCnt"),
     *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "tres-per-socket"),
 )
-# squeue escapes nothing. So the two columns of free text come last, with a tab between them, and a row ends in "|\n".
-FORMAT = "".join(f"{column}:|," for column in COLUMNS) + "Account:\t,Reason:|"
+# After these come the account, a tab and the reason. Both may hold "|", but no line break.
 ROW_END = "|\n"
 
-_Shared = tuple[str, str, tuple[str, ...], str, str, int, int, int, int]
+_ROW_START = re.compile(r"\n(?=\d+\|)")
+_Shared = tuple[str, str, tuple[str, ...], str, str, int, int | None, int, int]
+
+
+def blocks(chunks: Chunks, end: bytes) -> Iterator[bytes]:
+    """The same bytes, cut only after `end`. The last block is what follows the last `end`."""
+    rest = bytearray()
+    for chunk in chunks:
+        searched = max(len(rest) - len(end), 0)
+        rest += chunk
+        if (at := rest.rfind(end, searched)) >= 0:
+            yield bytes(rest[: at + len(end)])
+            del rest[: at + len(end)]
+    yield bytes(rest)
 
 
 def rows(chunks: Chunks) -> Iterator[list[str]]:
     """Whole rows, a batch at a time. Text after the last one comes as a row that cannot be read."""
-    rest = b""
-    for chunk in chunks:
-        whole, end, rest = (rest + chunk).rpartition(ROW_END.encode())
-        if end:
-            yield whole.decode(errors="replace").split(ROW_END)
-    if rest.strip():
-        yield [excerpt(rest).replace("|", " ")]
+    lines = (block.replace(b"\r\n", b"\n") for block in blocks(chunks, b"\n"))  # as through `ssh -t`
+    for block in blocks(lines, ROW_END.encode()):
+        *whole, rest = block.decode(errors="replace").split(ROW_END)
+        yield [excerpt(rest).replace("|", " ")] if rest.strip() else whole
 
 
 def _at_least_one(text: str) -> int:
@@ -52,7 +62,7 @@ def _shared(text: str) -> _Shared:
         user,
         "" if account == "(null)" else account,
         int(cpus),
-        request.amount("gpu"),
+        request.gpus(started=state.lower() not in PENDING),
         request.amount("shard"),
         int(restarts),
     )
@@ -80,9 +90,9 @@ def jobs(chunks: Chunks, unreadable: list[str]) -> list[Job]:
                     found.append(Job(int(number), label, count, times[eligible], times[start], node_list, *shared))
                 except ValueError:
                     # A line that is no row, such as a wrapper's greeting, must not take the next row with it.
-                    line, _, after = row.partition("\n")
-                    unreadable.append(f"job {excerpt(line.partition('|')[0], 60)}")
-                    if after.count("|") >= len(COLUMNS):
-                        stray.append(after)
+                    texts = _ROW_START.split(row)
+                    if len(texts) > 1:
+                        stray.append(texts.pop())
+                    unreadable += [f"job {excerpt(text.partition('|')[0], 60)}" for text in texts]
             batch = stray
     return found

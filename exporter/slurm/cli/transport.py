@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from exporter.deadline import Deadline, side_by_side
 from exporter.errors import Failure
 from exporter.process import Child, Children
-from exporter.slurm.cli import squeue
+from exporter.slurm.cli.squeue_format import MarkedFormat
 from exporter.slurm.clients import Clients, asking_user, output
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.source import ESSENTIAL, EXTRAS, Chunks, Replies
 
 # The slowest comes first. `--sort=c` is an order that squeue spends no time on.
 COMMANDS = {
-    "jobs": ("squeue", ["squeue", "-a", "--local", "-h", "--states=all", "--sort=c", "-O", squeue.FORMAT]),
+    "jobs": ("squeue", ["squeue", "-a", "--local", "-h", "--states=all", "--sort=c", "-O"]),
     "nodes": ("scontrol show node", ["scontrol", "-a", "-d", "-o", "--local", "show", "node"]),
     "partitions": ("scontrol show partition", ["scontrol", "-a", "-o", "--local", "show", "partition"]),
     "config": ("scontrol show config", ["scontrol", "show", "config"]),
@@ -31,18 +31,22 @@ class CliTransport:
     @contextmanager
     def ask(self, time: float, deadline: Deadline) -> Iterator[Replies]:
         started: dict[str, Child | Failure] = {}
+        marked = MarkedFormat()
 
         def read(query: str) -> Chunks:
             if isinstance(child := started[query], Failure):
                 raise child
             # An extra that has answered is still read after another has used up the time.
             late = query in EXTRAS and deadline.passed
-            return output(child, COMMANDS[query][0], Deadline(_LEAST_SECONDS) if late else deadline)
+            chunks = output(child, COMMANDS[query][0], Deadline(_LEAST_SECONDS) if late else deadline)
+            return marked.plain(chunks) if query == "jobs" else chunks
 
         try:
             for query, (slot, command) in COMMANDS.items():
                 try:
-                    started[query] = self._clients.start(slot, command)
+                    started[query] = self._clients.start(
+                        slot, [*command, marked.columns] if query == "jobs" else command
+                    )
                 except Failure as failure:
                     if query in ESSENTIAL:
                         raise

@@ -5,8 +5,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from exporter.slurm.gres import SHARED
+
 Record = dict[str, Any]
 
+_GPU_GRES = frozenset({"gpu", *SHARED})
 _STATISTICS = {
     "req_time_start": "data_since",
     "schedule_cycle_total": "schedule_cycle_counter",
@@ -31,8 +34,16 @@ def _controller(pyslurm: Any) -> Any:
     return pyslurm.slurmctld.Config.load()
 
 
-def _gpus_accounted(pyslurm: Any) -> bool:
-    return "gres/gpu" in _controller(pyslurm).accounting_storage_tres
+def _accounted(pyslurm: Any, gres: str) -> bool:
+    return f"gres/{gres}" in _controller(pyslurm).accounting_storage_tres
+
+
+def _text(record: Any, name: str) -> Any:
+    """These classes raise on text that is not UTF-8, which any user can give as an account."""
+    try:
+        return getattr(record, name)
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")
 
 
 def _gres(amounts: Mapping[str, Any]) -> str:
@@ -47,15 +58,19 @@ def _gres(amounts: Mapping[str, Any]) -> str:
 
 def _gres_in_use(tres: Mapping[str, Any]) -> str:
     """A TRES list gives the sum without a type, and may repeat its parts with one."""
-    amounts = {name: int(amount) for name, amount in tres.items() if name.partition(":")[0] in ("gpu", "shard")}
-    for name in amounts.keys() & {"gpu", "shard"}:
+    amounts = {name: int(amount) for name, amount in tres.items() if name.partition(":")[0] in _GPU_GRES}
+    for name in amounts.keys() & _GPU_GRES:
         amounts[name] = max(amounts[name] - sum(amounts[typed] for typed in amounts if typed.startswith(f"{name}:")), 0)
     return _gres(amounts)
 
 
+def _gres_used(pyslurm: Any, node: Any) -> str | None:
+    """These classes hide GresUsed, so it is known only where the site accounts for each way of holding a GPU."""
+    names = {name.partition(":")[0] for name in node.configured_gres} & _GPU_GRES
+    return (_gres_in_use(node.allocated_gres) or "gpu:0") if all(_accounted(pyslurm, name) for name in names) else None
+
+
 def nodes(pyslurm: Any) -> list[Record]:
-    # These classes hide GresUsed, so GPUs in use are known only where the site accounts for them.
-    accounted = _gpus_accounted(pyslurm)
     return [
         {
             "name": node.name,
@@ -69,11 +84,11 @@ def nodes(pyslurm: Any) -> list[Record]:
             "alloc_memory": node.allocated_memory,
             "free_mem": node.free_memory,
             "gres": _gres(node.configured_gres),
-            "gres_used": _gres_in_use(node.allocated_gres) if accounted else None,
+            "gres_used": _gres_used(pyslurm, node),
             "cpu_load": round(node.cpu_load * 100),
             "energy": {"current_watts": node.current_watts},
-            "reason": node.reason,
-            "reason_set_by_user": node.reason_user if node.reason else None,
+            "reason": _text(node, "reason"),
+            "reason_set_by_user": node.reason_user if _text(node, "reason") else None,
             "reason_changed_at": node.reason_time,
         }
         for node in pyslurm.Nodes.load().values()
@@ -90,9 +105,23 @@ def _gres_detail(job: Any) -> list[str] | None:
     return None
 
 
+def _requests(pyslurm: Any, job: Any) -> Record:
+    """These classes cannot read a request by `--gpus` or `--gpus-per-socket`, which then shows only in the TRES.
+
+    25.11.0 has no TRES, and a dictionary for the request of each task. All raise on an amount such as `10G`.
+    """
+    found: Record = {"requests_complete": False}
+    with suppress(ValueError, AttributeError):
+        found |= {"tres_alloc_str": _gres(job.gres), "requests_complete": _accounted(pyslurm, "gpu")}
+    with suppress(ValueError):
+        found["tres_per_node"] = _gres(job.gres_per_node)
+    with suppress(ValueError):
+        per_task = job.tres_per_task or {}
+        found["tres_per_task"] = _gres(per_task if isinstance(per_task, dict) else per_task.gres)
+    return found
+
+
 def jobs(pyslurm: Any) -> list[Record]:
-    # These classes cannot read a request by `--gpus` or `--gpus-per-socket`, which then shows only in the TRES.
-    accounted = _gpus_accounted(pyslurm)
     return [
         {
             "job_id": job.id,
@@ -107,18 +136,15 @@ def jobs(pyslurm: Any) -> list[Record]:
             "eligible_time": job.eligible_time,
             "start_time": job.start_time,
             "nodes": job.allocated_nodes,
-            "state_reason": job.state_reason,
+            "state_reason": _text(job, "state_reason"),
             "user_id": job.user_id,
-            "account": job.account,
+            "account": _text(job, "account"),
             "cpus": job.cpus,
             "node_count": job.num_nodes,
             "tasks": job.ntasks,
             "restart_cnt": job.requeue_count,
-            "tres_alloc_str": _gres(job.gres),
-            "tres_per_node": _gres(job.gres_per_node),
-            "tres_per_task": _gres(job.tres_per_task.gres) if job.tres_per_task else None,
             "gres_detail": _gres_detail(job) if job.allocated_nodes else None,
-            "requests_complete": accounted,
+            **_requests(pyslurm, job),
         }
         for job in pyslurm.Jobs.load().values()
     ]
@@ -139,7 +165,7 @@ def diag(pyslurm: Any) -> Record:
 def reservations(pyslurm: Any) -> list[Record]:
     return [
         {
-            "name": found.name,
+            "name": _text(found, "name"),
             "start_time": found.start_time,
             "end_time": found.end_time,
             "node_count": found.node_count,

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from exporter.errors import Failure, excerpt
-from exporter.slurm.gres import Request, node_gpus
+from exporter.slurm.gres import Request, node_gpus, whole_gpus
 from exporter.slurm.rest import records
 from exporter.slurm.rest.records import number, required, words
-from exporter.slurm.snapshot import Controller, Job, License, Node, Partition, Reservation, Rpc, Scheduler
+from exporter.slurm.snapshot import PENDING, Controller, Job, License, Node, Partition, Reservation, Rpc, Scheduler
 from exporter.slurm.source import Chunks, Dialect
 from exporter.slurm.words import node_state, reason_code, task_count
 
@@ -77,7 +77,7 @@ def _node(record: records.NodeRecord) -> Node:
         memory_effective=None if set_aside is msgspec.UNSET else memory - (number(set_aside) or 0),
         memory_used=number(record.alloc_memory) or 0,
         memory_os_free=number(record.free_memory if record.free_mem is None else record.free_mem),
-        gpus=node_gpus(record.gres or "", record.gres_used),
+        gpus=node_gpus(record.gres or "", record.gres_used or None),
         load=None if load is None else load / 100,
         watts=(number(record.energy.current_watts) or None) if record.energy else None,
         reason=reason,
@@ -127,6 +127,11 @@ def _job(record: records.JobRecord) -> Job:
         number(record.sockets_per_node, 16) or 1,
     )
     label, count = _label(record)
+    state = intern(next((flag for flag in _SHOWN_FLAGS if flag in states), states[0]).lower())
+    detail = None if record.gres_detail is None else tuple(gres or "" for gres in record.gres_detail)
+    # A job that was requeued keeps the detail of its last run.
+    allocated = None if state in PENDING else detail
+    gpus = sum(map(whole_gpus, allocated or ())) or request.gpus(started=state not in PENDING)
     return Job(
         id=required(record.job_id),
         label=label,
@@ -134,16 +139,16 @@ def _job(record: records.JobRecord) -> Job:
         eligible=number(record.eligible_time) or None,
         start=number(record.start_time) or None,
         node_list=record.nodes or "",
-        state=intern(next((flag for flag in _SHOWN_FLAGS if flag in states), states[0]).lower()),
+        state=state,
         reason=intern(reason_code(record.state_reason or "Other") if reason == "Other" else reason),
         partitions=tuple(words(record.partition)),
         user=intern(record.user_name or user_name(number(record.user_id))),
         account=intern(record.account or ""),
         cpus=number(record.cpus) or _cpus_in(request.tres),
-        gpus=request.amount("gpu") or (0 if record.requests_complete else None),
+        gpus=gpus if gpus or allocated or record.requests_complete else None,
         shards=request.amount("shard"),
         restarts=number(record.restart_cnt) or 0,
-        gres_detail=None if record.gres_detail is None else tuple(gres or "" for gres in record.gres_detail),
+        gres_detail=detail,
     )
 
 
@@ -166,11 +171,7 @@ def partitions(chunks: Chunks, unreadable: list[str]) -> list[Partition]:
 
 
 def jobs(chunks: Chunks, unreadable: list[str]) -> list[Job]:
-    found = _each(chunks, "jobs", records.JobRecord, _job, unreadable)
-    for job in found:
-        if "..." in job.label:
-            unreadable.append(f"array {job.id} has more tasks than are listed: give slurmrestd SLURM_BITSTR_LEN=0")
-    return found
+    return _each(chunks, "jobs", records.JobRecord, _job, unreadable)
 
 
 def licenses(chunks: Chunks, unreadable: list[str]) -> list[License]:

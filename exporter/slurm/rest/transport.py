@@ -21,12 +21,24 @@ _MAX_TOKEN_BYTES = 64 * 1024
 _REFUSED = (401, 403, 500, 511)  # 22.05 answers a bad token with a bare 500
 
 
-def _complaint(reply: Reply) -> str | None:
+def _has_records(reply: Reply, query: str) -> bool:
+    try:
+        listed = msgspec.json.decode(reply.body, type=dict[str, msgspec.Raw]).get(query, b"null")
+        return bool(msgspec.json.decode(listed, type=list[msgspec.Raw] | None))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _complaint(reply: Reply, query: str) -> str | None:
+    """None if the reply can be used."""
     try:
         errors = msgspec.json.decode(reply.body, type=Complaints).errors
     except (ValueError, RecursionError):
         return None if reply.status == 200 else excerpt(reply.body, 120)
     if errors:
+        # slurmrestd lists all that slurmctld gave it even if slurmdbd is away. After another error some may be missing.
+        if all(str(error.get("source")).startswith("slurmdb_") for error in errors) and _has_records(reply, query):
+            return None
         return excerpt("; ".join(str(errors[0][key]) for key in ("description", "error") if errors[0].get(key)), 200)
     return None if reply.status == 200 else "no reason given"
 
@@ -60,7 +72,7 @@ class RestTransport:
         known = [self._version] if self._version else []
         for version in [*known, *VERSIONS]:
             if (reply := self._get(version, query, deadline)).status != 404:
-                self._version = version if reply.status == 200 else None
+                self._version = version if reply.status == 200 or not _complaint(reply, query) else None
                 return reply
         raise Failure(
             f"{self._client.server} offers none of Slurm's API versions v0.0.{VERSIONS[-1]} to v0.0.{VERSIONS[0]}: "
@@ -71,13 +83,13 @@ class RestTransport:
         token_is_old = self._token is not None
         path = f"/slurm/v0.0.{version}/{query}"
         reply = self._client.request("GET", path, deadline, headers=self._headers(deadline), limit=_MAX_REPLY_BYTES)
-        if reply.status in _REFUSED and token_is_old:
+        if reply.status in _REFUSED and token_is_old and _complaint(reply, query):
             self._token = None
             return self._get(version, query, deadline)
         return reply
 
     def _body(self, reply: Reply, query: str) -> bytes:
-        if (complaint := _complaint(reply)) is None:
+        if (complaint := _complaint(reply, query)) is None:
             return reply.body
         if reply.status in (401, 511) or "authentication" in complaint.lower():
             mend = ": check user and token under [slurm]; a token expires, and token_command renews it"
