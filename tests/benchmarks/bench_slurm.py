@@ -10,13 +10,19 @@ import statistics
 import subprocess
 import tempfile
 import time
+import timeit
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import exporter
+from exporter.slurm.aliases import Aliases
+from exporter.slurm.cli import squeue
+from exporter.slurm.cli.anonymous import anonymous
 from exporter.slurm.cli.squeue_format import MarkedFormat
 from tests.program import COMMAND, one, parse
 from tests.servers.slurm import Lab
+from tests.slurm.replies import job, node
 
 TURNS = 9
 # The floor is one scontrol and then one squeue, whose time grows with its columns.
@@ -86,7 +92,33 @@ def settled(lab):
     return lab.home
 
 
+def growth():
+    """Four times the input should take four times as long, and not sixteen."""
+
+    def capture(size):
+        nodes = "".join(node(f"n{at}", tail=f"Reason=ask name{at} [root@1]") for at in range(size))
+        jobs = "".join(job(str(at), user=f"name{at}") for at in range(size))
+        return lambda: anonymous({"nodes": nodes.encode(), "jobs": jobs.encode()}, Aliases())
+
+    def rows(line_end, size):
+        reply = "".join(job(str(at)) for at in range(size)).replace("\n", line_end).encode()
+        return lambda: squeue.jobs((reply[at : at + 4096] for at in range(0, len(reply), 4096)), [])
+
+    def greetings(size):
+        return lambda: squeue.jobs([("Welcome\n" * size + job()).encode()], [])
+
+    for name, size, prepare in (
+        ("capture, nodes and users", 2500, capture),
+        ("squeue, rows with CRLF", 25000, partial(rows, "\r\n")),
+        ("squeue, rows with no end", 25000, partial(rows, " \n")),
+        ("squeue, lines that are no rows", 25000, greetings),
+    ):
+        small, large = (min(timeit.repeat(prepare(count), number=1, repeat=2)) for count in (size, 4 * size))
+        print(f"{name}: {size:,} in {small:.3f} s, {4 * size:,} in {large:.3f} s: ratio {large / small:.1f}")
+
+
 def main():
+    growth()
     compileall.compile_dir(Path(exporter.__file__).parent, quiet=1)  # as an install does
     for name, running in (("tenth", None), ("large", os.environ.get("SLURM_LAB"))):
         with ExitStack() as stack:

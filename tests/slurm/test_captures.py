@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from exporter.deadline import Deadline
+from exporter.slurm.replay import Replay
+from exporter.slurm.source import Reading
+from exporter.slurm.sources import dialect_of
 from tests.servers.slurm import GROUPS
 from tests.slurm.answers import CHECKS, check_small, collect
 
@@ -23,6 +27,17 @@ def test_a_capture_gives_its_clusters_answers_at_its_own_time(program, folder):
     lines = collect(program, replay(folder) + groups)
     check(lines, release)
     assert lines[0].time == json.loads((folder / "capture.json").read_text())["time"] * 10**9
+
+
+@pytest.mark.parametrize("source", ["cli", "rest"])
+@pytest.mark.parametrize("release", ["22.05", "24.11", "26.05"])
+def test_the_shared_gpus_are_those_that_the_jobs_details_name_or_unknown(release, source):
+    with Replay(CAPTURES / f"shared-{release}-{source}").ask(0, Deadline(60)) as replies:
+        shared = {node.name: node.gpus.shared for node in Reading(replies, dialect_of(source)).nodes}
+    # Later releases list the shares by type, and do not say which GPUs are of that type.
+    woven = {2} if release == "22.05" else None
+    whole_only = {"sockets": set(), "whole": set()}
+    assert shared == {"two": {2, 3}, "woven": woven, "some": {2}, "plain": {1}, "mps": {0}} | whole_only
 
 
 def test_a_capture_that_went_through_windows_still_replays(program, tmp_path):

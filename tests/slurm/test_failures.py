@@ -1,5 +1,6 @@
 """Clients that are missing, hang or fail, and servers that are no slurmrestd."""
 
+import json
 import threading
 import time
 from contextlib import closing
@@ -18,8 +19,8 @@ from tests.slurm.answers import has
 
 CAPTURES = Path(__file__).with_name("captures")
 ANSWER = f"""
-case "$0 $*" in
-  *squeue*) name=jobs;; *sdiag*) name=diag;; *" node") name=nodes;; *" partition") name=partitions;;
+case "${{0##*/}} $*" in
+  squeue*) name=jobs;; sdiag*) name=diag;; *" node") name=nodes;; *" partition") name=partitions;;
   *" config") name=config;; *" licenses") name=licenses;; *) name=reservations;;
 esac
 cat {CAPTURES}/small-24.11-cli/$name.txt
@@ -42,6 +43,18 @@ def test_hung_clients_end_with_the_timeout_and_give_no_counts(program):
     assert {line.measurement for line in lines} == {"exporter_collector", "exporter_process"}
     pids = [pid for path in program.folder.glob("*.pids") for pid in path.read_text().split()]
     assert len(pids) == 7 and not [pid for pid in pids if Path("/proc", pid).exists()]
+
+
+def test_a_squeue_that_ends_its_lines_with_crlf_is_read(program):
+    done, lines = clients(program, squeue=f"sed 's/$/\\r/' {CAPTURES}/small-24.11-cli/jobs.txt")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert one(lines, "ncpus_allocated", partition="all") == {"value": 64}
+
+
+def test_a_scontrol_that_prints_nothing_gives_no_zeros(program):
+    done, lines = clients(program, scontrol="true")
+    assert done.returncode == 1 and "scontrol show node printed nothing" in done.stderr
+    assert {line.measurement for line in lines} == {"exporter_collector", "exporter_process"}
 
 
 def test_rows_before_a_clients_failure_are_not_counted(program):
@@ -137,6 +150,44 @@ def test_the_api_version_is_found(rest, version):
 def test_only_a_real_reply_counts(rest, status, body, message):
     with pytest.raises(Failure, match=message):
         rest(lambda _: (status, body))
+
+
+NO_DATABASE = {"description": "Slurmdb query failed", "error": "Connection refused", "source": "slurmdb_tres_get"}
+
+
+def failing(query, errors, **parts):
+    """Replies as Slurm 24.11's, with these errors and parts in that to `query`."""
+
+    def reply(path):
+        _, _, version, asked = path.split("/")
+        if version != "v0.0.42":
+            return 404, b""
+        body = json.loads((CAPTURES / f"small-24.11-rest/{asked}.json").read_bytes())
+        if asked != query:
+            return 200, json.dumps(body).encode()
+        return 500, json.dumps({k: v for k, v in (body | {"errors": errors} | parts).items() if v != "gone"}).encode()
+
+    return reply
+
+
+@pytest.mark.parametrize("query", ["nodes", "partitions", "jobs"])
+def test_a_list_that_comes_with_an_error_of_slurmdbd_is_used(rest, tmp_path, query):
+    snapshot = rest(failing(query, [NO_DATABASE]), token_command=("sh", "-c", f"echo >> {tmp_path}/runs; echo t"))
+    assert (len(snapshot.nodes), len(snapshot.partitions), len(snapshot.jobs), snapshot.failures) == (14, 4, 14, {})
+    assert snapshot.scheduler.figures["dbd_agent_queue_size"] == 0
+    assert (tmp_path / "runs").read_text() == "\n"
+
+
+@pytest.mark.parametrize("records", [[], None, {}, "gone"])
+@pytest.mark.parametrize("query", ["nodes", "partitions", "jobs"])
+def test_an_error_without_records_is_a_failure(rest, query, records):
+    with pytest.raises(Failure, match=f"refused the {query} query .*Slurmdb query failed"):
+        rest(failing(query, [NO_DATABASE], **{query: records}))
+
+
+def test_a_list_that_comes_with_another_error_may_be_short_and_is_a_failure(rest):
+    with pytest.raises(Failure, match="refused the jobs query"):
+        rest(failing("jobs", [NO_DATABASE, {"error": "Unable to dump", "source": "dump"}]))
 
 
 def test_a_failed_token_command_does_not_show_what_it_printed(rest):

@@ -14,6 +14,7 @@ from exporter.slurm.aliases import Aliases
 from exporter.slurm.cli import scontrol, squeue
 from exporter.slurm.cli.anonymous import anonymous
 from exporter.slurm.cli.dialect import TEXT
+from exporter.slurm.cli.squeue_format import MarkedFormat
 from exporter.slurm.gres import node_gpus
 from exporter.slurm.rest.anonymous import anonymous as anonymous_json
 from exporter.slurm.rest.dialect import JSON
@@ -67,6 +68,43 @@ def test_free_text_and_the_cut_of_the_chunks_change_no_job(texts, size):
     jobs = squeue.jobs([reply[at : at + size] for at in range(0, len(reply), size)], unreadable)
     assert [(one.id, one.cpus, one.account) for one in jobs] == [(at, at, a) for at, (a, _) in enumerate(texts, 1)]
     assert not unreadable
+
+
+@given(st.lists(st.tuples(*[st.text("a1|\n\t\r~", max_size=6)] * 3), max_size=4), st.integers(1, 200))
+def test_no_text_moves_the_borders_of_a_marked_row(texts, size):
+    marked = MarkedFormat()
+    reply = b""
+    for at, (kind, account, reason) in enumerate(texts, 1):
+        cells = {"JobID": at, "State": "PENDING", "tres-per-job": f"gres/gpu:x{kind}:2", "Account": account}
+        cells |= {"NumCPUs": at, "Reason": reason}
+        columns = (column.partition(":") for column in marked.columns.split(","))
+        reply += "".join(f"{cells.get(name, 1)}{suffix}" for name, _, suffix in columns).encode() + b"\n"
+    unreadable = []
+    jobs = squeue.jobs(marked.plain(reply[at : at + size] for at in range(0, len(reply), size)), unreadable)
+    expected = [(at, at, 2, account.replace("\n", "\u240a")) for at, (_, account, _) in enumerate(texts, 1)]
+    assert ([(one.id, one.cpus, one.gpus, one.account) for one in jobs], unreadable) == (expected, [])
+
+
+@pytest.mark.parametrize("copied", ["n1", "n2", "n4"])
+def test_a_record_that_is_pasted_into_a_comment_replaces_no_node(copied):
+    pasted = node(copied, "DOWN", cpus=99).rstrip()
+    reply = node("n1") + node("n2", tail=f"Comment=was\n{pasted}") + node("n3") + node("n4")
+    unreadable = []
+    nodes = scontrol.nodes([reply.encode()], unreadable)
+    assert sorted((one.name, one.cpus) for one in nodes) == [(f"n{at}", 8) for at in (1, 2, 3, 4)]
+    assert unreadable == [f"node {copied} is listed twice: a comment imitates it"]
+
+
+def test_a_licence_may_be_named_like_a_key():
+    (read,) = scontrol.licenses([b"LicenseName=Total=9 Total=2 Used=0 Free=2 Reserved=0 Remote=no\n"], [])
+    assert (read.name, read.total) == ("Total=9", 2)
+
+
+def test_the_longest_name_is_replaced_and_only_as_a_whole_word():
+    aliases = Aliases()
+    for name in ("ann", "ann-lee", "lee"):
+        aliases.of("user", name)
+    assert aliases.within("ann-lee, ann_2, joann, anna: lee") == "user2, user1_2, joann, anna: user3"
 
 
 @given(LINE, LINE, LINE)

@@ -61,13 +61,14 @@ def _joined(lines: list[str], start: str) -> Iterator[str]:
 def _records(chunks: Chunks, kind: str, read: Callable[[str], T], unreadable: list[str]) -> Iterator[tuple[T, str]]:
     """Each record, with its line."""
     start = f"{kind}Name="
-    goes_on = False  # whether the last record ends in text that may have more lines
+    goes_on = False  # whether a line that is no record may be more of a comment
     for line in _joined(_lines(chunks, kind), start):
         try:
             if not line.startswith(start):
                 raise ValueError("not a record")
             yield read(line[len(start) :]), line
-            goes_on = bool(_MANY_LINES.search(line))
+            # A node's record may itself be a line of a comment.
+            goes_on = (goes_on and kind == "Node") or bool(_MANY_LINES.search(line))
         except (ValueError, KeyError):
             more_text = goes_on and not (line.startswith(start) and " CPUAlloc=" in line)
             if line.strip() and not _NOTHING.match(line) and not more_text:

@@ -18,6 +18,7 @@ _SAME_IN_JOBS = (
 
 def _state(text: str) -> str:
     """It starts with sinfo's word, which for an idle node may be a flag alone."""
+    text = text.replace("REBOOT^", "DOWN^")  # Slurm sets a node DOWN as it issues its reboot
     text = re.sub(r"\+POWER\b", "+POWERED_DOWN", text).replace("REBOOT", "REBOOT_REQUESTED")
     return (
         f"IDLE+{text}" if text.startswith(("MAINT", "RESERVED", "PLANNED", "REBOOT", "PERFCTRS", "BLOCKED")) else text

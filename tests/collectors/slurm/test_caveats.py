@@ -26,6 +26,8 @@ PRIVATE = Controller(frozenset({"jobs"}), "slurm")
         (Controller(frozenset({"usage"}), "slurm"), "monitor", [], {"jobs_running": 4}, False),
         (None, "monitor", [], {"jobs_running": 4}, True),
         (None, "monitor", [], {"jobs_running": 0}, False),
+        (None, "monitor", [], {}, None),
+        (None, "monitor", ["user1"], {}, False),
     ],
 )
 def test_whether_jobs_are_hidden(controller, asker, owners, figures, hidden):

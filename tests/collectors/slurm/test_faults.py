@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from exporter.slurm.gres import node_gpus
 from exporter.slurm.rest.dialect import JSON
 from tests.program import one, select
 from tests.slurm.answers import has
@@ -25,7 +26,7 @@ def test_a_typed_gres_with_sockets_is_read(context):
 
 
 def test_there_is_no_ratio_of_nothing(context):
-    assert not select(gather(context, [node(state="DOWN", gres="gpu:4")]), "utilization")
+    assert not select(gather(context, [node(state="DOWN", gres="gpu:4", gres_used="gpu:0")]), "utilization")
 
 
 def test_a_dot_in_a_mig_type(context):
@@ -47,11 +48,55 @@ def test_a_dot_in_a_mig_type(context):
         ({"tres_per_node": "gres/gpu:a100,gres/nic:2"}, 1),
         ({"tres_per_job": "gres/gpu:3", "NumNodes": 2}, 3),
         ({"tres_per_task": "cpu=4,gres/gpu=2", "NumTasks": 4}, 8),
-        ({"tres_per_socket": "gres:gpu:2", "Sockets": 2, "NumNodes": 3}, 12),
+        ({"tres_per_socket": "gres:gpu:2", "tres_alloc": "gres/gpu=2", "Sockets": 2}, 2),
+        ({"tres_per_socket": "gres:gpu:2", "Sockets": 2}, None),
     ],
 )
 def test_a_jobs_gpus_are_counted_once_however_it_asked(context, columns, gpus):
     has(cluster(gather(context, jobs=[job(**columns)]), "slurm_queue"), running_gpus=gpus)
+
+
+PER_SOCKET = {"tres_per_socket": "gres/gpu:2", "Sockets": 2}
+
+
+def test_a_pending_job_asks_for_the_gpus_of_all_its_sockets(context):
+    lines = gather(context, jobs=[job(state="PENDING", NumNodes=3, **PER_SOCKET)])
+    has(cluster(lines, "slurm_queue"), pending_gpus=12)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "gpus"),
+    [
+        ([job(cpus=2, **PER_SOCKET)], 3),
+        ([job(**PER_SOCKET), job("2", account="other", tres_per_node="gres/gpu:1")], 2),
+        ([job(**PER_SOCKET), job("2", account="other", **PER_SOCKET)], None),
+        ([job(**PER_SOCKET), job("2", account="other", NodeList="n[1-2]", tres_per_job="gres/gpu:2")], None),
+        ([job(cpus=2)], 3),  # --exclusive
+        ([job(cpus=1)], 0),  # the job that held them ended between the two queries
+        ([job(cpus=2), job("2", "SUSPENDED", account="other")], 0),
+    ],
+)
+def test_a_request_gives_way_to_what_the_node_has_in_use(context, jobs, gpus):
+    lines = gather(context, [node(used=2, gres="gpu:4", gres_used="gpu:3(IDX:0-2)")], jobs)
+    has(one(lines, "slurm_account", account="physics"), running_gpus=gpus)
+
+
+def test_a_requeued_job_asks_for_its_request_and_not_for_its_last_allocation():
+    record = {"job_id": 7, "cpus": 1, "tres_per_node": "gres/gpu:1", "gres_detail": ["gpu:4(IDX:0-3)"]}
+    reply = json.dumps({"jobs": [record | {"job_state": state} for state in ("PENDING", "RUNNING")]})
+    assert [read.gpus for read in JSON.jobs([reply.encode()], [])] == [1, 4]
+
+
+def test_a_node_that_does_not_say_which_gpus_are_in_use_has_none_free(context):
+    lines = gather(context, [node(gres="gpu:4").replace(" GresUsed=", "")])
+    has(cluster(lines, "slurm_capacity"), gpus_total=4, gpus_used=None, gpus_free=None)
+    record = {"name": "n1", "state": "idle", "cpus": 8, "alloc_cpus": 0, "real_memory": 1, "gres": "gpu:4"}
+    assert not JSON.nodes([json.dumps({"nodes": [record]}).encode()], [])[0].gpus.use_known
+
+
+def test_an_mps_share_without_device_files_occupies_an_unknown_gpu():
+    gpus = node_gpus("gpu:x1:2,mps:200", "gpu:x1:0,shard:0,mps:50")
+    assert (gpus.used, gpus.shared) == (1, None)
 
 
 def test_gpus_that_are_in_no_tres_are_in_use(context):

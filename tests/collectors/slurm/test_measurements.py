@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 
 from exporter.context import Context
 from exporter.errors import Failure
+from exporter.slurm.cli.dialect import TEXT
 from tests.program import one, select
 from tests.slurm.answers import has
-from tests.slurm.replies import NOW, gather, job, node
+from tests.slurm.replies import NOW, gather, gather_raw, job, node
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,18 @@ from tests.slurm.replies import NOW, gather, job, node
         ("MIXED+DRAIN", 2, "firmware", "down", "draining", 0),
         ("IDLE+DRAIN", 0, "NHC: check_fs_mount", "down", "drained", 1),
         ("IDLE+NOT_RESPONDING", 0, None, "unavailable", "not_responding", 1),
-        ("ALLOCATED+NOT_RESPONDING+POWERING_UP", 8, None, "unavailable", "not_responding", 0),
+        ("ALLOCATED+NOT_RESPONDING+POWERING_UP", 8, None, "asleep", "asleep", 0),
+        ("IDLE+CLOUD+POWERED_DOWN+NOT_RESPONDING", 0, None, "asleep", "asleep", 0),
+        ("UNKNOWN+POWERED_DOWN", 0, None, "asleep", "asleep", 0),
+        ("IDLE+INVALID_REG+POWERING_DOWN", 0, None, "unavailable", "unknown", 1),
+        ("DOWN", 0, "firmware : reboot issued : reboot complete", "down", "down", 0),
+        ("DOWN+DRAIN", 0, "Reboot ASAP : reboot issued : reboot timed out", "down", "down", 1),
+        ("IDLE+DRAIN", 0, "Kill task failed (JobId=7 StepId=batch)", "down", "drained", 1),
+        ("DOWN+DRAIN", 0, "Epilog error : Not responding", "down", "down", 1),
+        ("IDLE+DRAIN", 0, "Low CPUs, Low RealMemory (reported:1 < 100.00% of configured:2)", "down", "drained", 1),
+        ("IDLE+DRAIN", 0, "Prolog error handling gets an update", "down", "drained", 0),
+        ("IDLE+DRAIN", 0, "to see why the reboot timed out", "down", "drained", 0),
+        ("IDLE+DRAIN", 0, "NHC upgrade", "down", "drained", 0),
         ("IDLE+MAINTENANCE+RESERVED", 0, None, "unavailable", "maintenance", 0),
         ("IDLE+REBOOT_ISSUED", 0, None, "unavailable", "rebooting", 0),
         ("UNKNOWN", 0, None, "unavailable", "unknown", 0),
@@ -70,6 +82,8 @@ def test_an_arrays_limit_caps_its_backlog(context):
         ("Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority", "ReqNodeNotAvail"),
         ("Priority,BeginTime", "Priority"),
         ("launch failed requeued held", "JobHeldAdmin"),
+        ("Job's account not permitted to use this partition (a allows x not requeued held)", "AccountNotAllowed"),
+        ("Reservation requeued held was deleted", "ReservationDeleted"),
         ("ask the | help desk, ticket 4711", "Other"),
     ],
 )
@@ -109,6 +123,41 @@ def test_whoever_has_left_gets_one_zero_also_under_cron(tmp_path):
     for measurement, tags in left:
         assert set(one(second, measurement, **tags).values()) == {0}
         assert not select(third, measurement, **tags)
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [
+        {"jobs": [job("1", "PENDING", cpus="?"), job("2", user="user2")]},
+        {"jobs": [job("1", "PENDING", user="user1", account="gone", reason="Priority")], "partitions": ("b", "a\n")},
+        {"jobs": [job("2", user="user2")], "config": "an error"},
+        {"jobs": [], "config": "PrivateData = jobs\n", "diag": "Jobs running: 1\n", "settings": {"per_user": True}},
+    ],
+    ids=["a job is unreadable", "a partition is unreadable", "no config", "jobs are hidden"],
+)
+def test_whoever_is_only_out_of_sight_gets_no_zero_until_a_whole_round(context, gap):
+    def zeros(lines):
+        closing = ("slurm_user", "slurm_account", "slurm_pending")
+        return [line.tags for line in lines if line.measurement in closing and not any(line.fields.values())]
+
+    gather(context, jobs=[job("1", "PENDING", user="user1", account="gone", reason="Priority"), job("2", user="user2")])
+    assert zeros(gather(context, **gap)) == []
+    after = zeros(gather(context, jobs=[job("2", user="user2")]))
+    assert {"user": "user1"} in after and {"account": "gone"} in after
+    assert {"scope": "partition", "partition": "a", "reason": "Priority"} in after
+
+
+@pytest.mark.parametrize(("state", "backlog"), [("DOWN", 0), ("INACTIVE", 0), ("DRAIN", 3), ("UP", 3)])
+def test_an_array_in_two_partitions_is_backlog_up_to_its_limit_where_jobs_start(context, state, backlog):
+    replies = {
+        "nodes": node(),
+        "partitions": f"PartitionName=a State=UP\nPartitionName=b State={state}\nPartitionName=c State=DOWN\n",
+        "jobs": job("7_[1-10%3]", "PENDING", "a,b,c", reason="PartitionDown"),
+    }
+    settings = {"groups": {"rest": ("b", "c")}}
+    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, TEXT, settings)
+    has(one(lines, "slurm_queue", scope="cluster"), backlog_jobs=3, throttled_jobs=7, limited_jobs=0)
+    has(one(lines, "slurm_queue", partition="rest"), backlog_jobs=backlog, limited_jobs=0 if backlog else 10)
 
 
 def test_the_long_tail_is_folded(context):
@@ -154,7 +203,7 @@ def test_parts_always_sum(tmp_path_factory, drawn):
         for at, ((base, flags), used, gpus, gpus_used, partitions) in enumerate(drawn)
     ]
     context = Context.open(tmp_path_factory.getbasetemp() / "unused", once=True, dry=True)
-    lines = gather(context, nodes, partitions=("a", "b"))
+    lines = gather(context, nodes or ["No nodes in the system\n"], partitions=("a", "b"))
     assert sum(line.fields["value"] for line in select(lines, "nodes", partition="all")) == len(drawn)
     has(one(lines, "slurm_capacity", scope="cluster"), cpus_total=8 * len(drawn), gpus_total=sum(n[2] for n in drawn))
     for line in select(lines, "slurm_capacity"):
