@@ -57,7 +57,9 @@ def test_the_administrators_variables_change_nothing(small, program):
 
 
 def test_without_a_config_the_clients_are_found_on_the_path(small, program):
-    assert one(collect(program, "", env=small.env), "ncpus_allocated", partition="all") == {"value": 64}
+    assert one(collect(program, "", env=small.env | {"PATH": small.bin_dir}), "ncpus_allocated", partition="all") == {
+        "value": 64
+    }
 
 
 def test_a_group_with_an_unknown_partition_is_counted_and_reported(small, program):
