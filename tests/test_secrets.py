@@ -24,6 +24,8 @@ def echo(request):
         '[influxdb]\nurl = "{url}"\nbucket = "b"\ntoken = "{token}"\n' + ROOM,
         '[influxdb]\nurl = "{url}"\ndatabase = "d"\nusername = "writer"\npassword = "{token}"\n' + ROOM,
         '[slurm]\nsource = "rest"\nurl = "{url}"\ntoken = "{token}"\n',
+        '[slurm]\nsource = "rest"\nurl = "{url}"\ntoken = "SLURM_JWT={token}"\n',
+        '[slurm]\nsource = "rest"\nurl = "{url}"\ntoken_command = ["echo", "SLURM_JWT={token}"]\n',
     ],
 )
 def test_credentials_that_a_server_echoes_are_left_out(program, config):

@@ -9,7 +9,7 @@ from exporter.settings import parse_seconds
 config_option = click.option(
     "--config",
     "config_path",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    type=click.Path(readable=False, path_type=Path),
     metavar="FILE",
     help="The config. Default: $CLUSTER_EXPORTER_CONFIG, else /etc/cluster-exporter/config.toml.",
 )

@@ -27,6 +27,8 @@ _OWNER = re.compile(
 _STATE = re.compile(r"([A-Z_]+) Reason=")
 _START = re.compile(rf" StartTime=(\d+){TIME_MARK}")
 _PARTITION = re.compile(r" Partition=(\S+) AllocNode:Sid=")
+_BEFORE_NODES = re.compile(" (?:Core|Thread)Spec=")
+_AFTER_NODES = " MinCPUsNode="
 _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 
 
@@ -104,6 +106,26 @@ def _owner(text: str) -> tuple[str, str, str | None]:
     return (found[2], "" if found[3] == "(null)" else found[3], found[1]) if found else ("", "", None)
 
 
+def _after_times(reply: str) -> int:
+    """Where the last time before the job's nodes ends."""
+    return reply.rfind(TIME_MARK, 0, reply.find(_AFTER_NODES, reply.find(TIME_MARK))) + 1
+
+
+def imitates_nodes(reply: str) -> bool:
+    """Whether text such as `--batch`'s leaves it open where the list of the job's nodes and their GRES stands."""
+    return reply[_after_times(reply) :].partition(TIME_MARK)[0].count(_AFTER_NODES) > 1
+
+
+def without_imitation(reply: str, undetailed: str) -> str:
+    """Only a detailed reply has the true list, so it begins where the two replies part. Empty if they do not fit."""
+    start = _after_times(reply)
+    rest, other = reply[start:], undetailed[_after_times(undetailed) :]
+    parting = next((at for at, pair in enumerate(zip(rest, other, strict=False)) if pair[0] != pair[1]), 0)
+    if not (partition := _PARTITION.search(rest)) or not other.startswith(_AFTER_NODES, parting - 1):
+        return ""
+    return f"{reply[: start + partition.end()]} CoreSpec=* {rest[parting:]}"
+
+
 def parse_job(reply: str) -> Allocation | None:
     """The first job in a reply to `scontrol -d -o show job ID`, if it holds its nodes.
 
@@ -113,14 +135,14 @@ def parse_job(reply: str) -> Allocation | None:
     reply = reply[max(reply.find("JobId="), 0) :]
     before, _, after = reply.partition(TIME_MARK)
     owner, _, state = before.rpartition(" JobState=")
-    fixed, ended, _ = after.partition(" MinCPUsNode=")
+    fixed, ended, _ = after.partition(_AFTER_NODES)
     ids, status = _IDS.match(owner), _STATE.match(state)
     start, partition = _START.search(fixed), _PARTITION.search(fixed.rpartition(TIME_MARK)[2])
     if not (ids and status and start and partition and ended) or status[1].lower() not in HOLDING:
         return None
     label = f"{ids[2]}_{ids[3]}" if ids[2] else f"{ids[4]}+{ids[5]}" if ids[4] else ids[1]
     user, account, sluid = _owner(owner)
-    groups = _GROUP.findall(fixed.rpartition(" CoreSpec=" if " CoreSpec=" in fixed else " ThreadSpec=")[2])
+    groups = _GROUP.findall(_BEFORE_NODES.split(fixed)[-1])
     try:
         gpus, gres = _with_gpus((node, text) for nodes, text in groups for node in hosts(nodes))
         since, suspended = int(start[1]), status[1] == "SUSPENDED"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from exporter.deadline import Deadline
 from exporter.errors import Failure, excerpt
-from exporter.slurm.allocations import TIME_MARK, Allocation
+from exporter.slurm.allocations import TIME_MARK, Allocation, imitates_nodes, without_imitation
 from exporter.slurm.clients import Clients, mend_for
 
 _SHOW = "scontrol show job"
@@ -24,10 +24,17 @@ class NoSlurmd(Failure):
 
 
 def ask(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[str]:
-    """The reply to each command, such as `show job 7`. That about a job which Slurm does not show has no record.
+    """The reply to each command, such as `show job 7`. That about a job which Slurm does not show has no record."""
+    replies = _run(clients, commands, ["-d"], deadline)
+    if doubtful := [at for at, reply in enumerate(replies) if imitates_nodes(reply)]:
+        undetailed = iter(_run(clients, [commands[at] for at in doubtful], [], deadline))
+        for at in doubtful:
+            replies[at] = without_imitation(replies[at], next(undetailed, ""))
+    return replies
 
-    One scontrol takes them all, since each that prints a job's detail first loads the whole node table.
-    """
+
+def _run(clients: Clients, commands: Sequence[str], options: Sequence[str], deadline: Deadline) -> list[str]:
+    """One scontrol takes them all, since each that prints a job's detail first loads the whole node table."""
     # scontrol echoes this name without asking anyone, and no job's text can hold it.
     mark = f"m{os.urandom(8).hex()}"
     time_mark = f"t{os.urandom(5).hex()}"
@@ -37,7 +44,7 @@ def ask(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[s
     unread = bytearray()
     # Without --local, each job costs a question about the federation too.
     with clients.start(
-        _SHOW, ["scontrol", "--local", "-a", "-d", "-o"], stdin=True, time_format=f"%s{time_mark}"
+        _SHOW, ["scontrol", "--local", "-a", *options, "-o"], stdin=True, time_format=f"%s{time_mark}"
     ) as child:
         child.send(f"{script}exit\n".encode(), deadline)
         try:

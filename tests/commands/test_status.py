@@ -195,3 +195,7 @@ def test_irregular_node_names_are_folded_and_none_is_lost():
     names = [f"r{at % 71}n{at * 7 % 997:02}{'.ib' * (at % 2)}" for at in range(300)] + ["login", "n1", "n01", "n2"]
     assert sorted(NodeSet(_folded(names))) == sorted(names)
     assert _folded(["r1n1", "r1n2", "r2n1", "r2n2"]) == "r1n[1-2],r2n[1-2]"
+
+
+def test_a_folder_as_the_config_is_unknown_to_the_check(program, tmp_path):
+    assert nagios(program, "--config", str(tmp_path))[0] == 3

@@ -130,7 +130,8 @@ class Lab:
         self._inside = "/" / self.home.relative_to(self.build.root)
         self.bin_dir = self.home / "bin"
         self.slurm_conf = self.home / "slurm.conf"
-        self.env = {"PATH": f"{self.bin_dir}:{os.environ['PATH']}", "SLURM_CONF": str(self.slurm_conf)}
+        # A job of another user may not enter the folders with which the tests hide the host's programs.
+        self.env = {"PATH": f"{self.bin_dir}:{os.environ['PATH']}:/usr/bin:/bin", "SLURM_CONF": str(self.slurm_conf)}
         try:
             nodes, script = self._cluster.replace("@HOME@", str(self._inside)).split("\n---\n", 1)
             self._write(nodes)

@@ -48,7 +48,7 @@ def sdiag(since, submitted, calls=1):
     )
 
 
-def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, **more):
+def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, time=NOW, **more):
     """One round, by a new collector as under cron."""
     texts = {
         "nodes": "".join([node()] if nodes is None else nodes),
@@ -56,10 +56,10 @@ def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, **mor
         "jobs": "".join(jobs),
         "config": PUBLIC,
     } | more
-    return gather_raw(context, {query: text.encode() for query, text in texts.items()}, TEXT, settings)
+    return gather_raw(context, {query: text.encode() for query, text in texts.items()}, TEXT, settings, time)
 
 
-def gather_raw(context, replies, dialect, settings=None):
+def gather_raw(context, replies, dialect, settings=None, time=NOW):
     source = Source(Canned(lambda _: replies), dialect)
     feed = slurm_feed(SlurmSettings(**settings or {}), 60, context, Latest(), source)
-    return parse(encode(feed.collector.collect(Round(NOW, Deadline(60)))))
+    return parse(encode(feed.collector.collect(Round(time, Deadline(60)))))

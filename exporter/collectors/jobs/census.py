@@ -26,6 +26,7 @@ class Census(NamedTuple):
     user_names: bool | None  # whether they may be exported; None if Slurm has not said in this round
     unanswered: int = 0
     failure: Failure | None = None  # of the questions: what was known before still holds
+    complete: bool = True  # else a record of Slurm's could not be read
 
 
 class Finder(Protocol):

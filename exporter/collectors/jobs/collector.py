@@ -138,7 +138,7 @@ class JobsCollector:
                 holder = _holder(seat.job, memory.user_names) if seat.job else None
                 outcomes.append(ledger.enter(reading.node, seat, holder, reading.time, rules))
             if tenants.held is None:
-                ledger.enter_rest_as_unknown(reading.node, rules)
+                outcomes += ledger.enter_rest_as_unknown(reading.node, rules)
             points += stray_points(reading, free, tenants, held_before, node.strays)
             if not reading.fault:
                 node.pace.note(reading.time)
@@ -152,7 +152,8 @@ class JobsCollector:
         listed = any(card.processes is not None for reading in readings for card in reading.cards)
         stray = sum(bool(point.fields["processes"]) for point in points) if listed else None
         points.append(totals.overall(outcomes, stray=stray, unanswered=census.unanswered))
-        return [*ledger.points, *points, *totals.by_name(outcomes, settings.totals, memory.names)]
+        by_name = totals.by_name(outcomes, settings.totals, memory.names, complete=census.complete)
+        return [*ledger.points, *points, *by_name]
 
     def close(self) -> None:
         self._finder.close()

@@ -58,7 +58,7 @@ class HeadFinder:
 
     def find(self, nodes: Sequence[str], round: Round) -> Census | None:
         latest = self._snapshots.get()
-        if not latest or round.time - latest.time >= self._slurm_interval:
+        if not latest or round.time - latest.time >= max(self._slurm_interval, self._gpu_interval):
             raise Failure("Slurm has not listed its jobs, so none is named: see the error of the slurm collector")
         if round.time - latest.time >= self._gpu_interval:  # that list would blame a job that has ended since
             return None
@@ -80,7 +80,8 @@ class HeadFinder:
         if snapshot.unreadable:
             for name in read - {node.name for node in snapshot.nodes}:
                 tenants[name] = Tenants([], self._owner, held=None)
-        return Census(tenants, self._user_names(snapshot), len(jobs) - len(known), answers.failure)
+        unanswered = len(jobs) - len(known)
+        return Census(tenants, self._user_names(snapshot), unanswered, answers.failure, not snapshot.unreadable)
 
     def _user_names(self, snapshot: Snapshot) -> bool | None:
         if self._settings.per_user is None and "config" not in snapshot.failures:

@@ -44,12 +44,17 @@ class Tally(Struct, array_like=True, gc=False):
     idle_seconds: float = 0
     energy: float | None = None
     energy_estimated: float | None = None
-    instant_idle_seconds: float = 0
+    instant_idle_seconds: float | None = None  # a period that 0.1.0 began has none
+
+    @classmethod
+    def starting(cls, time: float) -> "Tally":
+        return cls(time, instant_idle_seconds=0)
 
     def add(self, other: "Tally") -> None:
         self.seen_seconds += other.seen_seconds
         self.idle_seconds += other.idle_seconds
-        self.instant_idle_seconds += other.instant_idle_seconds
+        if self.instant_idle_seconds is not None:
+            self.instant_idle_seconds += other.instant_idle_seconds or 0
         if other.energy is not None:
             self.energy = (self.energy or 0) + other.energy
             self.energy_estimated = (self.energy_estimated or 0) + (other.energy_estimated or 0)
@@ -88,6 +93,9 @@ class Holding(Struct, array_like=True, gc=False):
     pending_instants: float = 0  # the part of that which rests on single instants
     unreported: Tally | None = None  # what the totals do not have yet
     unconfirmed: "Holding | None" = None  # itself, with the readings since Slurm last listed the job
+    unread: bool = False  # the last round with a list confirmed the job, but failed to read the card
+    readings: int = 0  # those that the totals do not have yet
+    busy_readings: int = 0
 
     def state(self, rules: Rules) -> str:
         if self.quiet is None:
@@ -109,7 +117,9 @@ class Holding(Struct, array_like=True, gc=False):
             self.miss(still_its_own=card.uuid == self.uuid)
         utilization = level(card, "utilization")
         quiet = None if utilization is None else utilization < rules.idle_below
-        gain = Tally(self.read_at, step if quiet is not None and self.quiet is not None else 0)
+        self.readings, self.busy_readings = self.readings + 1, self.busy_readings + (quiet is False)
+        gain = Tally.starting(self.read_at)
+        gain.seen_seconds = step if quiet is not None and self.quiet is not None else 0
         if quiet and self.quiet:
             self.quiet_for += step
             self.pending += step
@@ -129,7 +139,7 @@ class Holding(Struct, array_like=True, gc=False):
 
     def read_unconfirmed(self, card: Reading | None, time: float, rules: Rules) -> None:
         """A round in which the job may have ended. It counts in a copy, which is dropped if the job has."""
-        if self.quiet is not None:  # else the card was not known to be the job's own
+        if self.quiet is not None or self.unread:  # else the card was not known to be the job's own
             ahead = self.unconfirmed = self.unconfirmed or replace(self, tally=replace(self.tally))
             if card:
                 ahead.read(card, time, rules)

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from exporter.collectors.jobs.holding import Holder, Holding, Rules, Tally, level, samples
 from exporter.collectors.jobs.measurements import JOB, SUMMARY
-from exporter.collectors.jobs.placement import NAMELESS, Seat
+from exporter.collectors.jobs.placement import NAMELESS, NO_CARD, UNREAD, Seat
 from exporter.points import Point, Value
 
 # InfluxDB's time for `waste` goes with the number of summaries; a lost state_dir costs the open period.
@@ -38,6 +38,7 @@ class Outcome(NamedTuple):
     holder: Holder | None
     state: str
     gain: Tally | None = None  # since the totals before
+    busy_share: float = 0  # of its readings since then
 
 
 def _fields(holder: Holder, tally: Tally) -> dict[str, Value]:
@@ -60,10 +61,12 @@ class Ledger:
             return Outcome(holder, state)
         tags = node, str(seat.idx), self._view
         card, time = seat.card, read_at if seat.card else self._time
-        holding = self._holding(node, seat.idx, holder, time, rules, has_card=bool(card))
+        unread = seat.doubt in (UNREAD, NO_CARD)
+        holding = self._holding(node, seat.idx, holder, time, rules, its_own=bool(card) or unread)
         if not holding:
             self.points.append(JOB.point(time, *tags, state=state, reason=reason, idle=0, **_NO_JOB))
             return Outcome(None, state)
+        holding.unread = unread
         if card:
             holding.read(card, time, rules)
         else:
@@ -84,22 +87,24 @@ class Ledger:
         why = reason if state == "unknown" or not card else None
         self.points.append(JOB.point(time, *tags, state=state, reason=why, idle=int(state == "idle"), **fields))
         gain, holding.unreported = holding.unreported, None
-        return Outcome(holder, state, gain)
+        busy_share = holding.busy_readings / max(holding.readings, 1) if gain else state == "busy"
+        holding.readings = holding.busy_readings = 0
+        return Outcome(holder, state, gain, busy_share if state != "unknown" and card else 0)
 
-    def enter_rest_as_unknown(self, node: str, rules: Rules) -> None:
+    def enter_rest_as_unknown(self, node: str, rules: Rules) -> list[Outcome]:
         """Where Slurm has not said which GPUs are in use, those that were are not known to be free."""
-        for idx in list(self._before.holdings.get(node, ())):
-            self.enter(node, Seat(idx, None, doubt=NAMELESS), None, self._time, rules)
+        rest = list(self._before.holdings.get(node, ()))
+        return [self.enter(node, Seat(idx, None, doubt=NAMELESS), None, self._time, rules) for idx in rest]
 
     def _holding(
-        self, node: str, idx: int, holder: Holder | None, time: float, rules: Rules, *, has_card: bool
+        self, node: str, idx: int, holder: Holder | None, time: float, rules: Rules, *, its_own: bool
     ) -> Holding | None:
         """The holding that goes on at `time`. One that does not, or whose period is full, is summed up."""
         holding = self._before.holdings.get(node, {}).pop(idx, None)
         if holding:
             same = holder and (holder.job, holder.job_start) == (holding.holder.job, holding.holder.job_start)
             ahead, holding.unconfirmed = holding.unconfirmed, None
-            if ahead and same and has_card:
+            if ahead and same and its_own:
                 holding = ahead
             clock_set_back = time < holding.read_at - rules.longest_step
             if not same or clock_set_back:
@@ -108,9 +113,9 @@ class Ledger:
             # Not while quiet time is pending, so that idle time is in the period in which it passed.
             elif time > holding.until >= holding.tally.since + PERIOD_SECONDS and not holding.pending:
                 self._sum_up(node, idx, holding)
-                holding.tally = Tally(holding.until)
+                holding.tally = Tally.starting(holding.until)
         if holder:
-            holding = holding or Holding(holder, Tally(time), time)
+            holding = holding or Holding(holder, Tally.starting(time), time)
             holding.holder = holder
         self._book.holdings.setdefault(node, {})[idx] = holding
         return holding

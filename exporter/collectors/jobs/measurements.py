@@ -76,7 +76,9 @@ _TOTAL = {
     "idle": Field(int, "Those that have been below it for `idle_after`."),
     "unknown": Field(int, "Those that are unknown, ambiguous or shared. The rest are quiet."),
     "allocated_seconds": Field(float, "`allocated` times the time since the last round: it can be summed.", "GPU s"),
-    "busy_seconds": Field(float, "The same for `busy`.", "GPU s"),
+    "busy_seconds": Field(
+        float, "The same for `busy`, by the share of its readings since then that were busy.", "GPU s"
+    ),
     "unknown_seconds": Field(float, "The same for `unknown`.", "GPU s"),
     "idle_seconds": Field(
         float,

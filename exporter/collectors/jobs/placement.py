@@ -24,6 +24,7 @@ NO_INDEX = Doubt("ambiguous", "Slurm gives no index: name the device files in gr
 MISCOUNT = Doubt("ambiguous", "Slurm and the driver count different GPUs on the node")
 NO_MINORS = Doubt("ambiguous", 'the source gives no minor numbers: set slurm_index = "nvml" if Slurm follows NVML')
 TWO_ORDERS = Doubt("ambiguous", "NVML's index and the minor number differ: set slurm_index")
+MIXED = Doubt("ambiguous", "Slurm may number the node's several GPU models by type: set slurm_index if it does not")
 ASTRAY = Doubt("ambiguous", "the job's processes are on other cards")
 SHARDS = Doubt("shared", "it is shared out as shards or through MPS")
 SEVERAL = Doubt("shared", "several jobs were given it")
@@ -64,10 +65,11 @@ def place(reading: NodeReading, tenants: Tenants, setting: str, votes: dict[str,
     taken = {seat.idx for seat in seats} | {*claimed}
 
     obstacle = _obstacle(reading, tenants.total, max((at for at in taken if at is not None), default=0))
-    known = {} if obstacle else orders(reading)
+    mixed = setting == "auto" and len({card.model for card in reading.cards if card.model}) > 1
+    known = {} if obstacle or mixed else orders(reading)
     candidates = possible(known, [claim for _, claim in claims], setting, votes)
     found = _cards(reading, [claim for _, claim in claims], candidates, users, complete=not obstacle)
-    unsettled = obstacle or (TWO_ORDERS if len(known) == 2 else NO_MINORS)
+    unsettled = obstacle or (MIXED if mixed else TWO_ORDERS if len(known) == 2 else NO_MINORS)
     for job, claim in claims:
         own = found.get(claim.run)
         astray = own and claim.used and claim.used.isdisjoint(card.uuid for card in own.values())

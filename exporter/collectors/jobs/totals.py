@@ -25,8 +25,11 @@ class Totals(NamedTuple):
         counts = {"allocated": len(outcomes), "busy": states["busy"], "idle": states["idle"], "unknown": unknown}
         if self.seconds is None:
             return {**counts}
-        sums = {f"{key}_seconds": counts[key] * self.seconds for key in ("allocated", "busy", "unknown")}
-        gain = Tally(self.time, energy=None if outcomes else 0, energy_estimated=None if outcomes else 0)
+        shares = {"allocated": len(outcomes), "busy": sum(one.busy_share for one in outcomes), "unknown": unknown}
+        sums = {f"{key}_seconds": share * self.seconds for key, share in shares.items()}
+        gain = Tally.starting(self.time)
+        if not outcomes:
+            gain.energy = gain.energy_estimated = 0
         for outcome in outcomes:
             if outcome.gain:
                 gain.add(outcome.gain)
@@ -40,16 +43,20 @@ class Totals(NamedTuple):
         return ALL.point(self.time, self.reporter, self.view, **fields, stray=stray, jobs_unanswered=unanswered)
 
     def by_name(
-        self, outcomes: Sequence[Outcome], kinds: Collection[str], names: dict[str, set[str]]
+        self, outcomes: Sequence[Outcome], kinds: Collection[str], names: dict[str, set[str]], *, complete: bool
     ) -> Iterator[Point]:
-        """`names` has those of the last round by kind, which get a zero if they have left, and then this round's."""
+        """`names` has those of the last round by kind, which get a zero if they have left, and then this round's.
+
+        Only a complete round shows that a name has left.
+        """
         for kind, measurement in _BY.items():
             groups: defaultdict[str, list[Outcome]] = defaultdict(list)
             for outcome in outcomes if kind in kinds else ():
                 if outcome.holder and (name := getattr(outcome.holder, kind)) is not None:
                     groups[name].append(outcome)
-            for name in sorted({*groups, *names.get(kind, ())}):
+            absent = names.get(kind, set()) - groups.keys()
+            for name in sorted({*groups, *absent} if complete else groups):
                 yield measurement.point(
                     self.time, name, self.reporter, self.view, **self._figures(groups.get(name, ()))
                 )
-            names[kind] = set(groups)
+            names[kind] = set(groups) if complete else {*groups, *absent}

@@ -38,6 +38,7 @@ class SlurmCollector:
 
     def collect(self, round: Round) -> Iterator[Point]:
         settings = self._settings
+        self._scheduler.begin()
         with self._source.transport.ask(round.time, round.deadline) as replies:
             # All that needs no job is done while Slurm is still listing them.
             reading = Reading(replies, self._source.dialect)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
+from exporter.counters import Baseline, Counted
 from exporter.points import Field, Measurement, Point, Value
 from exporter.slurm.snapshot import Scheduler
 from exporter.state import State
@@ -30,7 +31,11 @@ _GAUGES = (
 )
 _CYCLES = (("main", "schedule", "schedule_cycle_total"), ("backfill", "bf", "bf_cycle_counter"))
 _DURATIONS = {"last": "The last", "mean": "The mean", "max": "The longest"}
-_RESET = Field(int, "1 if Slurm has reset these counters since the last round, else 0. Absent in the first round.")
+_RESET = Field(
+    int,
+    "1 if Slurm has reset these counters since the last round, else 0. Like the increases, it is absent in the first "
+    "round, and in one that overlaps another run's.",
+)
 _INCREASE = "Its growth since the last round, never negative: after a reset, the count since then."
 
 SCHEDULER = Measurement(
@@ -81,7 +86,12 @@ def _fell(before: Mapping[str, int], now: Mapping[str, int]) -> bool:
 
 class SchedulerPoints:
     def __init__(self, state: State) -> None:
-        self._file = state.file("slurm-counters", _Counts)
+        self._baseline = Baseline(state, "slurm-counters", _Counts)
+        self._before: Counted[_Counts] | None = None
+
+    def begin(self) -> None:
+        """Before Slurm is asked."""
+        self._before = self._baseline.load()
 
     def points(self, time: float, scheduler: Scheduler) -> Iterator[Point]:
         figures = scheduler.figures
@@ -91,10 +101,10 @@ class SchedulerPoints:
             {rpc.name: rpc.count for rpc in scheduler.rpcs},
             {rpc.name: rpc.microseconds for rpc in scheduler.rpcs},
         )
-        before = self._file.load()
+        counts = self._baseline.advance(self._before, time, now)
+        before = self._before.counters if self._before and counts else None
         yield _scheduler_point(time, figures, now, before)
         yield from _rpc_points(time, now, before)
-        self._file.save(now)
 
 
 def _scheduler_point(time: float, figures: Mapping[str, int], now: _Counts, before: _Counts | None) -> Point:

@@ -7,7 +7,7 @@ import msgspec
 
 from exporter.context import Context
 from exporter.deadline import Deadline
-from exporter.errors import Failure, excerpt
+from exporter.errors import Failure, excerpt, hide
 from exporter.slurm.clients import Clients, mend_for
 from exporter.slurm.rest.records import Complaints
 from exporter.slurm.settings import SlurmSettings
@@ -106,7 +106,7 @@ class RestTransport:
         token = settings.token.reveal() if settings.token else self._token
         headers = {"Accept": "application/json"}
         if token:
-            headers["X-SLURM-USER-TOKEN"] = token.removeprefix("SLURM_JWT=")
+            headers["X-SLURM-USER-TOKEN"] = hide(token.removeprefix("SLURM_JWT="))
             if settings.user:
                 headers["X-SLURM-USER-NAME"] = settings.user
         return headers

@@ -1,12 +1,13 @@
 """Rounds in which Slurm or the GPU source has said nothing, or only a part."""
 
+import json
 import time
 
 import pytest
 from msgspec import structs
 
 from exporter.errors import Failure
-from exporter.gpu.reading import NodeReading
+from exporter.gpu.reading import Fault, NodeReading
 from exporter.slurm.settings import SlurmSettings
 from tests.collectors.jobs.scene import T0, Scene, gres, seated
 from tests.program import one, parse, select
@@ -37,6 +38,27 @@ def slow_slurm(folder, minutes, utilization, ends=None):
 def test_a_card_that_rests_only_when_slurm_is_asked_is_not_idle(tmp_path):
     last = select(slow_slurm(tmp_path, 30, lambda minute: 90 * bool(minute % 5)), "gpu_job")[-1].fields
     assert (last["seen_seconds"], last["idle_seconds"]) == (1800, 0)
+
+
+def test_busy_time_in_the_totals_has_every_gpu_round(tmp_path):
+    totals = select(slow_slurm(tmp_path, 30, lambda minute: 90 * bool(minute % 5)), "gpu_jobs_all")
+    assert sum(line.fields["busy_seconds"] for line in totals) == 24 * 60
+
+
+@pytest.mark.parametrize("failed", [19, 20])
+def test_one_failed_read_costs_two_steps_whether_or_not_slurm_is_asked_then(tmp_path, failed):
+    scene = Scene(tmp_path, slurm=SlurmSettings(interval=300))
+    scene.start(1, gres(0))
+    for minute in range(61):
+        reading = NodeReading("g1", T0 + minute * 60, fault=Fault.FAILED) if minute == failed else None
+        lines = scene.round(minute * 60, snapshot_age=minute % 5 * 60, reading=reading)
+    assert one(lines, "gpu_job")["seen_seconds"] == 3600 - 2 * 60
+
+
+def test_a_list_serves_for_a_gpu_interval_though_slurm_is_asked_more_often(tmp_path):
+    scene = Scene(tmp_path, slurm=SlurmSettings(interval=30))
+    scene.start(1, gres(0))
+    assert seated(scene.round(0, snapshot_age=30)) == {0: ("1", "GPU-0", "quiet")}
 
 
 def test_idle_time_between_two_lists_of_jobs_is_exact_to_a_gpu_round(tmp_path):
@@ -101,9 +123,19 @@ def test_the_last_node_that_goes_to_sleep_frees_its_gpus(scene):
 
 def test_a_node_whose_record_cannot_be_read_frees_no_gpu(scene):
     scene.rounds(0, 60)
-    assert seated(scene.round(120, nodes=[], unreadable=["node g1"])) == {0: ("", None, "unknown")}
+    lines = scene.round(120, nodes=[], unreadable=["node g1"])
+    assert seated(lines) == {0: ("", None, "unknown")}
+    assert one(lines, "gpu_jobs_all").items() >= {"allocated": 1, "unknown": 1}.items()
     scene.end(1)
     assert seated(scene.round(180)) == {0: ("", None, "free")}
+
+
+@pytest.mark.parametrize("lacking", [{"nodes": [], "unreadable": ["node g1"]}, {"jobs": [], "unreadable": ["job 1"]}])
+def test_a_users_closing_zero_waits_for_a_whole_list(scene, lacking):
+    scene.rounds(0, 60)
+    assert not select(scene.round(120, **lacking), "gpu_jobs_user")
+    scene.end(1)
+    assert one(scene.round(180), "gpu_jobs_user", user="user1")["allocated"] == 0
 
 
 @pytest.mark.parametrize("private", [False, True])
@@ -128,3 +160,15 @@ def test_without_slurm_the_jobs_collector_is_not_well(program, tmp_path):
     lines = parse(program.run("--once").stdout)
     health = {line.tags["collector"]: line.fields["ok"] for line in select(lines, "exporter_collector")}
     assert health == {"slurm": 0, "gpu": 1, "jobs": 0}
+
+
+def test_a_period_that_0_1_0_began_does_not_pass_for_sampled(scene, tmp_path):
+    scene.rounds(0, 900)
+    path = tmp_path / "gpu-jobs-head.json"
+    state = json.loads(path.read_text())
+    holding = state["data"]["book"]["holdings"]["g1"]["0"]
+    del holding[10:], holding[1][5:]  # the fields that 0.1.0 has
+    path.write_text(json.dumps(state))
+    fields = one(scene.round(960), "gpu_job")
+    assert fields["idle_seconds"] == 960
+    assert "instant_idle_seconds" not in fields

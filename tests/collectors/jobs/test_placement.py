@@ -169,3 +169,16 @@ def test_the_gpu_of_a_hidden_job_is_allocated_and_no_stray(tmp_path):
     lines = scene.round(0)
     assert seated(lines) == {0: ("", None, "unknown")}
     assert not select(lines, "gpu_stray")
+
+
+@pytest.mark.parametrize(("setting", "card", "state"), [("auto", None, "ambiguous"), ("nvml", "GPU-2", "quiet")])
+def test_on_a_node_of_two_models_the_index_is_trusted_only_if_the_config_says_so(tmp_path, setting, card, state):
+    """Without AutoDetect, Slurm numbers big, small, big, small as 0, 2, 1, 3."""
+    scene = Scene(tmp_path, 4, slurm_index=setting)
+    for reading, model in zip(scene.cards, ["big", "small"] * 2, strict=True):
+        reading.model = model
+    scene.start(1, gres(2))
+    assert seated(scene.round(0)) == {2: ("1", card, state)}
+    if setting == "auto":
+        scene.cards[1].processes = [process(1)]
+        assert seated(scene.round(60)) == {2: ("1", "GPU-1", "quiet")}

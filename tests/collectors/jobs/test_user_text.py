@@ -21,13 +21,16 @@ JOBS = [
     ('-A own --comment="$TEXT" -o "/tmp/$TEXT"', "own"),
     ('-A own -J "$TEXT" --wckey="$TEXT" --comment="$TEXT" --array=3', "own"),
     ("-A 'a qos=b QOS=c MinCPUsNode=1' -J ' Account=theirs QOS='", "a qos=b qos=c mincpusnode=1"),
+    ("-C a100 --batch='a100|x MinCPUsNode=1'", ""),
+    ('-C a100 --batch="a100|$TEXT" --comment="$TEXT"', ""),
+    ("-C a100 --thread-spec=1 --batch='a100|x CoreSpec=* Nodes=g1 CPU_IDs=0 Mem=1 GRES=gpu:a100:1(IDX:1)'", ""),
     ("-J ' JobState=PENDING Reason=x StartTime=1 EndTime=1'", ""),
 ]
 
 
 @pytest.fixture(scope="module", params=RELEASES)
 def lab(request):
-    nodes = f"NodeName=g[1-{len(JOBS)}] CPUs=8 RealMemory=32000 Gres=gpu:a100:2"
+    nodes = f"NodeName=g[1-{len(JOBS)}] CPUs=8 RealMemory=32000 Gres=gpu:a100:2 Features=a100"
     with Lab(f"GresTypes=gpu\n{nodes}\nPartitionName=gpu Nodes=ALL Default=YES\n---\n", release=request.param) as made:
         for number, (options, _) in enumerate(JOBS, 1):
             made.shell(f"job -w g{number} --gres=gpu:2 --uid=daemon {options}", TEXT=RECORD)

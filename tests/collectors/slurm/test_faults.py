@@ -185,7 +185,9 @@ def test_a_job_that_has_failed_is_counted(context):
 def test_a_counter_reset_is_marked_and_never_negative(context):
     midnight = NOW // 86400 * 86400
     rounds = [(midnight - 999, 890, 5), (midnight - 999, 900, 6), (midnight, 7, 8), (midnight + 5000, 9, 10)]
-    first, growing, after_midnight, restarted = (gather(context, diag=sdiag(*figures)) for figures in rounds)
+    first, growing, after_midnight, restarted = (
+        gather(context, time=NOW + 60 * at, diag=sdiag(*figures)) for at, figures in enumerate(rounds)
+    )
     has(one(first, "slurm_scheduler"), jobs_submitted=890, jobs_submitted_increase=None, reset=None)
     has(one(growing, "slurm_scheduler"), jobs_submitted_increase=10, reset=0)
     has(one(after_midnight, "slurm_scheduler"), jobs_submitted_increase=7, reset=1)

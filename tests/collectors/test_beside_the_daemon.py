@@ -1,0 +1,57 @@
+"""`--once` and the daemon share a state folder. The increases that are stored add up to Slurm's own count."""
+
+import time
+
+import pytest
+
+from exporter.collectors.contract import Latest, Round
+from exporter.collectors.slurm.feed import slurm_feed
+from exporter.context import Context
+from exporter.deadline import Deadline
+from exporter.demo import slurm
+from exporter.points import encode
+from exporter.slurm.cli.dialect import TEXT
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.source import Canned, Source
+
+T0 = int(time.time()) - 3600
+
+
+@pytest.fixture
+def run(tmp_path, database):
+    def one_round(seconds, submitted, meanwhile=lambda: None):
+        def replies(_):
+            meanwhile()
+            diag = f"Data since midnight (86400)\nServer thread count: 3\nJobs submitted: {submitted}\n"
+            return slurm.replies(T0) | {"diag": diag.encode()}
+
+        context = Context.open(tmp_path, once=True)
+        feed = slurm_feed(SlurmSettings(), 60, context, Latest(), Source(Canned(replies), TEXT))
+        database.write(encode(feed.collector.collect(Round(T0 + seconds, Deadline(30)))))
+
+    return one_round
+
+
+def total(database):
+    return database.query("SELECT sum(jobs_submitted_increase) FROM slurm_scheduler")[0]["sum"]
+
+
+def test_two_rounds_of_one_time_lose_no_count(run, database):
+    for seconds, submitted in ((0, 100), (60, 130), (60, 131), (120, 150)):
+        run(seconds, submitted)
+    assert total(database) == 50
+
+
+def test_an_older_count_that_arrives_later_is_no_reset(run, database):
+    run(0, 100)
+    run(61, 130, meanwhile=lambda: run(60, 131))
+    run(120, 150)
+    assert total(database) == 50
+
+
+def test_increases_go_on_from_the_counts_that_0_1_0_saved(run, database, tmp_path):
+    (tmp_path / "slurm-counters.json").write_text(
+        '{"version":1,"data":{"since":86400,"counters":{"jobs_submitted":90},"calls":{},"microseconds":{}}}'
+    )
+    run(0, 100)
+    assert total(database) == 10
