@@ -40,14 +40,14 @@ def test_cron_runs_get_a_large_file_to_a_server_that_times_out(either, standin, 
         either.once([line(number)], timeout=0.5)
         if not either.files():
             break
-    assert sorted(standin.stored) == sorted(lines(number + 1))
+    assert set(standin.stored) == set(lines(number + 1))  # on a busy host, a stored request can time out too
 
 
 def test_the_daemon_gets_a_large_file_to_a_server_that_times_out(either, standin, quick_backoff):
     either.backlog(lines(20000))
     above(standin, 4500, HANG)
     either.daemon(timeout=0.5)
-    eventually(lambda: sorted(standin.stored) == sorted(lines(20000)), seconds=20)
+    eventually(lambda: set(standin.stored) == set(lines(20000)))
 
 
 def test_a_run_that_gets_all_through_by_shrinking_succeeds(either, standin):

@@ -165,4 +165,5 @@ def netatmo(room, minute):
         "annex": {"time_utc": at(minute), "Temperature": 35, "Humidity": 90},
     }[room]
     device = {"module_name": room, "dashboard_data": data, "reachable": bool(data)}
-    return json.dumps({"body": {"devices": [device | ({} if room == "zbox" else {"battery_percent": 80})]}}).encode()
+    device |= {} if room == "zbox" else {"battery_percent": 80}
+    return json.dumps({"time_server": at(minute), "body": {"devices": [device]}}).encode()
