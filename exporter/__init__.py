@@ -8,14 +8,14 @@ __all__ = ["DeviceSummary", "Recording", "Statistics", "Summary", "record"]
 
 TYPE_CHECKING = False  # not from typing, whose import would be most of this module's cost
 if TYPE_CHECKING:
-    from exporter.monitor.api import Recording, record
-    from exporter.monitor.summary import DeviceSummary, Statistics, Summary
+    from exporter.recording.api import Recording, record
+    from exporter.recording.summary import DeviceSummary, Statistics, Summary
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from exporter.monitor import api, summary
+        from exporter.recording import api, summary
 
         return getattr(api if name in ("Recording", "record") else summary, name)
 

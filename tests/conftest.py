@@ -4,14 +4,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
-    "tests.host",
-    "tests.program",
-    "tests.standins.netatmo",
-    "tests.servers.chromium",
-    "tests.servers.influxdb",
-    "tests.standins.nvml",
-    "tests.servers.sshd",
-    "tests.servers.slurm",
+    "tests.support.host",
+    "tests.support.program",
+    "tests.support.standins.netatmo",
+    "tests.support.servers.chromium",
+    "tests.support.servers.influxdb",
+    "tests.support.standins.nvml",
+    "tests.support.servers.sshd",
+    "tests.support.servers.slurm",
 ]
 
 settings.register_profile(
@@ -50,7 +50,7 @@ def _fail_if_skipped(report, config):
 
 @pytest.fixture
 def context(tmp_path):
-    from exporter.context import Context
+    from exporter.core.context import Context
 
     made = Context.open(tmp_path / "state", once=True)
     yield made

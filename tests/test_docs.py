@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from exporter.config.load import load
+from exporter.agent.config import load
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

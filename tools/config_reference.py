@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, get_origin
 
-from exporter.config.model import Config
-from exporter.config.schema import Entry, by_source, entries
-from exporter.settings import Secret, Unit
+from exporter.agent.config import Config
+from exporter.core.config.keys import Secret, Unit
+from exporter.core.config.schema import Entry, by_source, entries
 from tools.markdown import introduction, table
 
 _KINDS = {str: "text", Path: "path", bool: "boolean", int: "integer", float: "number", Secret: "secret", dict: "table"}

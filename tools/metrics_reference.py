@@ -4,17 +4,16 @@ import importlib
 import pkgutil
 
 import exporter.collectors
-from exporter.points import Measurement
+from exporter.core.points import Measurement
 from tools.markdown import introduction, table
 
 _TYPES = {int: "integer", float: "float", str: "string", bool: "boolean"}
 _AREAS = {
     "slurm": "Slurm",
     "gpu": "GPUs",
-    "jobs": "Jobs on GPUs",
+    "gpu_jobs": "Jobs on GPUs",
     "room": "Rooms",
-    "health": "The exporter",
-    "own": "The exporter",
+    "internal": "The exporter",
 }
 
 

@@ -25,10 +25,11 @@ def command(config_path: Path | None, folder: Path) -> None:
 
     They go into FOLDER (default: slurm-capture), with the names of users, accounts and jobs replaced.
     """
-    from exporter.config.load import load, locate
-    from exporter.context import Context
-    from exporter.slurm.capture import capture
-    from exporter.slurm.settings import SlurmSettings
+    from exporter.agent.config import load
+    from exporter.core.config.load import locate
+    from exporter.core.context import Context
+    from exporter.sources.slurm.capture.save import capture
+    from exporter.sources.slurm.settings import SlurmSettings
 
     config = load(locate(named_config(config_path)))
     for failure in capture(

@@ -13,9 +13,9 @@ import click
 
 from exporter import __version__
 from exporter.cli.options import config_option
-from exporter.errors import ConfigError, Failure
+from exporter.core.errors import ConfigError, Failure
 
-# Each is `command` in the module of its name, imported only when it is used.
+# Each is `command` in the module of its name, or in that package's command.py, and is imported only when it is used.
 _COMMANDS = ("spool", "capture", "sample", "monitor", "shard", "waste", "check", "status", "files")
 
 _EXAMPLES = """\b
@@ -37,7 +37,13 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"exporter.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(name := f"exporter.cli.{cmd_name}")
+        command: click.Command = (
+            importlib.import_module(f"{name}.command") if hasattr(module, "__path__") else module
+        ).command
+        return command
 
 
 def _sections(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -112,10 +118,10 @@ def cli(
 
     early = _hold_signals(once=once)
 
-    from exporter import service
+    from exporter.agent import service
+    from exporter.agent.daemon import Daemon
     from exporter.cli.site import open_site
-    from exporter.context import Context
-    from exporter.daemon import Daemon
+    from exporter.core.context import Context
 
     site = open_site(config_path, only=only, send=not stdout)
     config = site.read_config()

@@ -18,7 +18,7 @@ Variables (the first three may also begin with GPU_MONITOR_):
 
 
 def _backends(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
-    from exporter.monitor.options import parse_backends
+    from exporter.recording.record.options import parse_backends
 
     try:
         return parse_backends(values)
@@ -51,7 +51,8 @@ def start(backends: frozenset[str], gpu_ids: str | None, interval: str | None) -
 
     GPU_IDS is all, or nvidia-smi's indices or UUIDs with commas between them. INTERVAL is in seconds.
     """
-    from exporter.monitor import commands, options
+    from exporter.recording import commands
+    from exporter.recording.record import options
 
     commands.start(options.from_environment(backends, gpu_ids, interval), options.data_root())
 
@@ -64,7 +65,8 @@ def finalize(run_id: str | None) -> None:
 
     The default is the last run started from this Slurm job or terminal, else the last one of all.
     """
-    from exporter.monitor import commands, options
+    from exporter.recording import commands
+    from exporter.recording.record import options
 
     commands.finalize(options.data_root(), run_id or None)
 
@@ -79,6 +81,7 @@ def run(backends: frozenset[str], gpus: str | None, interval: str | None, words:
 
     The command gets the input, the output and the signals, and gives the exit status.
     """
-    from exporter.monitor import commands, options
+    from exporter.recording import commands
+    from exporter.recording.record import options
 
     commands.exit_with(commands.run(options.from_environment(backends, gpus, interval), options.data_root(), words))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from exporter.settings import parse_seconds
+from exporter.core.config.keys import parse_seconds
 
 config_option = click.option(
     "--config",

@@ -20,8 +20,8 @@ def command(out: Path, interval: str | None, no_units: bool) -> None:
     INTERVAL is in seconds, and may be a fraction. Default: $SAMPLE_INTERVAL, else 1.
     It goes on until INT or TERM. Reads that fail are listed in OUT.stderr.log.
     """
-    from exporter.monitor import options
-    from exporter.monitor.sample import sample
+    from exporter.recording.record import options
+    from exporter.recording.sample import sample
 
     seconds = options.setting(options.parse_interval, interval, "the interval", ["SAMPLE_INTERVAL"], "1")
     sample(out, seconds, units=not no_units)

@@ -53,8 +53,11 @@ def command(
     words: tuple[str, ...],
 ) -> None:
     """Run a copy of a command on each GPU, with its share of a range."""
-    from exporter.monitor import commands, manifest, options, placeholders, plan
-    from exporter.monitor.shards import Job
+    from exporter.recording import commands
+    from exporter.recording.record import options
+    from exporter.recording.shard import placeholders, plan
+    from exporter.recording.shard.run import Job
+    from exporter.recording.storage import manifest
 
     first, last = options.setting(plan.parse_range, items, "--range", [], "")
     merging = options.setting(placeholders.parse_merge, merge, "--merge", [], "") if merge else None

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import click
 
-from exporter import wiring
-from exporter.config.load import load, locate
-from exporter.config.model import Config
+from exporter.agent import tasks as wiring
+from exporter.agent.config import Config, load
+from exporter.core.config.load import locate
 
 
 class Site(NamedTuple):

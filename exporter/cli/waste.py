@@ -13,10 +13,10 @@ import click
 
 from exporter.cli.durations import span
 from exporter.cli.options import Duration, config_option, named_config
-from exporter.errors import Failure, excerpt, printable
+from exporter.core.errors import ConfigError, Failure, excerpt, printable
 
 if TYPE_CHECKING:
-    from exporter.commands.waste import Cell, Ranking
+    from exporter.reports.waste.ranking import Cell, Ranking
 
 _EXAMPLES = """\b
 Examples:
@@ -58,10 +58,11 @@ _MARKS = {
 @click.option("--timeout", type=Duration(), default="5m", show_default=True, help="How long InfluxDB may take.")
 def command(config_path: Path | None, since: float, by: str, form: str, top: int | None, timeout: float) -> None:
     """Rank who holds GPUs and leaves them idle."""
-    from exporter.commands.waste import rank
-    from exporter.commands.waste_query import Window
-    from exporter.config.load import load, locate
-    from exporter.deadline import Deadline
+    from exporter.agent.config import load
+    from exporter.core.config.load import locate
+    from exporter.core.deadline import Deadline
+    from exporter.reports.waste.query import Window
+    from exporter.reports.waste.ranking import rank
 
     for name, seconds in (("--since", since), ("--timeout", timeout)):
         if not seconds:
@@ -69,8 +70,12 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
     if sys.stdout is None:
         raise Failure("cannot print the ranking, as stdout is closed: redirect it to a file or a pipe")
     config, now = load(locate(named_config(config_path))), time.time()
+    if not config.influxdb:
+        raise ConfigError("waste reads InfluxDB, and the config has no [influxdb]: name the exporter's with --config")
     gc.disable()  # it would walk a million rows again and again, and find no cycle
-    ranking = rank(config, Window(max(now - since, 0), now), by, Deadline(timeout))
+    ranking = rank(
+        config.influxdb, config.cluster, config.interval, Window(max(now - since, 0), now), by, Deadline(timeout)
+    )
     if form == "json":
         _print_json(ranking, top)
     elif form == "csv":

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from exporter.collectors.contract import Round
 from exporter.collectors.gpu.health import Expected
-from exporter.deadline import Deadline
+from exporter.core.contracts import Round
+from exporter.core.deadline import Deadline
 from exporter.demo import cluster
-from exporter.gpu.reading import NodeReading
-from exporter.gpu.smi_csv import parse_gpus
-from exporter.sensors.naming import pick
-from exporter.sensors.netatmo.replies import parse_devices
-from exporter.sensors.reading import Reading
+from exporter.sources.devices.nvidia.smi_csv import parse_gpus
+from exporter.sources.devices.records import NodeReading
+from exporter.sources.sensors.naming import pick
+from exporter.sources.sensors.netatmo.replies import parse_devices
+from exporter.sources.sensors.records import Reading
 
 ROOMS = {"cold_aisle": 19.5, "hot_aisle": 27.0}
 

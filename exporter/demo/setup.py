@@ -5,26 +5,25 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from exporter.collectors.contract import Feed, Latest
+from exporter.agent.config import Config, load
+from exporter.agent.runner import close_all, run_once, runners
 from exporter.collectors.gpu.collector import GpuCollector
-from exporter.collectors.jobs.feed import jobs_feeds
-from exporter.collectors.room import RoomCollector
-from exporter.collectors.slurm.feed import slurm_feed
-from exporter.config.load import load
-from exporter.config.model import Config
-from exporter.context import Context
-from exporter.deadline import Deadline
-from exporter.delivery.settings import InfluxSettings
+from exporter.collectors.gpu_jobs.feed import jobs_feeds
+from exporter.collectors.room.collector import RoomCollector
+from exporter.collectors.slurm.collector import slurm_feed
+from exporter.core.context import Context
+from exporter.core.contracts import Feed, Latest
+from exporter.core.deadline import Deadline
+from exporter.core.errors import ConfigError, excerpt
 from exporter.demo import hardware, slurm
-from exporter.errors import ConfigError, excerpt
-from exporter.gpu.job_settings import JobSettings
-from exporter.gpu.reading import NodeReading
-from exporter.gpu.settings import GpuSettings
-from exporter.rounds import close_all, run_once, runners
-from exporter.slurm.cli.dialect import TEXT
-from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.snapshot import Snapshot
-from exporter.slurm.source import Canned, Source
+from exporter.sources.devices.job_settings import JobSettings
+from exporter.sources.devices.records import NodeReading
+from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.influxdb.settings import InfluxSettings
+from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.snapshot import Snapshot
+from exporter.sources.slurm.source import Canned, Source
 
 CLUSTER = "demo"
 _TIMEOUT = 30
@@ -39,7 +38,7 @@ def config(named: Path | None, state_dir: Path) -> Config:
 
 def refuse_real_database(settings: InfluxSettings) -> None:
     """A server that does not answer is refused too: the spool would deliver to it later, unseen."""
-    from exporter.delivery.query import MayNotRead, NotFound, Reader
+    from exporter.store.influxql import MayNotRead, NotFound, Reader
 
     try:
         with Reader(settings) as reader:

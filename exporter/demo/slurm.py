@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from exporter.demo import cluster
 from exporter.demo.cluster import CPUS, Job
-from exporter.slurm.allocations import TIME_MARK
-from exporter.slurm.cli.squeue import COLUMNS, ROW_END
+from exporter.sources.slurm.cli.squeue import COLUMNS, ROW_END
+from exporter.sources.slurm.node_jobs.allocations import TIME_MARK
 
 _MIB_PER_CPU = 4000
 _DAY = 86400

@@ -16,19 +16,19 @@ from statistics import median
 
 import psutil
 
-from exporter.collectors.contract import Feed
-from exporter.collectors.own import own_feed
-from exporter.context import Context
-from exporter.deadline import Deadline
-from exporter.delivery import pace
-from exporter.delivery.settings import InfluxSettings, SpoolSettings
-from exporter.delivery.shipper import Shipper
-from exporter.rounds import run_once, runners
-from tests.delivery.rig import EPOCH, Rig, lines, nowhere
-from tests.program import COMMAND, eventually
-from tests.servers.influxdb import InfluxDB
-from tests.standins.collectors import PROBE, Scripted
-from tests.standins.influx import HANG, LOSE_REPLY, RESET, TRICKLE, FaultProxy
+from exporter.agent.runner import run_once, runners
+from exporter.collectors.internal.collector import own_feed
+from exporter.core.context import Context
+from exporter.core.contracts import Feed
+from exporter.core.deadline import Deadline
+from exporter.outputs.influxdb import pace
+from exporter.outputs.influxdb.output import Shipper
+from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
+from tests.outputs.influxdb.rig import EPOCH, Rig, lines, nowhere
+from tests.support.program import COMMAND, eventually
+from tests.support.servers.influxdb import InfluxDB
+from tests.support.standins.collectors import PROBE, Scripted
+from tests.support.standins.influx import HANG, LOSE_REPLY, RESET, TRICKLE, FaultProxy
 
 SERIES = 10_000
 ROUNDS = 2000

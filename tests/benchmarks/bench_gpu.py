@@ -14,13 +14,13 @@ from pathlib import Path
 
 import psutil
 
-from exporter.gpu.probe import Memory, Probe
-from exporter.gpu.smi_columns import COLUMNS
-from exporter.gpu.smi_csv import CLASSIC
-from tests.program import Program, eventually, parse, select
-from tests.servers.influxdb import InfluxDB
-from tests.servers.sshd import Sshd
-from tests.standins.nvml import MIB, Builds, Gpus
+from exporter.sources.devices.nvidia.probe import Memory, Probe
+from exporter.sources.devices.nvidia.smi_columns import COLUMNS
+from exporter.sources.devices.nvidia.smi_csv import CLASSIC
+from tests.support.program import Program, eventually, parse, select
+from tests.support.servers.influxdb import InfluxDB
+from tests.support.servers.sshd import Sshd
+from tests.support.standins.nvml import MIB, Builds, Gpus
 
 NODE_SECONDS = 120  # two rounds at the default interval
 

@@ -5,11 +5,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from exporter.points import encode
-from tests.grafana import scenario
-from tests.grafana.replies import at
-from tests.grafana.viewer import DASHBOARDS, PANELS, RULES, Viewer, ask
-from tests.servers.influxdb import InfluxDB
+from exporter.core.points import encode
+from tests.support.servers.influxdb import InfluxDB
+from tests.tools.grafana import scenario
+from tests.tools.grafana.replies import at
+from tests.tools.grafana.viewer import DASHBOARDS, PANELS, RULES, Viewer, ask
 
 NODES, HOSTS, CARDS_EACH, MINUTES = 10_000, 4_000, 4, 60
 

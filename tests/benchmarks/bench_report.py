@@ -6,9 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.monitor import recordings
-from tests.program import COMMAND
-from tests.servers import chromium
+from tests.recording import recordings
+from tests.support.program import COMMAND
+from tests.support.servers import chromium
 
 SECONDS = 72 * 3600
 GPUS = 8

@@ -16,13 +16,13 @@ from functools import partial
 from pathlib import Path
 
 import exporter
-from exporter.slurm.aliases import Aliases
-from exporter.slurm.cli import squeue
-from exporter.slurm.cli.anonymous import anonymous
-from exporter.slurm.cli.squeue_format import MarkedFormat
-from tests.program import COMMAND, one, parse
-from tests.servers.slurm import Lab
-from tests.slurm.replies import job, node
+from exporter.sources.slurm.capture.aliases import Aliases
+from exporter.sources.slurm.capture.anonymize_cli import anonymous
+from exporter.sources.slurm.cli import squeue
+from exporter.sources.slurm.cli.squeue_format import MarkedFormat
+from tests.support.program import COMMAND, one, parse
+from tests.support.servers.slurm import Lab
+from tests.support.slurm.replies import job, node
 
 TURNS = 9
 # The floor is one scontrol and then one squeue, whose time grows with its columns.

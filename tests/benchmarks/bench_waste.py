@@ -12,19 +12,19 @@ from pathlib import Path
 
 import psutil
 
-from exporter.collectors.contract import Latest, Round
-from exporter.collectors.jobs.feed import jobs_feeds
-from exporter.collectors.jobs.ledger import PERIOD_SECONDS
-from exporter.context import Context
-from exporter.deadline import Deadline
-from exporter.gpu.reading import NodeReading, Reading
-from exporter.gpu.settings import GpuSettings
-from exporter.points import encode
-from exporter.slurm.gres import node_gpus
-from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.snapshot import Controller, Job, Node, Snapshot
-from tests.program import COMMAND
-from tests.servers.influxdb import InfluxDB
+from exporter.collectors.gpu_jobs.feed import jobs_feeds
+from exporter.collectors.gpu_jobs.ledger import PERIOD_SECONDS
+from exporter.core.context import Context
+from exporter.core.contracts import Latest, Round
+from exporter.core.deadline import Deadline
+from exporter.core.points import encode
+from exporter.sources.devices.records import NodeReading, Reading
+from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.slurm.gres import node_gpus
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
+from tests.support.program import COMMAND
+from tests.support.servers.influxdb import InfluxDB
 
 NODES, CARDS = 2000, 4
 WEEK = 7 * 86400

@@ -4,15 +4,15 @@ import time
 
 import pytest
 
-from exporter.collectors.contract import Latest, Round
-from exporter.collectors.slurm.feed import slurm_feed
-from exporter.context import Context
-from exporter.deadline import Deadline
+from exporter.collectors.slurm.collector import slurm_feed
+from exporter.core.context import Context
+from exporter.core.contracts import Latest, Round
+from exporter.core.deadline import Deadline
+from exporter.core.points import encode
 from exporter.demo import slurm
-from exporter.points import encode
-from exporter.slurm.cli.dialect import TEXT
-from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.source import Canned, Source
+from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.source import Canned, Source
 
 T0 = int(time.time()) - 3600
 

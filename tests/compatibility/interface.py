@@ -7,9 +7,9 @@ from typing import get_origin
 import click
 
 import exporter
+from exporter.agent.config import Config
 from exporter.cli.main import cli
-from exporter.config.model import Config
-from exporter.config.schema import by_source, entries
+from exporter.core.config.schema import by_source, entries
 from tools.metrics_reference import declared
 
 

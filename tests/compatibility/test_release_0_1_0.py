@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.collectors.jobs.scene import Scene, gres
+from tests.collectors.gpu_jobs.scene import Scene, gres
 from tests.compatibility.interface import json_keys, offered
-from tests.program import one
-from tests.servers.slurm import GROUPS, expected_lines
+from tests.support.program import one
+from tests.support.servers.slurm import GROUPS, expected_lines
 
 RELEASE = Path(__file__).with_name("testdata") / "0.1.0"
 PROMISED = set((RELEASE / "interface.txt").read_text().splitlines())

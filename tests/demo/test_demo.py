@@ -2,12 +2,12 @@ from functools import partial
 
 import pytest
 
-from exporter.collectors.contract import Round
-from exporter.deadline import Deadline
+from exporter.core.contracts import Round
+from exporter.core.deadline import Deadline
+from exporter.core.points import encode
 from exporter.demo import cluster, setup
-from exporter.points import encode
-from tests.program import one, parse, select
-from tests.servers.launch import free_port
+from tests.support.program import one, parse, select
+from tests.support.servers.launch import free_port
 
 
 def test_it_needs_nothing_and_leaves_nothing(program, database, tmp_path):

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from tests.servers import debian
-from tests.servers.slurm_releases import bootstrap
+from tests.support.servers import debian
+from tests.support.servers.slurm_releases import bootstrap
 
 
 def debian_root(*packages):

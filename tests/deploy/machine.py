@@ -12,9 +12,9 @@ from pathlib import Path
 
 from tests.deploy.debian_root import debian_root
 from tests.deploy.package import run
-from tests.program import eventually
-from tests.servers import debian
-from tests.servers.launch import Server
+from tests.support.program import eventually
+from tests.support.servers import debian
+from tests.support.servers.launch import Server
 
 PACKAGES = """systemd dbus cron iproute2 python3-venv openssh-server openssh-client
 munge slurmctld slurmd slurm-client influxdb influxdb-client"""

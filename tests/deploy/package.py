@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import debian
+from tests.support.servers import debian
 
 TOP = Path(__file__).resolve().parents[2]
 

@@ -10,8 +10,8 @@ import pytest
 
 from tests.deploy.machine import PASSWORD, Machine
 from tests.deploy.package import copy_sources, wheelhouse
-from tests.program import eventually
-from tests.standins.netatmo import Netatmo
+from tests.support.program import eventually
+from tests.support.standins.netatmo import Netatmo
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(1200)]
 

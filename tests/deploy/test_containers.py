@@ -13,9 +13,9 @@ import pytest
 
 from tests.deploy.debian_root import debian_root
 from tests.deploy.package import conda_forge, copy_sources, private_clone, run, wheelhouse
-from tests.program import parse, select
-from tests.servers import debian
-from tests.servers.influxdb import InfluxDB
+from tests.support.program import parse, select
+from tests.support.servers import debian
+from tests.support.servers.influxdb import InfluxDB
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(1200)]
 

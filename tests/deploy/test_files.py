@@ -5,9 +5,9 @@ import tempfile
 
 import pytest
 
-from exporter.commands.files import ROLES
+from exporter.cli.files.install import ROLES
 from tests.deploy.package import TOP, run
-from tests.program import COMMAND
+from tests.support.program import COMMAND
 
 UNIT = "etc/systemd/system/cluster-exporter.service"
 CONFIG = "etc/cluster-exporter/config.toml"

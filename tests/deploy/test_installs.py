@@ -3,8 +3,8 @@
 import pytest
 
 from tests.deploy.package import conda_forge, copy_sources, run, wheelhouse
-from tests.program import parse, select
-from tests.servers.slurm import GROUPS, expected_lines
+from tests.support.program import parse, select
+from tests.support.servers.slurm import GROUPS, expected_lines
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(1200)]
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.deploy.package import TOP, run
-from tests.servers import debian
+from tests.support.servers import debian
 
 SERVICES = sorted(path.name for path in TOP.glob("systemd/*.service"))
 

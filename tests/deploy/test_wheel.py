@@ -9,7 +9,7 @@ import click
 import pytest
 
 from tests.deploy.package import copy_sources, run
-from tests.program import parse, select
+from tests.support.program import parse, select
 
 
 @pytest.fixture(scope="module")

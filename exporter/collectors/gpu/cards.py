@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
-from exporter.gpu.reading import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, Reading
-from exporter.points import Field, Measurement, Point, Value
+from exporter.core.points import Field, Measurement, Point, Value
+from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, Reading
 
 CARD_TAGS = {"node": "The node.", "uuid": "The card's UUID."}
 

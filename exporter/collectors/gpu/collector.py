@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from exporter.collectors.contract import Latest, Round
 from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.health import Expected, health_points
-from exporter.counters import Baseline
-from exporter.errors import Failure
-from exporter.gpu.reading import Fault, NodeReading
-from exporter.gpu.values import energy_step
-from exporter.points import Point
-from exporter.state import State
+from exporter.core.contracts import Latest, Round
+from exporter.core.counters import Baseline
+from exporter.core.errors import Failure
+from exporter.core.points import Point
+from exporter.core.state import State
+from exporter.sources.devices.nvidia.values import energy_step
+from exporter.sources.devices.records import Fault, NodeReading
 
 
 class Source(Protocol):

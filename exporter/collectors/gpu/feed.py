@@ -1,16 +1,16 @@
 """From the `[gpu]` section to its source and its feed."""
 
-from exporter.collectors.contract import Feed, Latest
 from exporter.collectors.gpu.collector import GpuCollector, Source
 from exporter.collectors.gpu.own_node import OwnNode
 from exporter.collectors.gpu.roster import Roster
 from exporter.collectors.gpu.sources import FilesSource, LocalSource, SshSource
-from exporter.context import Context
-from exporter.errors import ConfigError
-from exporter.gpu.reading import NodeReading
-from exporter.gpu.settings import GpuSettings
-from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.snapshot import Snapshot
+from exporter.core.context import Context
+from exporter.core.contracts import Feed, Latest
+from exporter.core.errors import ConfigError
+from exporter.sources.devices.records import NodeReading
+from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.snapshot import Snapshot
 
 
 def _source(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from exporter.collectors.gpu.cards import CARD_TAGS
-from exporter.gpu.reading import Fault, NodeReading, Reading
-from exporter.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Point
+from exporter.sources.devices.records import Fault, NodeReading, Reading
 
 # Double-bit ECC, row remapping, NVLink, off the bus, uncontained and unrecovered ECC, GSP faults and a failed start.
 # Most others are a program's.

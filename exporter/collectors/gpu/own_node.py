@@ -9,12 +9,12 @@ from contextlib import suppress
 import msgspec
 
 from exporter.collectors.gpu.health import Expected
-from exporter.context import Context
-from exporter.deadline import Deadline
-from exporter.errors import Failure
-from exporter.slurm.clients import Clients
-from exporter.slurm.gres import node_gpus
-from exporter.slurm.settings import SlurmSettings
+from exporter.core.context import Context
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure
+from exporter.sources.slurm.clients import Clients
+from exporter.sources.slurm.gres import node_gpus
+from exporter.sources.slurm.settings import SlurmSettings
 
 _ASK_AGAIN_SECONDS = 3600
 _RETRY_SECONDS = 300

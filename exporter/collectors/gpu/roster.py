@@ -1,10 +1,10 @@
 """What Slurm says about GPU nodes: which there are, and what each should have."""
 
-from exporter.collectors.contract import Latest
 from exporter.collectors.gpu.health import Expected
-from exporter.errors import Failure
-from exporter.slurm.snapshot import Snapshot
-from exporter.state import State
+from exporter.core.contracts import Latest
+from exporter.core.errors import Failure
+from exporter.core.state import State
+from exporter.sources.slurm.snapshot import Snapshot
 
 
 class Roster:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from exporter.collectors.contract import Round
 from exporter.collectors.gpu.health import Expected
 from exporter.collectors.gpu.own_node import OwnNode
 from exporter.collectors.gpu.roster import Roster
-from exporter.context import Context
-from exporter.errors import Failure
-from exporter.gpu.files import FilesReader
-from exporter.gpu.local import local_reader
-from exporter.gpu.reading import Fault, NodeFailure, NodeReading
-from exporter.gpu.sampler import Sampler
-from exporter.gpu.settings import GpuSettings
+from exporter.core.context import Context
+from exporter.core.contracts import Round
+from exporter.core.errors import Failure
+from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
+from exporter.sources.devices.registry import local_reader
+from exporter.sources.devices.remote.files import FilesReader
+from exporter.sources.devices.sampler import Sampler
+from exporter.sources.devices.settings import GpuSettings
 
 Nodes = Iterator[tuple[NodeReading, Expected | None]]
 
@@ -20,7 +20,7 @@ Nodes = Iterator[tuple[NodeReading, Expected | None]]
 def _named(settings: GpuSettings) -> list[str] | None:
     if not settings.nodes:
         return None
-    from exporter.gpu.hosts import expand
+    from exporter.sources.devices.remote.hosts import expand
 
     return expand(settings.nodes)
 
@@ -65,7 +65,7 @@ class SshSource:
     dated = False
 
     def __init__(self, settings: GpuSettings, roster: Roster, context: Context) -> None:
-        from exporter.gpu.ssh import SshReader
+        from exporter.sources.devices.remote.ssh import SshReader
 
         self._nodes = _named(settings)
         self._roster = roster

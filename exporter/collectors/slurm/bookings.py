@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from exporter.points import Field, Measurement, Point
-from exporter.slurm.snapshot import Snapshot
+from exporter.core.points import Field, Measurement, Point
+from exporter.sources.slurm.snapshot import Snapshot
 
 LICENSE = Measurement(
     "slurm_license",

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from exporter.collectors.slurm.condition import STATES, condition
 from exporter.collectors.slurm.nodes import MIB
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
-from exporter.points import Field, Measurement, Point
-from exporter.slurm.snapshot import GpuType, Node, Partition
+from exporter.core.points import Field, Measurement, Point
+from exporter.sources.slurm.snapshot import GpuType, Node, Partition
 
 
 def _parts(prefix: str, what: str, unit: str = "") -> dict[str, Field]:

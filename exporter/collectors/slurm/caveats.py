@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from exporter.collectors.slurm.scopes import Scopes
-from exporter.errors import excerpt
-from exporter.points import Field, Measurement, Point
-from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.snapshot import Snapshot
-from exporter.slurm.source import EXTRAS
+from exporter.core.errors import excerpt
+from exporter.core.points import Field, Measurement, Point
+from exporter.sources.slurm.snapshot import Snapshot
+from exporter.sources.slurm.source import EXTRAS
 
 SNAPSHOT = Measurement(
     "slurm_snapshot",
@@ -26,11 +25,6 @@ SNAPSHOT = Measurement(
         "job_records": Field(int, "Job records read. An array's waiting tasks share one."),
     },
 )
-
-
-def user_names_allowed(settings: SlurmSettings, snapshot: Snapshot) -> bool:
-    """For who drained a node. Unless the config asks, PrivateData must be known to be off."""
-    return bool(settings.per_user or (snapshot.controller and not snapshot.controller.private_data))
 
 
 def jobs_hidden(snapshot: Snapshot) -> bool | None:

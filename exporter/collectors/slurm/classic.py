@@ -7,7 +7,7 @@ from exporter.collectors.slurm.capacity import Capacity
 from exporter.collectors.slurm.condition import STATES
 from exporter.collectors.slurm.queue import Queue
 from exporter.collectors.slurm.scopes import CLUSTER, Scope
-from exporter.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Point
 
 _PARTITION = {"partition": "A partition, a group, or `all` for the cluster unless a partition has that name."}
 

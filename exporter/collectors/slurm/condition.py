@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from exporter.slurm.snapshot import Node
+from exporter.sources.slurm.snapshot import Node
 
 # The first that fits wins. Each has its classic state, and its meaning.
 STATES = {

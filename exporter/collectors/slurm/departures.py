@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from exporter.points import Measurement, Point
-from exporter.state import State
+from exporter.core.points import Measurement, Point
+from exporter.core.state import State
 
 Tags = tuple[str, ...]
 

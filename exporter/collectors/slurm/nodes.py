@@ -1,8 +1,8 @@
 """A series for each node."""
 
 from exporter.collectors.slurm.condition import STATES, condition
-from exporter.points import Field, Measurement, Point
-from exporter.slurm.snapshot import Node
+from exporter.core.points import Field, Measurement, Point
+from exporter.sources.slurm.snapshot import Node
 
 MIB = 2**20
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from exporter.collectors.slurm.departures import Departures
 from exporter.collectors.slurm.queue import ACTIVE_FIELDS
 from exporter.collectors.slurm.work import Amount, Workload
-from exporter.points import EMPTY_TAG, Measurement, Point
+from exporter.core.points import EMPTY_TAG, Measurement, Point
 
 OTHER = "(other)"
 _RULES = f"Beyond `max_names`, the smallest are summed as `{OTHER}`. One that has left gets one closing zero."

@@ -8,7 +8,7 @@ from operator import attrgetter
 from exporter.collectors.slurm.departures import Departures
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
 from exporter.collectors.slurm.work import OBSTACLES, Amount, Workload
-from exporter.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Point
 
 _ENDED = ("completed", "cancelled", "failed", "timeout", "node_fail", "preempted", "boot_fail", "deadline")
 _STATES = {

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from exporter.counters import Baseline, Counted
-from exporter.points import Field, Measurement, Point, Value
-from exporter.slurm.snapshot import Scheduler
-from exporter.state import State
+from exporter.core.counters import Baseline, Counted
+from exporter.core.points import Field, Measurement, Point, Value
+from exporter.core.state import State
+from exporter.sources.slurm.snapshot import Scheduler
 
 # Our name, Slurm's name, and the meaning.
 _COUNTERS = (

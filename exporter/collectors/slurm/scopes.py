@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from exporter.slurm.snapshot import Partition
+from exporter.sources.slurm.snapshot import Partition
 
 TAGS = {
     "scope": "`cluster`, `partition` or `group`. Partitions and groups overlap, so take totals from `cluster`.",

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
 from exporter.collectors.slurm.work import Workload
-from exporter.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Point
 
 # Slurm's default MinJobAge. A longer look back would miss the short jobs.
 LATELY_SECONDS = 300

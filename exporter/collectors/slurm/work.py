@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from exporter.collectors.slurm.scopes import CLOSED, Scopes
-from exporter.slurm.snapshot import PENDING, RUNNING, Job
+from exporter.sources.slurm.snapshot import PENDING, RUNNING, Job
 
 K = TypeVar("K", bound=Hashable)
 

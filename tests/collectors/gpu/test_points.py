@@ -3,19 +3,19 @@ from contextlib import closing
 
 import pytest
 
-from exporter.collectors.contract import Latest, Round
 from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.feed import gpu_feed
 from exporter.collectors.gpu.health import Expected, health_points, node_problems
 from exporter.collectors.gpu.roster import Roster
-from exporter.deadline import Deadline
-from exporter.gpu.reading import NodeReading, Reading
-from exporter.gpu.settings import GpuSettings
-from exporter.gpu.values import card, judged
-from exporter.points import encode
-from exporter.slurm.snapshot import Gpus, Node, Snapshot
-from tests.program import one, parse
-from tests.standins.nvml import LOST
+from exporter.core.contracts import Latest, Round
+from exporter.core.deadline import Deadline
+from exporter.core.points import encode
+from exporter.sources.devices.nvidia.values import card, judged
+from exporter.sources.devices.records import NodeReading, Reading
+from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.slurm.snapshot import Gpus, Node, Snapshot
+from tests.support.program import one, parse
+from tests.support.standins.nvml import LOST
 
 
 @pytest.mark.parametrize(

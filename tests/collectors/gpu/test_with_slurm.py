@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from tests.program import one, parse, select
-from tests.servers.slurm import Lab
-from tests.standins.nvml import NO_DRIVER
+from tests.support.program import one, parse, select
+from tests.support.servers.slurm import Lab
+from tests.support.standins.nvml import NO_DRIVER
 
 CLUSTER = f"""\
 GresTypes=gpu

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from exporter.collectors.slurm.caveats import jobs_hidden
-from exporter.slurm.cli import squeue
-from exporter.slurm.rest.dialect import JSON
-from exporter.slurm.snapshot import Controller, Scheduler, Snapshot
-from tests.program import one
-from tests.slurm.answers import has
-from tests.slurm.replies import gather_raw, job
+from exporter.sources.slurm.cli import squeue
+from exporter.sources.slurm.rest.dialect import JSON
+from exporter.sources.slurm.snapshot import Controller, Scheduler, Snapshot
+from tests.support.program import one
+from tests.support.slurm.answers import has
+from tests.support.slurm.replies import gather_raw, job
 
 PRIVATE = Controller(frozenset({"jobs"}), "slurm")
 
@@ -36,7 +36,7 @@ def test_whether_jobs_are_hidden(controller, asker, owners, figures, hidden):
 
 
 def test_a_task_list_that_slurmrestd_cut_short_is_reported(context, caplog):
-    folder = Path(__file__).parents[2] / "slurm/captures/small-24.11-rest"
+    folder = Path(__file__).parents[2] / "sources/slurm/testdata/captures/small-24.11-rest"
     replies = {query: (folder / f"{query}.json").read_bytes() for query in ("nodes", "partitions")}
     array = {"job_id": 7, "array_job_id": 7, "array_task_string": "1,3-5,1...", "job_state": ["PENDING"], "cpus": 1}
     lines = gather_raw(context, replies | {"jobs": json.dumps({"jobs": [array]}).encode()}, JSON)

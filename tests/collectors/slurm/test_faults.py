@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from exporter.slurm.gres import node_gpus
-from exporter.slurm.rest.dialect import JSON
-from tests.program import one, select
-from tests.slurm.answers import has
-from tests.slurm.replies import NOW, gather, gather_raw, job, node, sdiag
+from exporter.sources.slurm.gres import node_gpus
+from exporter.sources.slurm.rest.dialect import JSON
+from tests.support.program import one, select
+from tests.support.slurm.answers import has
+from tests.support.slurm.replies import NOW, gather, gather_raw, job, node, sdiag
 
 
 def cluster(lines, measurement):

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.context import Context
-from exporter.errors import Failure
-from exporter.slurm.cli.dialect import TEXT
-from tests.program import one, select
-from tests.slurm.answers import has
-from tests.slurm.replies import NOW, gather, gather_raw, job, node
+from exporter.core.context import Context
+from exporter.core.errors import Failure
+from exporter.sources.slurm.cli.dialect import TEXT
+from tests.support.program import one, select
+from tests.support.slurm.answers import has
+from tests.support.slurm.replies import NOW, gather, gather_raw, job, node
 
 
 @pytest.mark.parametrize(

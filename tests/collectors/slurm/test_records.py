@@ -7,12 +7,12 @@ import pytest
 from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
 from exporter.collectors.slurm.work import Workload
-from exporter.slurm.cli import squeue
-from exporter.slurm.cli.dialect import TEXT
-from exporter.slurm.rest.dialect import JSON
-from tests.program import one, select
-from tests.slurm.answers import has
-from tests.slurm.replies import NOW, gather, gather_raw, job, node
+from exporter.sources.slurm.cli import squeue
+from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.rest.dialect import JSON
+from tests.support.program import one, select
+from tests.support.slurm.answers import has
+from tests.support.slurm.replies import NOW, gather, gather_raw, job, node
 
 MIB = 2**20
 

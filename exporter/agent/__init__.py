@@ -1,0 +1,1 @@
+"""The daemon: its config, its rounds and its life as a process."""

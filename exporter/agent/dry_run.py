@@ -1,0 +1,89 @@
+"""One dry round of the real collectors, kept as points: what `check` judges and `status` shows."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from exporter.agent.config import Config
+from exporter.agent.runner import close_all, run_once, runners
+from exporter.agent.tasks import Wire
+from exporter.core.context import Context
+from exporter.core.contracts import Collector, Feed, Round
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure
+from exporter.core.failure_log import Notices
+from exporter.core.points import Measurement, Point
+
+Row = dict[str, Any]
+
+
+class Result(NamedTuple):
+    feed: Feed
+    points: list[Point]
+    error: Failure | None
+    duration: float
+
+    def rows(self, measurement: Measurement) -> list[Row]:
+        """Each point's tags, and all the declared fields, with None for the absent ones."""
+        blank: Row = dict.fromkeys(measurement.fields)
+        return [
+            blank | point.named_tags | dict(point.fields) | {"time": point.time}
+            for point in self.points
+            if point.measurement is measurement
+        ]
+
+
+class Survey(NamedTuple):
+    results: list[Result]
+    warnings: dict[str, str]  # by subject: what the daemon would log, beside the collectors' own failures
+
+    def rows(self, measurement: Measurement) -> list[Row]:
+        return [row for result in self.results for row in result.rows(measurement)]
+
+
+class _Gathered(Notices):
+    def __init__(self) -> None:
+        self.causes: dict[str, str] = {}
+
+    def failing(self, subject: str, cause: str) -> None:
+        self.causes[subject] = cause
+
+    def working(self, subject: str) -> None:
+        pass
+
+
+class _Kept:
+    """Keeps a collector's points from the runner."""
+
+    def __init__(self, collector: Collector) -> None:
+        self.points: list[Point] = []
+        self._collector = collector
+
+    def collect(self, round: Round) -> Iterator[Point]:
+        self.points.extend(self._collector.collect(round))
+        return iter(())
+
+    def close(self) -> None:
+        self._collector.close()
+
+
+def survey(config: Config, context: Context, wire: Wire) -> Survey:
+    notices = _Gathered()
+    context = replace(context, notices=notices)
+    feeds = wire(config, context)
+    kept = [_Kept(feed.collector) for feed in feeds]
+    group = runners(
+        [replace(feed, collector=one) for feed, one in zip(feeds, kept, strict=True)], context, None, lambda _: None
+    )
+    try:
+        run_once(group, int(time.time()))
+    finally:
+        close_all(group, Deadline(0))
+        context.children.end_all()
+    results = [
+        Result(feed, one.points, runner.failure, runner.duration)
+        for feed, one, runner in zip(feeds, kept, group, strict=True)
+    ]
+    labels = {feed.label for feed in feeds}
+    return Survey(results, {subject: cause for subject, cause in notices.causes.items() if subject not in labels})

@@ -1,0 +1,66 @@
+"""How each collector's rounds went: as points, and in `state_dir` for `status`."""
+
+import time
+
+import msgspec
+
+from exporter.collectors.internal.collector import COLLECTOR
+from exporter.core.context import Context
+from exporter.core.contracts import Feed
+from exporter.core.points import Point
+from exporter.core.state import State, StateFile
+
+_FORGET_SECONDS = 30 * 86400
+
+
+class Health(msgspec.Struct):
+    last_round: float = 0
+    interval: float = 0
+    ok: bool = False
+    duration: float = 0
+    points: int = 0
+    skipped: int = 0
+    last_success: float | None = None
+    last_error: str | None = None
+    last_error_time: float | None = None
+
+
+def health_file(state: State, *, vital: bool = False) -> StateFile[dict[str, Health]]:
+    return state.file("health", dict[str, Health], vital=vital)
+
+
+class HealthBook:
+    def __init__(self, feed: Feed, context: Context) -> None:
+        self._feed = feed
+        self._tags = (feed.name, context.host, feed.room)
+        self._file = health_file(context.state)
+
+    def _update(self, skipped: int = 0, **changes: object) -> Health:
+        with self._file.locked():
+            book = self._file.load() or {}
+            before = book.get(self._feed.label, Health())
+            after = msgspec.structs.replace(before, skipped=before.skipped + skipped, **changes)
+            kept = {label: old for label, old in book.items() if time.time() - old.last_round < _FORGET_SECONDS}
+            self._file.save(kept | {self._feed.label: after})
+        return after
+
+    def skipped(self, stamp: float, rounds: int) -> Point:
+        health = self._update(skipped=rounds, last_round=stamp, interval=self._feed.interval)
+        return COLLECTOR.point(stamp, *self._tags, skipped=health.skipped)
+
+    def finished(self, stamp: float, duration: float, points: int, error: str | None) -> Point:
+        outcome = {"last_success": stamp} if error is None else {"last_error": error, "last_error_time": stamp}
+        health = self._update(
+            0, last_round=stamp, interval=self._feed.interval, ok=not error, duration=duration, points=points, **outcome
+        )
+        return COLLECTOR.point(
+            stamp,
+            *self._tags,
+            ok=health.ok,
+            duration=round(duration, 4),
+            points=points,
+            skipped=health.skipped,
+            last_success=health.last_success,
+            last_error=health.last_error,
+            last_error_time=health.last_error_time,
+        )

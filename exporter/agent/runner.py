@@ -1,0 +1,227 @@
+"""Runs one collector's rounds: never two at once, each within its deadline, each with its health point."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from exporter.agent.health import HealthBook
+from exporter.core.context import Context
+from exporter.core.contracts import Feed, Round
+from exporter.core.deadline import Abandonable, Deadline, boundary, side_by_side, start_thread
+from exporter.core.errors import Failure, ProcessLimit, as_failure
+from exporter.core.points import Point, encode
+
+# A collector that keeps its deadline still needs this long to end its children and say what went wrong.
+_GRACE_SECONDS = 1.5
+
+
+class _Skipped(NamedTuple):
+    """Rounds that are lost and not counted yet, with the time and the cause of the last."""
+
+    rounds: int
+    stamp: float
+    cause: str | None
+
+
+class Runner:
+    def __init__(self, feed: Feed, context: Context, cluster: str | None, deliver: Callable[[list[str]], None]) -> None:
+        self.feed = feed
+        self.peers: Sequence[Runner] = ()
+        self.failure: Failure | None = Failure("no round has ended")
+        self.duration = 0.0
+        self.stamp: float | None = None  # of the newest round, begun or skipped
+        self._notices = context.notices
+        self._cluster = cluster
+        self._deliver = deliver
+        self._health = HealthBook(feed, context)
+        self._worker = Abandonable(f"the {feed.label} collector")
+        self._changed = threading.Condition()
+        self._running = False
+        self._retired = False
+        self._waiting = False  # the running round waits for another collector's
+        self._collecting = False  # the running round has not handed over its points yet
+        self._skipped: _Skipped | None = None
+        self._counting = False  # one thread reports skipped rounds, so a blocked output cannot make more
+        self._rounds = 0
+        self._began = self._ended = time.monotonic()
+
+    def begin(self, stamp: float) -> None:
+        """Start a round in the background, or skip it if the last is still running."""
+        with self._changed:
+            if self._retired or stamp == self.stamp:
+                return
+            self.stamp = stamp
+            if not self._running:
+                self._start(stamp)
+            elif self._waiting:
+                return  # it is the other collector that is slow, and that one says so
+            # The first round starts between boundaries, so it can meet one without being slow.
+            elif self._rounds or time.monotonic() - self._began >= self.feed.interval:
+                self._skip(
+                    stamp,
+                    f"a round outlasted the interval of {self.feed.interval:g} s, so the next was skipped: "
+                    "lengthen the interval if this goes on",
+                )
+
+    def wait(self, deadline: Deadline, stamp: float | None = None) -> None:
+        """Until no round is running and, with `stamp`, the round that is due by then has been."""
+        due = None if stamp is None else boundary(stamp, self.feed.interval)
+
+        def settled() -> bool:
+            begun = due is None or self._retired or (self.stamp is not None and self.stamp >= due)
+            return begun and not self._running
+
+        with self._changed:
+            self._changed.wait_for(settled, deadline.remaining)
+
+    def wait_for_count(self, deadline: Deadline) -> None:
+        """Until the skipped rounds are on record."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._counting, deadline.remaining)
+
+    def retire(self) -> None:
+        """A round that ends after this is dropped, and counted as skipped: stopping it is what made it fail."""
+        with self._changed:
+            if self._collecting and not self._retired and self.stamp is not None:
+                self._skip(self.stamp, None)
+            self._retired = True
+            self._changed.notify_all()
+
+    @property
+    def patience(self) -> float:
+        """The longest that a round can take, with its wait for others."""
+        awaited = self._named(self.feed.starts_after + self.feed.follows)
+        return self.feed.timeout + 2 * _GRACE_SECONDS + sum(peer.patience for peer in awaited)
+
+    @property
+    def stalled(self) -> bool:
+        """No round has ended, well or badly, for longer than any can take."""
+        return time.monotonic() - self._ended > 2 * self.feed.interval + self.patience
+
+    def _named(self, names: tuple[str, ...]) -> list["Runner"]:
+        return [peer for peer in self.peers if peer.feed.name in names]
+
+    def _start(self, stamp: float) -> None:
+        try:
+            start_thread(self.feed.label, lambda: self._round(stamp))
+        except ProcessLimit as failure:
+            self.failure = ProcessLimit()
+            self._skip(stamp, f"a round was skipped: {failure}")
+            self._changed.notify_all()
+        else:
+            self._running = self._collecting = True
+            self._began = time.monotonic()
+            self._count_soon()
+
+    def _skip(self, stamp: float, cause: str | None) -> None:
+        if self.feed.reports_health:
+            self._skipped = _Skipped(1 + (self._skipped.rounds if self._skipped else 0), stamp, cause)
+            self._count_soon()
+
+    def _count_soon(self) -> None:
+        if self._skipped and not self._counting:
+            with suppress(ProcessLimit):  # then with the next round
+                start_thread(self.feed.label, self._count)
+                self._counting = True
+
+    def _count(self) -> None:
+        while True:
+            with self._changed:
+                skipped, self._skipped = self._skipped, None
+                if not skipped:
+                    self._counting = False
+                    self._changed.notify_all()
+                    return
+            try:
+                if skipped.cause:
+                    self._notices.failing(f"{self.feed.label} schedule", skipped.cause)
+                self._deliver(encode([self._health.skipped(skipped.stamp, skipped.rounds)], self._cluster))
+            except Exception as error:
+                self._notices.failing(self.feed.label, str(as_failure(error)))
+
+    def _round(self, stamp: float) -> None:
+        try:
+            for peer in self._named(self.feed.follows + (() if self._rounds else self.feed.starts_after)):
+                self._waiting = True
+                peer.wait(Deadline(peer.patience), stamp)
+                self._waiting = False
+            if self._retired:  # its collector is closed, and nobody would end a child that it started
+                return
+            began = time.monotonic()
+            lines, failure = self._collect(stamp)
+            self.duration = time.monotonic() - began
+            with self._changed:
+                self._collecting, dropped = False, self._retired
+            if not dropped:
+                self._report(stamp, lines, failure)
+        except Exception as error:
+            self.failure = as_failure(error)
+            self._notices.failing(self.feed.label, str(self.failure))
+        finally:
+            with self._changed:
+                self._running = self._collecting = False
+                self._ended = time.monotonic()
+                self._rounds += 1
+                self._changed.notify_all()
+
+    def _collect(self, stamp: float) -> tuple[list[str], Failure | None]:
+        failures: list[Failure] = []
+
+        def points() -> Iterator[Point]:
+            try:
+                yield from self.feed.collector.collect(Round(stamp, Deadline(self.feed.timeout)))
+            except Exception as error:
+                failures.append(as_failure(error))
+
+        try:
+            lines = self._worker.call(
+                Deadline(self.feed.timeout + _GRACE_SECONDS), lambda: encode(points(), self._cluster)
+            )
+        except Exception as error:
+            return [], as_failure(error)
+        return lines, failures.pop() if failures else None
+
+    def _report(self, stamp: float, lines: list[str], failure: Failure | None) -> None:
+        error = str(failure) if failure else None
+        if self.feed.reports_health:
+            lines += encode([self._health.finished(stamp, self.duration, len(lines), error)], self._cluster)
+        self._deliver(lines)
+        self.failure = failure
+        if error:
+            self._notices.failing(self.feed.label, error)
+        else:
+            self._notices.working(self.feed.label)
+        # Well inside the interval, so that rounds of about its length do not log a start and an end each.
+        if self.duration < self.feed.interval / 2:
+            self._notices.working(f"{self.feed.label} schedule")
+
+
+def runners(
+    feeds: Sequence[Feed], context: Context, cluster: str | None, deliver: Callable[[list[str]], None]
+) -> list[Runner]:
+    made = [Runner(feed, context, cluster, deliver) for feed in feeds]
+    for runner in made:
+        runner.peers = made
+    return made
+
+
+def run_once(group: Sequence[Runner], stamp: float) -> bool:
+    """One round of each, side by side. True if all succeeded."""
+    for runner in group:
+        runner.begin(stamp)
+    for runner in group:
+        runner.wait(Deadline(runner.patience))
+    return not any(runner.failure for runner in group)
+
+
+def close_all(group: Sequence[Runner], rounds_end: Deadline) -> None:
+    """Give running rounds until `rounds_end`, then close the collectors, whichever of them hang."""
+    for runner in group:
+        runner.wait(rounds_end)
+        runner.retire()
+    closing = Deadline(0.7)
+    side_by_side([runner.feed.collector.close for runner in group], closing)
+    for runner in group:
+        runner.wait_for_count(closing)

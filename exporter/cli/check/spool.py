@@ -1,0 +1,45 @@
+"""The spool's lines of `check`."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from exporter.cli.check.finding import Finding
+from exporter.core.errors import Failure
+from exporter.outputs.influxdb.report import read_report
+from exporter.outputs.influxdb.spool.batch import pack
+from exporter.outputs.influxdb.spool.spool import folders
+from exporter.sources.influxdb.settings import SpoolSettings
+
+_WEEKEND_HOURS = 64
+
+
+def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple[list[str], float]]) -> list[Finding]:
+    """How long an outage the spool covers, given each collector's lines of one round and its interval."""
+    folder = folders(state_dir).waiting
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        mend = "run as the exporter's user, make it writable, or set state_dir"
+        return [Finding("spool", "failed", f"this user cannot write in {nearest}, so an outage loses points: {mend}")]
+    try:
+        report = read_report(state_dir)
+    except Failure as failure:
+        return [Finding("spool", "failed", str(failure))]
+    room = min(settings.max_size, shutil.disk_usage(nearest).free + report.backlog_bytes - settings.min_free)
+    if room <= 0:
+        mend = "free some space, or set state_dir"
+        return [Finding("spool", "failed", f"the disk of {folder} has less than spool.min_free left: {mend}")]
+    text, short = f"{folder} may take {room / 2**20:,.1f} MiB", False
+    rate = sum(len(pack([line.encode() for line in lines]).packed) / interval for lines, interval in rounds if lines)
+    if rate:
+        hours = room / rate / 3600
+        short = hours < _WEEKEND_HOURS
+        text += f", which covers an outage of about {hours:,.{1 if hours < 10 else 0}f} hours"
+        if short:
+            text += ": to cover a weekend, " + ("raise spool.max_size" if room == settings.max_size else "free space")
+    findings = [Finding("spool", "warning" if short else "ok", text)]
+    if report.set_aside_points:
+        text = f"{report.set_aside_points:,} points were refused: see `cluster-exporter spool`"
+        findings.append(Finding("spool", "warning", text))
+    return findings

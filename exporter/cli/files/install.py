@@ -1,0 +1,167 @@
+"""The example configs, units and dashboards that come with the package, and where a host keeps them."""
+
+import enum
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from exporter.core.errors import ConfigError, Failure
+
+_USUAL_COMMAND = b"/opt/cluster-exporter/bin/cluster-exporter"
+_CONFIG = "/etc/cluster-exporter/config.toml"
+_UNITS = "/etc/systemd/system/"
+_ACCOUNT = {"systemd/cluster-exporter.sysusers": "/etc/sysusers.d/cluster-exporter.conf"}
+_HEAD = {"config/config.toml": _CONFIG} | _ACCOUNT
+
+
+class Role(NamedTuple):
+    places: dict[str, str]  # from the start of a file's name to its path, or to its folder with a closing slash
+    start: str  # the shell's words that put it to work
+
+
+def _enable(unit: str) -> str:
+    return f"systemd-sysusers && systemctl daemon-reload && systemctl enable --now {unit}"
+
+
+ROLES = {
+    "head-node": Role(_HEAD | {"systemd/cluster-exporter.service": _UNITS}, _enable("cluster-exporter")),
+    "gpu-node": Role(
+        {"config/gpu-node.toml": _CONFIG} | _ACCOUNT | {"systemd/cluster-exporter-gpu.service": _UNITS},
+        _enable("cluster-exporter-gpu"),
+    ),
+    "timer": Role(_HEAD | {"systemd/cluster-exporter-once.": _UNITS}, _enable("cluster-exporter-once.timer")),
+    "cron": Role(
+        _HEAD | {"systemd/cluster-exporter.cron": "/etc/cron.d/cluster-exporter"},
+        "systemd-sysusers && install -d -m 750 -o cluster-exporter -g cluster-exporter /var/lib/cluster-exporter",
+    ),
+    "grafana": Role(
+        {
+            "config/grafana/dashboards/": "/var/lib/grafana/dashboards/cluster-exporter/",
+            "config/grafana/provisioning/dashboards/": "/etc/grafana/provisioning/dashboards/",
+        },
+        "systemctl restart grafana-server",
+    ),
+}
+
+
+class Outcome(enum.Enum):
+    WRITTEN = "written"
+    SAME = "up to date"
+    REPLACED = "replaced; the old one has ~ after its name"
+    KEPT = "kept: a config is never replaced"
+    DIFFERS = "kept: it differs from this release's"
+
+
+def _top() -> Path:
+    """A wheel has the files inside the package, and a checkout beside it."""
+    package = Path(__file__).resolve().parents[2]
+    return package / "shipped" if (package / "shipped").is_dir() else package.parent
+
+
+def names() -> list[str]:
+    top = _top()
+    found = [
+        path for pattern in ("config/*.toml", "config/grafana/**/*", "systemd/*") for path in sorted(top.glob(pattern))
+    ]
+    return [str(path.relative_to(top)) for path in found if path.is_file()]
+
+
+def find(ending: str) -> str:
+    """The one file whose name ends so."""
+    found = [name for name in names() if f"/{name}".endswith(f"/{ending}")]
+    if len(found) > 1:
+        raise ConfigError(f"{ending!r} fits several files: give one of {', '.join(found)}")
+    if not found:
+        mend = f"for that role, write --install {ending}" if ending in ROLES else "`cluster-exporter files` lists them"
+        raise ConfigError(f"no file is named {ending[:100]!r}: {mend}")
+    return found[0]
+
+
+def installed_command() -> Path:
+    started = Path(sys.argv[0])
+    for command in (started.resolve(), Path(sys.executable).with_name("cluster-exporter")):
+        if command.name == "cluster-exporter" and command.is_file():
+            return command.resolve()
+    raise Failure("there is no cluster-exporter command for a unit to start: install the package with pip")
+
+
+def content(name: str) -> bytes:
+    """A unit or the cron line starts the command that is running."""
+    data = (_top() / name).read_bytes()
+    if not name.startswith("systemd/") or _USUAL_COMMAND not in data:
+        return data
+    command = str(installed_command())
+    if not command.isprintable() or re.search(r"""["'`\\$%]""", command):
+        raise Failure(f"systemd and cron cannot start {command!r}: install to a path without quotes, \\, $ or %")
+    # Double quotes mean the same to systemd and to cron's shell.
+    return data.replace(_USUAL_COMMAND, (command if re.fullmatch(r"[\w/.+-]+", command) else f'"{command}"').encode())
+
+
+def out_of_reach() -> str | None:
+    """Why the service's account could not start this installation, if that can be seen from here."""
+    for program in (installed_command(), Path(sys.executable).resolve()):
+        for path in (program, *program.parents):
+            if path in (Path("/tmp"), Path("/var/tmp")):
+                return f"a service has a {path} of its own, and so cannot start {program}"
+            if not path.stat().st_mode & stat.S_IXOTH:
+                return f"{path} is closed to other users, so the service's account may be unable to start {program}"
+    return None
+
+
+def places(roles: Iterable[str]) -> dict[str, str]:
+    """From each path on a host to the file that belongs there. Of two configs, the first role's is taken."""
+    chosen: dict[str, str] = {}
+    for role in roles:
+        for start, place in ROLES[role].places.items():
+            for name in names():
+                if name.startswith(start):
+                    chosen.setdefault(place + Path(name).name if place.endswith("/") else place, name)
+    return chosen
+
+
+def install(roles: Iterable[str], root: Path, *, force: bool) -> Iterable[tuple[Path, Outcome]]:
+    wanted = {place: content(name) for place, name in places(roles).items()}
+    for place, data in wanted.items():
+        path = root / place.lstrip("/")
+        try:
+            yield path, _put(path, data, is_config=place == _CONFIG, force=force)
+        except OSError as error:
+            mend = "run as root, or name another folder with --root" if os.geteuid() else "check that path"
+            raise Failure(f"cannot write {path} ({error.strerror}): {mend}") from None
+
+
+def _put(path: Path, data: bytes, *, is_config: bool, force: bool) -> Outcome:
+    if not os.path.lexists(path):
+        _write(path, data)
+        return Outcome.WRITTEN
+    if is_config:
+        return Outcome.KEPT
+    if path.is_file() and path.read_bytes() == data:
+        return Outcome.SAME
+    if not force:
+        return Outcome.DIFFERS
+    _write(path, data)
+    return Outcome.REPLACED
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Whole or not at all, and readable by the service whatever root's umask. What was there stays as `NAME~`."""
+    for folder in reversed(path.parents):
+        if not folder.is_dir():
+            folder.mkdir()
+            folder.chmod(0o755)
+    draft = path.with_name(f".{path.name}.{os.getpid()}~")  # systemd, cron and Grafana pass over names that end in ~
+    try:
+        with draft.open("xb") as file:
+            os.fchmod(file.fileno(), 0o644)
+            file.write(data)
+        with suppress(FileNotFoundError):
+            path.replace(f"{path}~")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,140 @@
+"""What `spool` shows and does."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from exporter.agent.config import Config
+from exporter.core.config.load import check_secrets
+from exporter.core.context import Context
+from exporter.core.deadline import Deadline
+from exporter.core.errors import ConfigError, Failure, excerpt
+from exporter.core.failure_log import local_time
+from exporter.outputs.influxdb.record import Recorder
+from exporter.outputs.influxdb.report import Report, read_report, read_shelf
+from exporter.outputs.influxdb.spool.batch import Parcel, pack
+from exporter.outputs.influxdb.spool.spool import Spool, folders
+
+_REASONS_SHOWN = 10
+_RESEND_SECONDS = 3600
+
+
+@dataclass
+class _Refusal:
+    reason: bytes
+    example: bytes
+    points: int = 0
+
+
+def _clock(epoch: float | None) -> str:
+    return local_time(epoch) if epoch else "never"
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**20:,.1f} MiB" if size >= 2**20 else f"{size // 1024} KiB"
+
+
+def refused_text(state_dir: Path) -> Iterator[bytes]:
+    """Each whole file of refused lines, oldest first. It takes no lock, so it holds up no exporter."""
+    shelf = read_shelf(folders(state_dir).refused)
+    for entry in shelf.oldest_first():
+        path = shelf.folder / entry.name
+        try:
+            parcel = Parcel(path.read_bytes(), entry.points, entry.text_bytes)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            raise Failure(f"cannot read {path} ({error.strerror}): run as the exporter's user, or as root") from None
+        if parcel.whole:
+            yield parcel.text
+
+
+def _refusals(state_dir: Path) -> list[_Refusal]:
+    """Grouped by how the reason starts: it goes on to quote a line or a count."""
+    groups: dict[bytes, _Refusal] = {}
+    for text in refused_text(state_dir):
+        for block in (b"\n" + text).split(b"\n# ")[1:]:
+            reason, *lines = block.rstrip(b"\n").split(b"\n")
+            kind = reason.partition(b"'")[0].translate(None, b"0123456789")[:160]
+            groups.setdefault(kind, _Refusal(reason, b"".join(lines[:1]))).points += len(lines)
+    return sorted(groups.values(), key=lambda group: -group.points)
+
+
+def _backlog(report: Report) -> str:
+    if not report.backlog_files:
+        return "empty"
+    files = "1 file" if report.backlog_files == 1 else f"{report.backlog_files:,} files"
+    since = _clock(report.backlog_since)
+    return f"{report.backlog_points:,} points in {files}, {_size(report.backlog_bytes)}, since {since}"
+
+
+def overview(config: Config) -> Iterator[str]:
+    report, where = read_report(config.state_dir), folders(config.state_dir)
+    absent = "" if os.path.isdir(where.waiting) else "; nothing has been spooled here"
+    yield f"Spool          {where.waiting} (up to {_size(config.spool.max_size)}{absent})"
+    yield f"Backlog        {_backlog(report)}"
+    yield f"Last delivery  {_clock(report.last_delivery)}"
+    if report.last_error:
+        yield f"Last error     {_clock(report.last_error_time)}: {excerpt(report.last_error, 600)}"
+    yield (
+        f"So far         {report.stored:,} points stored, {report.refused:,} refused, "
+        f"{report.evicted:,} evicted, {report.damaged:,} damaged"
+    )
+    if damaged := len(read_shelf(where.damaged)):
+        yield f"Damaged files  {damaged:,} in {where.damaged}"
+    yield f"Set aside      {report.set_aside_points:,} refused points"
+    refusals = _refusals(config.state_dir)
+    for group in refusals[:_REASONS_SHOWN]:
+        yield f"\n{group.points:>9,}  {excerpt(group.reason, 400)}\n  such as  {excerpt(group.example, 200)}"
+    if refusals[_REASONS_SHOWN:]:
+        yield f"\n{sum(group.points for group in refusals[_REASONS_SHOWN:]):>9,}  for other reasons"
+    if refusals:
+        yield "\nSee them all with --refused. Once the cause is mended, send them with --resend."
+
+
+def _requeue(spool: Spool) -> int:
+    """Move the refused lines to the backlog. Raises OSError."""
+    moved = 0
+    spool.waiting.refresh()
+    spool.refused.refresh()
+    for entry in list(spool.refused.oldest_first()):
+        for parcel, claim in spool.gather(spool.refused, [entry], 1):
+            if lines := [line for line in parcel.lines if not line.startswith(b"#")]:
+                spool.waiting.add(pack(lines))
+            if claim:
+                spool.refused.remove(claim)
+            moved += len(lines)
+    return moved
+
+
+def resend(config: Config) -> tuple[str, bool]:
+    """Send the refused lines with the whole backlog. Returns what came of it, and whether all was stored."""
+    from exporter.outputs.influxdb.output import Shipper
+
+    if not config.influxdb:
+        raise ConfigError("--resend needs a config with [influxdb]: name the exporter's with --config")
+    check_secrets(config.influxdb)
+    context = Context.open(config.state_dir, once=True, watched=True)
+    before = read_report(config.state_dir)
+    recorder = Recorder(context.state)
+    spool = Spool(config.spool, context, recorder)
+    try:
+        moved = _requeue(spool)
+    except OSError as error:
+        mend = "run as the exporter's user or as root, with space on the disk"
+        raise Failure(f"cannot write in {folders(config.state_dir).waiting} ({error.strerror}): {mend}") from None
+    finally:
+        recorder.save()
+    shipper = Shipper(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context, spread=0)
+    try:
+        sound = shipper.drain()
+    finally:
+        shipper.stop(Deadline(1))
+    after = read_report(config.state_dir)
+    lost = after.evicted + after.damaged - before.evicted - before.damaged
+    return (
+        f"{moved:,} refused points went back into the backlog. "
+        f"Stored: {after.stored - before.stored:,}. Refused: {after.refused - before.refused:,}. "
+        f"Still waiting: {after.backlog_points:,}." + (f" Lost: {lost:,}." if lost else "")
+    ), sound and not spool.lost and not after.set_aside_points

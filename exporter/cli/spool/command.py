@@ -1,0 +1,41 @@
+"""`cluster-exporter spool`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from exporter.cli.options import config_option, named_config
+
+_EXAMPLES = """\b
+Examples:
+  cluster-exporter spool                      what waits, what was refused and why
+  cluster-exporter spool --refused > bad.lp   every refused line, under its reason
+  cluster-exporter spool --resend             after mending the cause
+
+It is safe beside a running exporter."""
+
+
+@click.command("spool", epilog=_EXAMPLES)
+@config_option
+@click.option("--refused", is_flag=True, help="Print the refused lines as line protocol.")
+@click.option("--resend", is_flag=True, help="Send the refused lines again, with the backlog.")
+def command(config_path: Path | None, refused: bool, resend: bool) -> None:
+    """Show the backlog and the refused lines, or send them again."""
+    from exporter.agent.config import load
+    from exporter.cli.spool import actions as spool
+    from exporter.core.config.load import locate
+
+    if refused and resend:
+        raise click.UsageError("give --refused or --resend, not both")
+    config = load(locate(named_config(config_path)))
+    if resend:
+        summary, stored = spool.resend(config)
+        click.echo(summary)
+        sys.exit(0 if stored else 1)
+    elif refused:
+        for text in spool.refused_text(config.state_dir):
+            click.echo(text, nl=False)
+    else:
+        for line in spool.overview(config):
+            click.echo(line)

@@ -1,0 +1,157 @@
+"""What `status` shows, as plain data: this is also its JSON."""
+
+import time
+from collections import defaultdict
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from exporter.agent.config import Config
+from exporter.agent.dry_run import Row, Survey, survey
+from exporter.agent.health import Health, health_file
+from exporter.agent.tasks import Wire
+from exporter.collectors.gpu import cards
+from exporter.collectors.gpu import health as gpu
+from exporter.collectors.gpu_jobs import measurements as gpu_jobs
+from exporter.collectors.room import collector as room
+from exporter.collectors.slurm import capacity, nodes, queue
+from exporter.core.context import Context
+from exporter.core.errors import Failure
+from exporter.core.points import Measurement
+from exporter.core.state import State
+from exporter.outputs.influxdb.report import read_report
+
+_LATE_INTERVALS = 3
+_LEAST_LATE_SECONDS = 180  # cron runs once a minute at most, whatever the interval says
+
+
+def is_late(moment: float, interval: float) -> bool:
+    return time.time() - moment > max(_LATE_INTERVALS * interval, _LEAST_LATE_SECONDS)
+
+
+def _collector(name: str, health: Health) -> Row:
+    late = is_late(health.last_round, health.interval)
+    kept = ("last_round", "last_success", "last_error", "last_error_time", "points", "duration", "skipped")
+    state = "silent" if late else "ok" if health.ok else "failing"
+    return {"collector": name, "state": state} | {key: getattr(health, key) for key in kept}
+
+
+def _wanted(config: Config, label: str) -> bool:
+    """False for a collector whose section has left the config."""
+    name, _, room_name = label.partition(" ")
+    sections = {
+        "slurm": config.slurm and config.slurm.collect,
+        "gpu": config.gpu,
+        "jobs": config.gpu and config.gpu.jobs.collect is not False,
+        "room": any(one.name == room_name for one in config.room),
+    }
+    return bool(sections.get(name, True))
+
+
+def own_state(config: Config, state: State) -> dict[str, Any]:
+    """From `state_dir` alone."""
+    found: dict[str, Any] = {"state_dir": str(state.folder), "error": None, "collectors": [], "delivery": None}
+    try:
+        health_file(State(state.folder), vital=True).load()  # an ordinary `load` takes a bad file as absent
+    except Failure as failure:
+        return found | {"error": str(failure)}
+    rows = [_collector(name, health) for name, health in sorted((health_file(state).load() or {}).items())]
+    # With none left, this is not the exporter's config, and the exporter has stopped.
+    found["collectors"] = [row for row in rows if row["state"] != "silent" or _wanted(config, row["collector"])] or rows
+    if config.influxdb:
+        try:
+            found["delivery"] = msgspec.to_builtins(read_report(state.folder))
+        except Failure as failure:
+            found["error"] = str(failure)
+    return found
+
+
+def _picked(row: Row, *keys: str) -> Row:
+    return {key: row[key] for key in keys}
+
+
+def _partitions(found: Survey) -> list[Row]:
+    states = {row["partition"]: row["state"] for row in found.rows(capacity.PARTITION)}
+    rows = [
+        _picked(held, "scope", "partition")
+        | {
+            "state": states.get(held["partition"]) if held["scope"] == "partition" else None,
+            "nodes": counts["total"],
+            "nodes_out": counts["failed"] + counts["planned"],
+        }
+        | _picked(held, "cpus_used", "cpus_usable", "gpus_total", "gpus_used", "gpus_usable")
+        | _picked(jobs, "running_jobs", "pending_jobs", "backlog_jobs")
+        for held, counts, jobs in zip(*map(found.rows, (capacity.CAPACITY, capacity.NODES, queue.QUEUE)), strict=True)
+    ]
+    return sorted(rows, key=lambda row: ("partition", "group", "cluster").index(row["scope"]))
+
+
+def _nodes_out(found: Survey) -> list[Row]:
+    keys = ("node", "state", "failed", "reason", "reason_user", "reason_time")
+    out = [
+        _picked(row, *keys) | {"failed": bool(row["failed"])} for row in found.rows(nodes.NODE) if not row["in_service"]
+    ]
+    return sorted(out, key=lambda row: not row["failed"])
+
+
+def _by_node(found: Survey, measurement: Measurement, field: str = "value") -> dict[str, list[Any]]:
+    values = defaultdict(list)
+    for row in found.rows(measurement):
+        if row[field] is not None:
+            values[row["node"]].append(row[field])
+    return values
+
+
+def _gpu_nodes(found: Survey) -> list[Row]:
+    load, heat, power = (_by_node(found, one) for one in (cards.UTILIZATION, cards.TEMPERATURE, cards.POWER_DRAW))
+    rows = [
+        _picked(row, "node", "state", "problem", "cards")
+        | {
+            "utilization": round(fmean(load[node]), 1) if (node := row["node"]) in load else None,
+            "temperature": max(heat[node]) if node in heat else None,
+            "power": round(sum(power[node]), 1) if node in power else None,
+        }
+        for row in found.rows(gpu.NODE)
+    ]
+    return sorted(rows, key=lambda row: (not row["problem"], row["node"]))
+
+
+def _idle_jobs(found: Survey) -> list[Row]:
+    jobs: dict[str, Row] = {}
+    for row in found.rows(gpu_jobs.JOB):
+        if row["idle"]:
+            job = jobs.setdefault(
+                row["job"], _picked(row, "job", "user", "account", "job_gpus", "idle_for") | {"idle_gpus": 0}
+            )
+            job["idle_gpus"] += 1
+            job["idle_for"] = min(job["idle_for"], row["idle_for"])
+    return sorted(jobs.values(), key=lambda job: (-job["idle_gpus"], job["job"]))
+
+
+def _rooms(found: Survey) -> list[Row]:
+    heat, damp = ({row["room"]: row for row in found.rows(one)} for one in (room.TEMPERATURE, room.HUMIDITY))
+    return [
+        _picked(row, "room", "source", "error")
+        | {
+            "temperature": heat.get(row["room"], {}).get("value"),
+            "humidity": damp.get(row["room"], {}).get("value"),
+            "time": heat.get(row["room"], {}).get("time"),
+        }
+        for row in found.rows(room.SENSOR)
+    ]
+
+
+def live_state(config: Config, context: Context, wire: Wire) -> dict[str, Any]:
+    """One dry round. `errors` names the sources that failed, whose tables are then empty for want of an answer."""
+    found = survey(replace(config, slurm=config.slurm and replace(config.slurm, per_node=True)), context, wire)
+    return {
+        "errors": {result.feed.label: str(result.error) for result in found.results if result.error},
+        "warnings": found.warnings,
+        "partitions": _partitions(found),
+        "nodes_out": _nodes_out(found),
+        "gpu_nodes": _gpu_nodes(found),
+        "idle_jobs": _idle_jobs(found),
+        "rooms": _rooms(found),
+    }

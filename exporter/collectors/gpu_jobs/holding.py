@@ -1,0 +1,156 @@
+"""One job's hold on one GPU: how long it has been idle, and the tally of the current period."""
+
+from statistics import median_low
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from exporter.sources.devices.records import Reading
+
+# One missed round is bridged. A longer step between two readings is a gap, and what happened in it is unknown.
+_GAP_FACTOR = 2.5
+_SLOWEST_PACE_SECONDS = 900
+
+
+class Pace(Struct, array_like=True):
+    """How often readings really come: cron, or the job that drops files, need not keep to `interval`."""
+
+    time: float = 0
+    steps: list[float] = []
+
+    def longest_step(self, interval: float) -> float:
+        usual = median_low(self.steps) if len(self.steps) > 1 else 0
+        return _GAP_FACTOR * max(interval, min(usual, _SLOWEST_PACE_SECONDS))
+
+    def note(self, time: float) -> None:
+        if 0 < self.time < time:
+            self.steps = [*self.steps[-2:], time - self.time]
+        self.time = time
+
+
+class Holder(Struct, frozen=True, array_like=True, gc=False):
+    job: str
+    user: str | None
+    account: str
+    partition: str
+    job_start: int
+    job_gpus: int
+
+
+class Tally(Struct, array_like=True, gc=False):
+    since: float
+    seen_seconds: float = 0
+    idle_seconds: float = 0
+    energy: float | None = None
+    energy_estimated: float | None = None
+    instant_idle_seconds: float | None = None  # a period that 0.1.0 began has none
+
+    @classmethod
+    def starting(cls, time: float) -> "Tally":
+        return cls(time, instant_idle_seconds=0)
+
+    def add(self, other: "Tally") -> None:
+        self.seen_seconds += other.seen_seconds
+        self.idle_seconds += other.idle_seconds
+        if self.instant_idle_seconds is not None:
+            self.instant_idle_seconds += other.instant_idle_seconds or 0
+        if other.energy is not None:
+            self.energy = (self.energy or 0) + other.energy
+            self.energy_estimated = (self.energy_estimated or 0) + (other.energy_estimated or 0)
+
+
+class Rules(NamedTuple):
+    idle_below: float
+    idle_after: float
+    longest_step: float
+
+
+def level(card: Reading, field: str) -> float | None:
+    """The mean of its samples where it has some, else the latest value. None if the latest read failed."""
+    latest: float | None = getattr(card, field)
+    summary = card.summaries.get(field) if card.summaries else None
+    return None if latest is None or card.lost else summary.mean if summary else latest
+
+
+def samples(card: Reading) -> int:
+    """How many are behind the level of its utilization."""
+    summary = card.summaries.get("utilization") if card.summaries else None
+    return summary.samples if summary else 1
+
+
+class Holding(Struct, array_like=True, gc=False):
+    holder: Holder
+    tally: Tally
+    until: float  # when the job was last known to hold the GPU
+    read_at: float = 0
+    uuid: str | None = None
+    counter: float | None = None
+    power: float | None = None
+    quiet: bool | None = None
+    quiet_for: float = 0
+    pending: float = 0  # the quiet time that will count as idle, if it goes on for long enough
+    pending_instants: float = 0  # the part of that which rests on single instants
+    unreported: Tally | None = None  # what the totals do not have yet
+    unconfirmed: "Holding | None" = None  # itself, with the readings since Slurm last listed the job
+    unread: bool = False  # the last round with a list confirmed the job, but failed to read the card
+    readings: int = 0  # those that the totals do not have yet
+    busy_readings: int = 0
+
+    def state(self, rules: Rules) -> str:
+        if self.quiet is None:
+            return "unknown"
+        return "busy" if not self.quiet else "idle" if self.quiet_for >= rules.idle_after else "quiet"
+
+    def miss(self, *, still_its_own: bool) -> None:
+        """A round without a reading. The energy counter can make up for it, unless others may have used the card."""
+        self.power = self.quiet = None
+        self.quiet_for = self.pending = self.pending_instants = 0
+        if not still_its_own:
+            self.counter = None
+
+    def read(self, card: Reading, time: float, rules: Rules) -> None:
+        """Count the step from the last reading, unless this one is no newer."""
+        if (step := time - self.read_at) <= 0:
+            return
+        if card.uuid != self.uuid or step > rules.longest_step:
+            self.miss(still_its_own=card.uuid == self.uuid)
+        utilization = level(card, "utilization")
+        quiet = None if utilization is None else utilization < rules.idle_below
+        self.readings, self.busy_readings = self.readings + 1, self.busy_readings + (quiet is False)
+        gain = Tally.starting(self.read_at)
+        gain.seen_seconds = step if quiet is not None and self.quiet is not None else 0
+        if quiet and self.quiet:
+            self.quiet_for += step
+            self.pending += step
+            self.pending_instants += step if samples(card) == 1 else 0
+            if self.quiet_for >= rules.idle_after:
+                gain.idle_seconds, gain.instant_idle_seconds = self.pending, self.pending_instants
+                self.pending = self.pending_instants = 0
+        else:
+            self.quiet_for = self.pending = self.pending_instants = 0
+        gain.energy, gain.energy_estimated = self._energy(card, step)
+        self.tally.add(gain)
+        if self.unreported:
+            gain.add(self.unreported)
+        self.unreported, self.until = gain, max(self.until, time)
+        self.read_at, self.uuid, self.quiet = time, card.uuid, quiet
+        self.counter, self.power = card.energy, card.power_draw
+
+    def read_unconfirmed(self, card: Reading | None, time: float, rules: Rules) -> None:
+        """A round in which the job may have ended. It counts in a copy, which is dropped if the job has."""
+        if self.quiet is not None or self.unread:  # else the card was not known to be the job's own
+            ahead = self.unconfirmed = self.unconfirmed or replace(self, tally=replace(self.tally))
+            if card:
+                ahead.read(card, time, rules)
+            else:
+                ahead.miss(still_its_own=True)
+
+    def _energy(self, card: Reading, step: float) -> tuple[float | None, float | None]:
+        if card.energy is not None and self.counter is not None and card.energy >= self.counter:
+            return card.energy - self.counter, 0
+        if card.power_draw is None or self.power is None:
+            return None, None
+        sampled = card.summaries.get("power_draw") if card.summaries else None
+        joules = step * (sampled.mean if sampled else (card.power_draw + self.power) / 2)
+        return joules, joules

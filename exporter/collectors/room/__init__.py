@@ -1,0 +1,1 @@
+"""Room temperature and humidity."""

@@ -1,0 +1,102 @@
+"""One snapshot a round, and from it every Slurm measurement."""
+
+from collections.abc import Iterator
+
+from exporter.collectors.slurm.bookings import booking_points
+from exporter.collectors.slurm.capacity import capacities, capacity_points, partition_points
+from exporter.collectors.slurm.caveats import caveats, jobs_hidden, snapshot_point
+from exporter.collectors.slurm.classic import classic_points
+from exporter.collectors.slurm.departures import Departures
+from exporter.collectors.slurm.nodes import node_point
+from exporter.collectors.slurm.owners import ACCOUNT, USER, owner_points
+from exporter.collectors.slurm.queue import queue_points, queues
+from exporter.collectors.slurm.scheduler import SchedulerPoints
+from exporter.collectors.slurm.scopes import Scopes
+from exporter.collectors.slurm.waits import wait_points
+from exporter.collectors.slurm.work import Workload
+from exporter.core.context import Context
+from exporter.core.contracts import Feed, Latest, Round
+from exporter.core.errors import ConfigError, Failure
+from exporter.core.points import Point
+from exporter.sources.slurm.privacy import user_names_allowed
+from exporter.sources.slurm.registry import open_source
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.snapshot import Snapshot
+from exporter.sources.slurm.source import Reading, Source
+
+
+class SlurmCollector:
+    def __init__(
+        self, source: Source, settings: SlurmSettings, interval: float, context: Context, snapshots: Latest[Snapshot]
+    ) -> None:
+        self._source = source
+        self._settings = settings
+        self._interval = interval
+        self._notices = context.notices
+        self._snapshots = snapshots
+        self._departures = Departures(context.state)
+        self._scheduler = SchedulerPoints(context.state)
+
+    def collect(self, round: Round) -> Iterator[Point]:
+        settings = self._settings
+        self._scheduler.begin()
+        with self._source.transport.ask(round.time, round.deadline) as replies:
+            # All that needs no job is done while Slurm is still listing them.
+            reading = Reading(replies, self._source.dialect)
+            scopes = Scopes(reading.partitions, settings.groups)
+            capacity = capacities(reading.nodes, scopes)
+            nodes = reading.nodes if settings.per_node else []
+            yield from (node_point(replies.time, node, user_names=False) for node in nodes if not node.reason_user)
+            with_reason = [node for node in nodes if node.reason_user]  # whether to name that user is not known yet
+            try:
+                snapshot = reading.snapshot()
+            except Failure:  # or the round would show only the nodes that are well
+                yield from (node_point(replies.time, node, user_names=bool(settings.per_user)) for node in with_reason)
+                raise
+        time = snapshot.time
+        self._snapshots.put(time, snapshot, fresh_for=2 * self._interval + settings.timeout)
+
+        user_names = user_names_allowed(settings, snapshot)
+        yield from (node_point(time, node, user_names=user_names) for node in with_reason)
+        hidden = jobs_hidden(snapshot)
+        complete = snapshot.complete and hidden is False
+        workload = Workload(snapshot.jobs, scopes)
+        queue = queues(workload, scopes)
+        yield from classic_points(time, capacity, queue)
+        yield from capacity_points(time, capacity)
+        yield from partition_points(time, snapshot.partitions)
+        yield from queue_points(time, queue, self._departures, complete)
+        yield from wait_points(time, workload, scopes, self._interval)
+        if user_names and settings.per_user is not False:
+            yield from owner_points(USER, time, workload, settings.max_names, self._departures, complete)
+        if settings.per_account:
+            yield from owner_points(ACCOUNT, time, workload, settings.max_names, self._departures, complete)
+        if snapshot.scheduler:
+            yield from self._scheduler.points(time, snapshot.scheduler)
+        yield from booking_points(snapshot)
+        self._report(snapshot, scopes)
+        yield snapshot_point(snapshot, hidden)
+        for name in scopes.clashes:
+            raise ConfigError(f"slurm.groups.{name}: Slurm has a partition of that name: rename the group")
+
+    def _report(self, snapshot: Snapshot, scopes: Scopes) -> None:
+        for subject, problem in caveats(snapshot, scopes).items():
+            if problem:
+                self._notices.failing(subject, problem)
+            else:
+                self._notices.working(subject)
+
+    def close(self) -> None:
+        self._source.transport.close()
+
+
+def slurm_feed(
+    settings: SlurmSettings,
+    interval: float,
+    context: Context,
+    snapshots: Latest[Snapshot],
+    source: Source | None = None,
+) -> Feed:
+    """`source` stands in for the one that the settings name."""
+    collector = SlurmCollector(source or open_source(settings, context), settings, interval, context, snapshots)
+    return Feed("slurm", collector, interval, settings.timeout)

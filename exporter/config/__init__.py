@@ -1,1 +1,0 @@
-"""The config file: composed from the settings that each source owns."""

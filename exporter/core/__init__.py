@@ -1,0 +1,1 @@
+"""What every layer stands on: contracts, points, errors, deadlines, children, HTTP and state."""

@@ -1,0 +1,1 @@
+"""Declares, reads and validates the keys of a config."""

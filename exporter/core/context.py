@@ -1,0 +1,27 @@
+"""What every source and collector of one run is handed."""
+
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from exporter.core.failure_log import Notices
+from exporter.core.process import Children
+from exporter.core.state import State, remove_drafts
+
+
+@dataclass(frozen=True)
+class Context:
+    state: State
+    children: Children
+    notices: Notices
+    host: str
+    once: bool  # one round and then exit: nothing is gained by sampling between rounds
+
+    @classmethod
+    def open(cls, state_dir: Path, *, once: bool, dry: bool = False, watched: bool = False) -> Self:
+        state = State(state_dir, dry=dry)
+        if not dry:
+            remove_drafts(state_dir)
+        host = socket.gethostname().partition(".")[0]
+        return cls(state, Children(state), Notices(state, watched=watched or dry), host, once)

@@ -1,0 +1,203 @@
+"""What must outlive a run: versioned, locked, atomic files in `state_dir`."""
+
+import fcntl
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure
+
+T = TypeVar("T")
+Migrations = Mapping[int, Callable[[msgspec.Raw], T]]  # by format version: from its data to today's
+log = logging.getLogger(__name__)
+
+_OLD_DRAFT_SECONDS = 600
+_STATE_MEND = "make it writable for this user, or set state_dir"
+
+
+def _hand_over(descriptor: int, folder: Path) -> None:
+    """What root makes belongs to the folder's owner, so that the service user can go on with it."""
+    if os.geteuid() == 0:
+        owner = folder.stat()
+        with suppress(PermissionError):  # NFS with root_squash
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+
+
+@contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """Create a folder and its missing parents, each owned like the one above it."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o750, exist_ok=True)
+        with _opened(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
+            _hand_over(descriptor, folder.parent)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """After a crash or a power cut `path` is whole or as it was. Mode 0600. A kill can leave a draft."""
+    make_folder(path.parent)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    with _opened(path.parent, os.O_RDONLY | os.O_DIRECTORY) as folder:
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_SH)  # tells `remove_drafts` that a draft is in use
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                _hand_over(file.fileno(), path.parent)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except BaseException:
+            with suppress(OSError):
+                draft.unlink()
+            raise
+        os.fsync(folder)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed processes left half written. While another is writing there, only the old drafts."""
+    with suppress(OSError):
+        if not (drafts := list(folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"))):
+            return
+        try:
+            with _opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            drafts = [draft for draft in drafts if abs(time.time() - draft.stat().st_mtime) > _OLD_DRAFT_SECONDS]
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def file_lock(path: Path, deadline: Deadline) -> Iterator[None]:
+    """Exclude other processes and threads. Raises Timeout at the deadline, OSError if the file cannot be made."""
+    make_folder(path.parent)
+    with suppress(FileExistsError), _opened(path, os.O_RDWR | os.O_CREAT | os.O_EXCL) as created:
+        _hand_over(created, path.parent)
+    with _opened(path, os.O_RDWR | os.O_NOFOLLOW) as descriptor:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if deadline.passed:
+                    raise deadline.missed_by(f"the process that holds {path}") from None
+                time.sleep(0.01)
+        yield
+
+
+class _Envelope(msgspec.Struct):
+    version: int
+    data: msgspec.Raw
+
+
+class StateFile(Generic[T]):
+    """One JSON file, `{"version": N, "data": ...}`.
+
+    An ordinary file never fails its user: what cannot be saved is kept in memory, and what cannot be read is absent.
+    A vital one (tokens, rate limits) is saved even in a dry run, and raises Failure instead.
+    """
+
+    def __init__(
+        self, path: Path, kind: type[T], version: int, migrations: Migrations[T], *, vital: bool, dry: bool
+    ) -> None:
+        self.path = path
+        self._kind = kind
+        self._version = version
+        self._migrations = migrations
+        self._vital = vital
+        self._on_disk = vital or not dry
+        self._unsaved: T | None = None
+        self._mutex = threading.Lock()
+
+    def load(self) -> T | None:
+        if self._unsaved is not None:
+            return self._unsaved
+        try:
+            envelope = msgspec.json.decode(self.path.read_bytes(), type=_Envelope)
+            if envelope.version == self._version:
+                return msgspec.json.decode(envelope.data, type=self._kind)
+            if migrate := self._migrations.get(envelope.version):
+                return migrate(envelope.data)
+            problem = f"has format version {envelope.version}, and this release reads {self._version}: upgrade"
+            self._on_disk = self._vital  # leave it whole for the release that wrote it
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            problem = f"cannot be read ({error.strerror}): run as the user that owns it, or set state_dir"
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            problem = "is damaged: remove it"
+        if self._vital:
+            raise Failure(f"{self.path} {problem}")
+        log.debug("%s %s", self.path, problem)
+        return None
+
+    def save(self, value: T) -> None:
+        if not self._vital:
+            self._unsaved = value
+        if not self._on_disk:
+            return
+        try:
+            write_atomically(self.path, msgspec.json.encode({"version": self._version, "data": value}))
+            self._unsaved = None
+        except OSError as error:
+            if self._vital:
+                raise Failure(f"cannot write {self.path} ({error.strerror}): {_STATE_MEND}") from None
+            log.debug("cannot write %s: %s", self.path, error.strerror)
+
+    @contextmanager
+    def locked(self, deadline: Deadline | None = None) -> Iterator[None]:
+        """Hold around a load and its save, against other threads and processes."""
+        deadline = deadline or Deadline(1)
+        with ExitStack() as held:
+            try:
+                if not self._mutex.acquire(timeout=deadline.remaining):
+                    raise deadline.missed_by(f"the thread that holds {self.path}")
+                held.callback(self._mutex.release)
+                if self._on_disk:
+                    held.enter_context(file_lock(self.path.with_suffix(".lock"), deadline))
+            except OSError as error:
+                if self._vital:
+                    raise Failure(f"cannot write in {self.path.parent} ({error.strerror}): {_STATE_MEND}") from None
+            except Failure:
+                if self._vital:
+                    raise
+            yield
+
+
+class State:
+    """The state folder. A dry run (`--stdout`, `check`, `status`) reads it, and saves only vital files."""
+
+    def __init__(self, folder: Path, *, dry: bool = False) -> None:
+        self.folder = folder
+        self.dry = dry
+        self._files: dict[str, StateFile[Any]] = {}
+
+    def file(
+        self,
+        name: str,
+        kind: type[T],
+        *,
+        version: int = 1,
+        migrations: Migrations[T] | None = None,
+        vital: bool = False,
+    ) -> StateFile[T]:
+        """The file `name`.json, holding any type that msgspec can encode."""
+        file = StateFile(self.folder / f"{name}.json", kind, version, migrations or {}, vital=vital, dry=self.dry)
+        return self._files.setdefault(name, file)

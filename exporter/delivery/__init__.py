@@ -1,1 +1,0 @@
-"""The spool, the InfluxDB writers, and the shipper between them."""

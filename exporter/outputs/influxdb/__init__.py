@@ -1,0 +1,1 @@
+"""Spools points and sends them to InfluxDB."""

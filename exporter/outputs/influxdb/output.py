@@ -1,0 +1,283 @@
+"""Spools each round and sends it, apart from collection: the newest round first, then the backlog."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from exporter.core.context import Context
+from exporter.core.deadline import Abandonable, Deadline, start_thread
+from exporter.core.errors import ProcessLimit, Timeout, as_failure
+from exporter.outputs.influxdb.courier import Courier
+from exporter.outputs.influxdb.pace import Backoff, rest_after, share
+from exporter.outputs.influxdb.record import Recorder
+from exporter.outputs.influxdb.report import Report, report_of
+from exporter.outputs.influxdb.sender import Outcome
+from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, pack, runs
+from exporter.outputs.influxdb.spool.spool import Held, Spool
+from exporter.sources.influxdb.replies import Kind
+from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
+
+_GATHER_SECONDS = 0.1  # collectors that end together share a request
+_LOOK_SECONDS = 10  # for files that other processes left
+_SWEEP_SECONDS = 600
+_MAX_FRESH = 32
+_FAILURES_PER_DRAIN = 3
+
+
+@dataclass(eq=False)
+class _Fresh:
+    """Part of a recent round. It stays claimed, so that its own process is the one to send it."""
+
+    held: Held
+    stamp: str
+    due: Deadline
+    tried: bool = False
+    sending: bool = False
+
+
+class Shipper:
+    def __init__(self, influx: InfluxSettings, spool: SpoolSettings, context: Context, *, spread: float) -> None:
+        self._context = context
+        self._recorder = Recorder(context.state)
+        self._spool = Spool(spool, context, self._recorder)
+        self._courier = Courier(influx, self._spool, self._recorder, context)
+        self._new_settings: InfluxSettings | None = None
+        self._spread = spread
+        self._fresh: list[_Fresh] = []
+        self._fresh_backoff, self._backlog_backoff = Backoff(), Backoff()
+        self._next_save = self._next_sweep = Deadline(0)
+        self._mutex = threading.Lock()
+        self._spooling = threading.RLock()  # a new file is in the spool a moment before it is known as fresh
+        self._wake = threading.Event()
+        self._stop_by: Deadline | None = None
+        self._started = self._closed = False
+        self._thread: threading.Thread | None = None
+
+    def submit(self, lines: list[str]) -> None:
+        """On disk when this returns, if the disk takes it."""
+        stamp = lines[-1].rpartition(" ")[2] if lines else ""
+        due = Deadline(max(self._spread * share(self._context.host), _GATHER_SECONDS))
+        for run in runs(line.encode(errors="replace") for line in lines):
+            parcel = pack(run)
+            with self._spooling:
+                if held := self._spool.put(parcel):
+                    with self._mutex:
+                        self._fresh.append(_Fresh(held, stamp, due))
+            surplus = [] if self._context.once else self._fresh[:-_MAX_FRESH]
+            self._demote(self._fresh if self._closed else surplus)
+        if self._started and not self._stop_by:
+            self.start()
+        self._wake.set()
+
+    def start(self) -> None:
+        """If the thread cannot start, each round tries again."""
+        self._started = True
+        try:
+            with self._mutex:
+                if not self._closed and not (self._thread and self._thread.is_alive()):
+                    self._thread = start_thread("shipper", self._run)
+        except ProcessLimit as error:
+            self._failed("delivery", str(error))
+
+    def stop(self, deadline: Deadline) -> None:
+        """One last try to send. Back by the deadline whatever hangs."""
+        self._stop_by = sending = Deadline(deadline.remaining * 0.7)
+        self._wake.set()
+        self.start()
+        self._join(sending.remaining)
+        self._closed = True
+        self._courier.close()
+        self._join(deadline.remaining / 3)
+        try:
+            Abandonable("the spool").call(Deadline(deadline.remaining * 0.9), self._put_away)
+        except Timeout:
+            pass
+        except ProcessLimit:
+            self._put_away()
+
+    def reconfigure(self, influx: InfluxSettings, spool: SpoolSettings, *, spread: float) -> None:
+        with self._mutex:
+            self._spool.settings, self._spread, self._new_settings = spool, spread, influx
+        self._wake.set()
+
+    def drain(self) -> bool:
+        """This run's points, then the backlog for a bounded time. True if nothing failed, was refused or was lost."""
+        self._spool.sweep()
+        sound = self._courier.throttled.passed
+        if not sound:
+            self._context.notices.failing("delivery", self._recorder.current().last_error or "the server is busy")
+            self._move_to_disk()
+        refused = False
+        while sound and self._fresh:
+            outcome = self._send_fresh(Deadline(4 * self._courier.settings.timeout))
+            sound, refused = not outcome.failure, refused or bool(outcome.refused)
+        if not sound:
+            self._spool.merge(self._spool.waiting)
+        sound = sound and self._drain_backlog()
+        self._put_away()
+        return sound and not refused and not self._spool.lost
+
+    def report(self) -> Report:
+        """Without the round that is on its way, so that a healthy exporter shows no backlog."""
+        spool = self._spool
+        with self._spooling:
+            with self._mutex:
+                coming = {fresh.held.claim.entry for fresh in self._fresh if fresh.held.claim and not fresh.tried}
+            return report_of(self._recorder.current(), spool.waiting, spool.refused, coming, spool.points_in_memory)
+
+    def _drain_backlog(self) -> bool:
+        time_up = Deadline(self._spool.settings.drain_time)
+        limit = Deadline(time_up.seconds + self._courier.settings.timeout)
+        clean, failures, shrinking = True, 0, False
+        while not time_up.passed and failures < _FAILURES_PER_DRAIN and (outcome := self._send_backlog(limit)):
+            clean = clean and not outcome.refused
+            shrinking = bool(outcome.failure) and outcome.shrunk  # a failure only if the run ends on it
+            if not outcome.failure:
+                time.sleep(min(self._backlog_backoff.until.remaining, time_up.remaining))
+            elif outcome.failure.kind in (Kind.THROTTLED, Kind.OVERLOADED):
+                return False
+            elif not shrinking:
+                failures += 1
+        return clean and not failures and not shrinking
+
+    def _join(self, seconds: float) -> None:
+        if self._thread:
+            self._thread.join(seconds)
+
+    def _run(self) -> None:
+        while not self._stop_by:
+            self._wake.clear()
+            try:
+                pause = self._step()
+                self._tidy(pause)
+            except Exception as error:  # this thread must outlive any fault, or the spool would only grow
+                self._failed("delivery", str(as_failure(error)))
+                self._fresh_backoff.failed()
+                pause = self._fresh_backoff.until.remaining
+            if not self._stop_by:
+                self._wake.wait(pause)
+        with suppress(Exception):  # what it does not send is put away
+            self._last_try(self._stop_by)
+
+    def _tidy(self, pause: float) -> None:
+        if pause > 0.5 or self._next_save.passed:
+            self._next_save = Deadline(1)
+            self._recorder.save()
+        if self._next_sweep.passed:
+            self._next_sweep = Deadline(_SWEEP_SECONDS)
+            self._spool.sweep()
+
+    def _step(self) -> float:
+        """Send one batch if one is due. Returns how long nothing will be."""
+        if settings := self._new_settings:
+            old, self._courier = self._courier, Courier(settings, self._spool, self._recorder, self._context)
+            with self._mutex:
+                if self._new_settings is settings:
+                    self._new_settings = None
+            old.close()
+            self._fresh_backoff, self._backlog_backoff = Backoff(), Backoff()
+        recent = self._fresh.copy()
+        held_up = max(self._courier.throttled.remaining, self._fresh_backoff.until.remaining)
+        # A round that failed makes way for the next, in case it is the round itself that the server fails on.
+        self._demote([fresh for fresh in recent if fresh.tried and fresh.stamp != recent[-1].stamp])
+        with self._mutex:
+            due = min((fresh.due.remaining for fresh in self._fresh), default=_LOOK_SECONDS)
+        limit = Deadline(20 * self._courier.settings.timeout)
+        if not held_up and not due:
+            self._send_fresh(limit)
+            return 0
+        resting = held_up or self._backlog_backoff.until.remaining
+        if not resting and due > _GATHER_SECONDS and self._send_backlog(limit):
+            return 0
+        if not self._courier.throttled.passed:
+            self._move_to_disk()
+        if held_up:
+            self._spool.merge(self._spool.waiting)
+        return held_up or min(due, resting or _LOOK_SECONDS)
+
+    def _last_try(self, deadline: Deadline) -> None:
+        if self._courier.throttled.passed and not (self._context.once and any(fresh.tried for fresh in self._fresh)):
+            while self._fresh:
+                if self._send_fresh(deadline).failure:
+                    return
+            while self._spool.points_in_memory and (outcome := self._send_backlog(deadline)) and not outcome.failure:
+                pass
+
+    def _put_away(self) -> None:
+        self._demote(self._fresh)
+        self._spool.close()
+        self._recorder.save()
+
+    def _move_to_disk(self) -> None:
+        """Sending has failed, so only eviction can make room for what is in memory."""
+        with self._spooling:
+            for fresh in [fresh for fresh in self._fresh if not fresh.held.claim]:
+                held = self._spool.put(fresh.held.parcel, evict=True)
+                with self._mutex:
+                    if held:
+                        fresh.held = held
+                    else:
+                        self._fresh.remove(fresh)
+            with suppress(OSError):
+                self._spool.spill(evict=True)
+
+    def _demote(self, chosen: list[_Fresh]) -> None:
+        """Into the backlog."""
+        with self._spooling, self._mutex:
+            leaving = [fresh for fresh in self._fresh if fresh in chosen and not fresh.sending]
+            self._fresh = [fresh for fresh in self._fresh if fresh not in leaving]
+        self._spool.keep(fresh.held for fresh in leaving)
+
+    def _send_fresh(self, deadline: Deadline) -> Outcome:
+        batch: list[_Fresh] = []
+        room = MAX_TEXT_BYTES
+        with self._mutex:
+            for fresh in reversed(self._fresh):
+                room -= fresh.held.parcel.text_bytes
+                if batch and room < 0:
+                    break
+                fresh.sending = True
+                batch.insert(0, fresh)
+        outcome = Outcome()
+        try:
+            if batch:
+                outcome = self._courier.send([fresh.held for fresh in batch], deadline)
+        finally:
+            with self._mutex:
+                for fresh in batch:
+                    fresh.sending, fresh.tried = False, True
+                if outcome.progressed:
+                    self._fresh = [fresh for fresh in self._fresh if fresh not in batch]
+        if outcome.failure:
+            self._fresh_backoff.failed()
+            self._recorder.set(ok=False)
+            self._failed("delivery", outcome.failure.reason)
+            if not self._stop_by:  # a last try is too short to show that the server is down
+                self._move_to_disk()
+        elif batch:
+            self._fresh_backoff.succeeded()
+            self._recorder.set(ok=True)
+            self._context.notices.working("delivery")
+            self._courier.close_old_refusals()
+        return outcome
+
+    def _send_backlog(self, deadline: Deadline) -> Outcome | None:
+        began = time.monotonic()
+        outcome = self._courier.send_backlog(deadline)
+        if not outcome:
+            if len(self._spool.waiting) <= len(self._fresh):
+                for subject in ("backlog", "spool files", "spool size"):
+                    self._context.notices.working(subject)
+        elif outcome.failure:
+            self._backlog_backoff.failed()
+            # A subject of its own: one file that always fails must not make "delivery" fail and recover each round.
+            self._failed("delivery" if self._recorder.current().ok is False else "backlog", outcome.failure.reason)
+        else:
+            self._backlog_backoff.succeeded(rest_after(time.monotonic() - began))
+        return outcome
+
+    def _failed(self, subject: str, reason: str) -> None:
+        if not self._stop_by:  # stopping is what cut the request
+            self._recorder.set(last_error=reason, last_error_time=time.time())
+            self._context.notices.failing(subject, reason)

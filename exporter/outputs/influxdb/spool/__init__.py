@@ -1,0 +1,1 @@
+"""Where points wait until InfluxDB has stored them."""

@@ -1,0 +1,1 @@
+"""From a recording's samples to its figures."""

@@ -1,0 +1,72 @@
+"""The periods in which a device was idle, throttled, near full memory, or not heard from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from exporter.recording.analysis.devices import Device
+from exporter.recording.analysis.series import Mask
+from exporter.recording.storage.columns import throttle_names
+from exporter.recording.storage.table import Values
+
+IDLE_PERCENT = 5
+FULL_PERCENT = 95
+LONGEST_KEPT = 100
+
+
+class Period(NamedTuple):
+    start: float
+    end: float
+    detail: str = ""
+
+
+class Periods(NamedTuple):
+    """All of one kind on one device."""
+
+    seconds: float
+    number: int
+    longest: list[Period]  # in order of time
+
+
+def find(device: Device) -> dict[str, Periods]:
+    """By kind: idle, throttled, full and gap. A kind that the samples cannot tell is absent."""
+    if device.kind == "command":
+        return {}
+    utilization, throttle = device.values("utilization_pct"), device.values("throttle")
+    total = device.memory("total")
+    fullness = 100 * device.memory("used") / np.where(total > 0, total, np.nan)
+    conditions = {
+        "idle": (utilization, utilization <= IDLE_PERCENT),
+        "throttled": (throttle, throttle > 0),
+        "full": (fullness, fullness >= FULL_PERCENT),
+    }
+    found = {
+        kind: _while(device, kind, values, holds)
+        for kind, (values, holds) in conditions.items()
+        if not np.isnan(values).all()
+    }
+    starts, ends = device.timeline.gaps()
+    gaps = [Period(float(starts[place]), float(ends[place])) for place in _longest(ends - starts)]
+    return found | {"gap": Periods(float((ends - starts).sum()), starts.size, gaps)}
+
+
+def _longest(lengths: Values) -> list[int]:
+    return sorted(np.argsort(-lengths, kind="stable")[:LONGEST_KEPT].tolist())
+
+
+def _while(device: Device, kind: str, values: Values, holds: Mask) -> Periods:
+    firsts, lasts = device.timeline.stretches(holds)
+    if kind == "idle":  # one reading covers a second at most, and the first is from before the command began
+        firsts, lasts = firsts[lasts > firsts], lasts[lasts > firsts]
+    starts, ends = device.timeline.times[firsts], device.timeline.ends[lasts]
+    longest = [
+        Period(float(starts[place]), float(ends[place]), _detail(kind, values[firsts[place] : lasts[place] + 1]))
+        for place in _longest(ends - starts)
+    ]
+    return Periods(float((ends - starts).sum()), starts.size, longest)
+
+
+def _detail(kind: str, values: Values) -> str:
+    if kind == "throttled":
+        return throttle_names(int(np.bitwise_or.reduce(values.astype(np.int64)))).replace("+", ", ")
+    return f"up to {values.max():.1f} %" if kind == "full" else ""

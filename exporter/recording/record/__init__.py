@@ -1,0 +1,1 @@
+"""Takes a run's samples."""

@@ -1,0 +1,106 @@
+"""This job's GPUs, through the daemon's readers."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure
+from exporter.recording.record import visibility
+from exporter.recording.record.visibility import Slot
+from exporter.sources.devices.records import Fault, NodeFailure, NodeReading, Reading
+from exporter.sources.devices.registry import local_reader
+
+_READ_SECONDS = 15
+_FIELDS = (
+    *("utilization", "memory_utilization", "memory_used", "memory_total", "temperature", "power_draw", "energy"),
+    *("clock_reasons", "mig", "instances"),
+)
+
+
+class NoGpu(Failure):
+    """There is none to read, and trying again will not help."""
+
+
+class Read(NamedTuple):
+    cards: list[Reading]
+    problems: list[str]
+
+
+def _with_nameless(node: NodeReading) -> list[Reading]:
+    """A card that was lost from the start keeps its place, or a job's number could fall on another job's card."""
+    taken = {card.index for card in node.cards}
+    free = (index for index in itertools.count() if index not in taken)
+    lost = [Reading(f"no UUID, {name}", next(free), lost=True) for name in node.nameless]
+    return sorted([*node.cards, *lost], key=lambda card: card.index or 0)
+
+
+class Cards:
+    def __init__(self, ids: Sequence[str] | None) -> None:
+        self.slots: list[Slot] = []  # settled by the first read that works
+        self._ids = ids
+        self._reader = local_reader()
+
+    def read(self) -> Read:
+        """Until `slots` is settled, raises NoGpu, or ConfigError for an id that is not this job's."""
+        try:
+            node = self._reader.read(Deadline(_READ_SECONDS), _FIELDS)
+        except Failure as failure:
+            fault = failure.fault if isinstance(failure, NodeFailure) else Fault.FAILED
+            if not self.slots and fault == Fault.NO_DRIVER:
+                raise NoGpu(f"no GPU was found ({failure}): run this on a compute node") from None
+            if not self.slots and fault == Fault.DRIVER_MISMATCH:
+                raise NoGpu(f"the GPUs cannot be read: {failure}") from None
+            return Read([], [str(failure)])
+        if not self.slots:
+            self._settle(_with_nameless(node))
+        now = {card.uuid: card for card in node.cards if not card.lost}
+        read = Read([], [])
+        for first in {slot.card.uuid: slot.card for slot in self.slots}.values():
+            if (card := now.get(first.uuid)) is None:
+                read.problems.append(f"GPU {first.index} ({first.uuid}) is lost")
+                continue
+            read.cards.append(self._own_part(replace(card, index=first.index)))
+            if card.unreadable:
+                read.problems.append(f"GPU {first.index}: cannot read {', '.join(card.unreadable)}")
+        return read
+
+    def read_or_explain(self) -> Read:
+        """For the reads after the first, which never end a recording."""
+        try:
+            return self.read()
+        except Failure as failure:
+            return Read([], [str(failure)])
+
+    def _settle(self, cards: list[Reading]) -> None:
+        if not cards:
+            raise NoGpu("no GPU was found: run this on a compute node, in a job that asks for one (--gpus=1)")
+        self.slots = visibility.select(cards, self._ids, os.environ)
+        if not self.slots:
+            raise NoGpu(
+                "no GPU is visible (see CUDA_VISIBLE_DEVICES): run this on a compute node, in a job that asks for one"
+            )
+
+    def _own_part(self, card: Reading) -> Reading:
+        """Under MIG, the memory is that of the job's instances. Compute instances share their GPU instance's."""
+        own = {slot.instance.uuid for slot in self.slots if slot.instance}
+        parts = {
+            part.uuid if part.gpu_instance is None else part.gpu_instance: part
+            for part in card.instances or []
+            if part.uuid in own
+        }.values()
+        if not parts or (len(parts) == len(card.instances or []) and card.memory_used is not None):
+            return card
+        used = [part.memory_used for part in parts if part.memory_used is not None]
+        total = [part.memory_total for part in parts if part.memory_total is not None]
+        return replace(
+            card,
+            memory_used=sum(used) if len(used) == len(parts) else None,
+            memory_total=sum(total) if len(total) == len(parts) else None,
+        )
+
+    def close(self) -> None:
+        self._reader.close()

@@ -1,0 +1,170 @@
+"""One recording: its folder, samplers and manifest. Once begun, nothing here fails the work that it watches."""
+
+import logging
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure
+from exporter.recording.record.cards import Cards, Read
+from exporter.recording.record.host import Host, Tree
+from exporter.recording.record.options import Options
+from exporter.recording.record.sampler import Sampler
+from exporter.recording.storage import columns, manifest, runs
+from exporter.recording.storage.files import LineFile, save_json
+from exporter.recording.storage.manifest import Gpu, Manifest
+from exporter.sources.devices.records import Reading
+
+log = logging.getLogger(__name__)
+
+_STOP_SECONDS = 3
+
+
+def _clock() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)  # never stepped, and counts a suspension
+
+
+def folder_anywhere(root: Path) -> Path | None:
+    """A run's folder under `root`, else in a temporary place: the command matters more than where its record goes."""
+    try:
+        return runs.create(root)
+    except OSError as error:
+        problem = f"cannot record in {root} ({error.strerror})"
+    with suppress(OSError):
+        folder = runs.create(Path(tempfile.mkdtemp(prefix="gpu_monitor_data_")))
+        log.warning("%s: using %s; set RESOURCE_MONITOR_DATA_ROOT to choose", problem, folder.parent)
+        return folder
+    log.warning("%s: going on without a recording", problem)
+    return None
+
+
+class Recorder:
+    def __init__(self, options: Options, *, tree: Tree | None = None, command: str | None = None) -> None:
+        """Reads the GPUs once. If there are none, `no_gpu` says why, and the rest is recorded without them."""
+        self.options = options
+        self.no_gpu: Failure | None = None
+        self.latest: dict[int | None, Reading] = {}
+        self.say: Callable[[str], None] = lambda _lines: None  # gets the log lines, in a sampler's thread
+        self.cards = Cards(options.gpus) if "gpu" in options.backends else None
+        self._host = Host(options.interval, tree) if "cpu" in options.backends else None
+        self._samplers: dict[Sampler, Callable[[], None]] = {}  # each with what takes its last sample
+        self._log_due: dict[str, float] = {}
+        self._saving = threading.Lock()
+        self._first = Read([], [])
+        self._command = command
+        self._troubled = False
+        if self.cards:
+            try:
+                self._first = self.cards.read()
+            except BaseException as error:
+                self.cards.close()
+                if not isinstance(error, Failure):
+                    raise
+                self.no_gpu, self.cards = error, None
+
+    @property
+    def elapsed(self) -> float:
+        return _clock() - self._zero
+
+    def start(self, folder: Path | None) -> None:
+        """With no folder it only keeps time."""
+        self.folder = folder
+        self._zero, started = _clock(), time.time()
+        host, job, session = runs.origin()
+        self.run = Manifest(
+            started=started,
+            utc_offset=time.localtime(started).tm_gmtoff,
+            interval=self.options.interval,
+            host=manifest.printable(host),
+            slurm_job=job and manifest.printable(job),
+            session=session,
+            command=self._command,
+            notes=[f"No GPU was recorded: {self.no_gpu}."] if self.no_gpu else [],
+        )
+        if not folder:
+            return
+        self._files = {
+            "GPU": LineFile(folder / columns.GPU_FILE, columns.GPU_HEADER),
+            "CPU": LineFile(folder / columns.CPU_FILE, columns.CPU_HEADER),
+            "errors": LineFile(folder / "errors.log"),
+        }
+        self.save()
+        if "gpu" in self.options.backends:
+            self._write_gpus(self._first, started, 0)
+        if self.cards:
+            self._samplers[Sampler(self.options.interval, self._sample_gpus)] = self._sample_gpus_last
+        if self._host:
+            sampler = Sampler(self.options.interval, self._sample_host)
+            sampler.attempt(self._sample_host)
+            self._samplers[sampler] = self._sample_host
+        for sampler in self._samplers:
+            sampler.start()
+
+    def _sample_host(self) -> None:
+        if self._host:
+            self._write("CPU", [self._host.row(time.time(), self.elapsed)])
+
+    def _sample_gpus(self) -> None:
+        if self.cards:
+            self._write_gpus(self.cards.read_or_explain(), time.time(), self.elapsed)
+
+    def _sample_gpus_last(self) -> None:
+        if self.cards:
+            soon = Deadline(1)
+            read = self.cards.read_or_explain()
+            if not read.cards and not soon.passed:  # the signal that ends a Slurm job ends the reader's child too
+                read = self.cards.read_or_explain()
+            self._write_gpus(read, time.time(), self.elapsed)
+
+    def _write(self, kind: str, rows: list[str]) -> None:
+        self._files[kind].append(rows)
+        every = self.options.log_interval
+        if every and rows and self.elapsed >= self._log_due.get(kind, every):
+            self._log_due[kind] = (self.elapsed // every + 1) * every
+            self.say("\n".join(f"[{kind}] {row}" for row in rows))
+
+    def _write_gpus(self, read: Read, epoch: float, elapsed: float) -> None:
+        if self.cards and self.cards.slots and not self.run.gpus:
+            cards = {slot.card.index or 0: slot.card for slot in self.cards.slots}
+            self.run.gpus = [Gpu(index, card.uuid, card.model) for index, card in sorted(cards.items())]
+            if any(slot.instance for slot in self.cards.slots):
+                self.run.notes.append("Under MIG, power, energy and temperature are those of the whole card.")
+            self.save()
+        self.latest = {card.index: card for card in read.cards}
+        self._write("GPU", [columns.gpu_row(card, epoch, elapsed) for card in read.cards])
+        if read.problems:
+            when = columns.timestamps(epoch).partition(",")[0]
+            self._files["errors"].append([f"{when} {problem}" for problem in read.problems])
+            if not self._troubled:
+                self._troubled = True
+                self.run.notes.append(f"Some reads failed; errors.log has them all. The first: {read.problems[0]}")
+                self.save()
+                log.warning("%s (further failures go to %s)", read.problems[0], self._files["errors"].path)
+
+    def save(self) -> None:
+        if self.folder:
+            with self._saving, suppress(OSError):  # the CSV files tell of a full disk
+                save_json(self.folder / manifest.NAME, self.run)
+
+    def stop(self) -> None:
+        """With a last sample, so that the energy is whole and the shortest run has two."""
+        duration = round(self.elapsed, 3)
+        if self.folder and not os.path.isdir(self.folder):  # as after `git clean`
+            self.run.notes.append("The recording's folder was removed meanwhile, and with it the earlier samples.")
+            with suppress(OSError):
+                self.folder.mkdir(parents=True)
+        for sampler, take_last in self._samplers.items():
+            if sampler.stop(_STOP_SECONDS):
+                sampler.attempt(take_last)
+        self.run.duration = duration
+        self.save()
+        self.close()
+
+    def close(self) -> None:
+        if self.cards:
+            self.cards.close()

@@ -1,0 +1,48 @@
+"""Takes samples on the daemon's schedule, in a thread of their own, so that a slow source delays no other."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from exporter.core.errors import as_failure
+from exporter.core.scheduler import Schedule
+
+log = logging.getLogger(__name__)
+
+
+class Sampler:
+    def __init__(self, interval: float, take: Callable[[], None]) -> None:
+        self._take = take
+        self._due = threading.Event()
+        self._stopped = False
+        self._has_failed = False
+        self._schedule = Schedule([(interval, lambda _boundary: self._due.set())])
+        self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+        self._schedule.start()
+
+    def attempt(self, take: Callable[[], None]) -> None:
+        """Take one sample. An error costs only that sample, and only the first is logged."""
+        try:
+            take()
+        except Exception as error:
+            if not self._has_failed:
+                log.warning("a sample was lost: %s", as_failure(error))
+            self._has_failed = True
+
+    def _run(self) -> None:
+        while self._due.wait() and not self._stopped:
+            self.attempt(self._take)
+            self._due.clear()  # a boundary that passed meanwhile is missed, not made up for
+            if self._stopped:
+                return
+
+    def stop(self, patience: float) -> bool:
+        """False if a sample is still being taken after `patience` seconds."""
+        self._schedule.stop()
+        self._stopped = True
+        self._due.set()
+        self._thread.join(patience)
+        return not self._thread.is_alive()

@@ -1,0 +1,54 @@
+"""The folder to keep or upload: a recording's files, its report, and a note on what they are."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from exporter import __version__
+from exporter.core.errors import Failure
+from exporter.recording.analysis.devices import Analysis, analyse
+from exporter.recording.report.page import render
+from exporter.recording.storage import manifest, runs
+from exporter.recording.storage.columns import CPU_FILE, GPU_FILE
+from exporter.recording.storage.files import replacing, save_json
+from exporter.recording.storage.manifest import Manifest
+
+REPORT = "report.html"
+
+_CONTENTS = {
+    REPORT: "the summary and charts; open it in a browser, with or without a network",
+    GPU_FILE: "a row for each GPU and sample; _mb is MiB, and an empty cell is not known",
+    CPU_FILE: "a row for each sample of the host and the command's processes",
+    manifest.NAME: "the command, its exit status, the host and the GPUs",
+    "errors.log": "the reads that failed",
+}
+
+
+class Bundle(NamedTuple):
+    folder: Path
+    analysis: Analysis
+
+
+def make(recording: Path, run: Manifest | None) -> Bundle:
+    """May be repeated, and may run while the recording goes on."""
+    folder = runs.bundle_of(recording)
+    try:
+        folder.mkdir(exist_ok=True)
+        for name in (GPU_FILE, CPU_FILE, "errors.log"):
+            if (recording / name).exists():
+                with replacing(folder / name) as draft:
+                    shutil.copyfile(recording / name, draft)
+        if run:
+            save_json(folder / manifest.NAME, run)
+        analysis = analyse(recording, recording.name, run)
+        with replacing(folder / REPORT) as draft:
+            draft.write_text(render(analysis), encoding="utf-8", errors="replace")
+        contents = "".join(f"- {name}: {what}\n" for name, what in _CONTENTS.items() if (folder / name).exists())
+        title = f"{manifest.printable(recording.name)}, bundled by cluster-exporter {__version__}\n"
+        (folder / "README.txt").write_text(title + contents, encoding="utf-8")
+    except OSError as error:
+        raise Failure(
+            f"cannot write {folder} ({error.strerror}): mend that, and then run"
+            f" `cluster-exporter monitor finalize {recording.name}`"
+        ) from None
+    return Bundle(folder, analysis)

@@ -1,0 +1,39 @@
+"""The summary as a table in the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from exporter.recording.analysis.devices import METRICS, Analysis
+from exporter.recording.report import wording
+
+
+def summary_table(analysis: Analysis, console: Console) -> str:
+    facts = [analysis.run_id, f"duration {wording.duration(analysis.duration)}"]
+    if analysis.run.command:
+        facts.append(f"exit status {wording.exit_status(analysis.run.exit_status)}")
+    if analysis.summary.gpus:
+        facts.append(f"GPU energy {wording.total_energy(analysis.summary)}")
+    table = Table("Device", "", box=box.SIMPLE_HEAD, show_edge=False)
+    for heading in ("Mean", "Median", "P95", "Peak", "Energy"):
+        table.add_column(heading, justify="right")
+    for device in analysis.devices:
+        name, summary = device.name, device.summary
+        energy = "" if summary.energy_wh is None else wording.watt_hours(summary.energy_wh, device.energy_complete)
+        if not summary.statistics:
+            table.add_row(name, "no samples")
+        for metric in METRICS[device.kind]:
+            if found := summary.statistics.get(metric.column):
+                figures = map(metric.text, (found.mean, found.median, found.p95, found.peak))
+                table.add_row(name, f"{metric.label}, {metric.unit}", *figures, energy)
+                name = energy = ""
+    with console.capture() as captured:
+        console.print(", ".join(facts), style="bold", soft_wrap=True)
+        if analysis.devices:
+            console.print(table)
+    return captured.get().rstrip("\n")
+
+
+def console() -> Console:
+    """On stderr, and taking all text as text."""
+    return Console(stderr=True, markup=False, emoji=False, highlight=False)

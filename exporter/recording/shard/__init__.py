@@ -1,0 +1,1 @@
+"""Runs a copy of a command on each GPU."""

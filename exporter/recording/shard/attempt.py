@@ -1,0 +1,118 @@
+"""One shard's process group, from its start to its outcome."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from exporter.core.deadline import Deadline
+from exporter.recording.record import passthrough
+from exporter.recording.report import wording
+from exporter.recording.shard import placeholders
+from exporter.recording.shard.plan import DONE, Shard
+
+GRACE_SECONDS = 10
+_ABANDON_SECONDS = 5
+
+
+class Place(NamedTuple):
+    """Where a shard runs."""
+
+    label: str
+    cuda_name: str
+
+
+def _alive(group: int) -> bool:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
+
+
+class Attempt:
+    def __init__(self, shard: Shard, place: Place, command: Sequence[str], out: Path, lock: int) -> None:
+        self.shard = shard
+        self.place = place
+        self.began = time.monotonic()
+        self.popen: subprocess.Popen[bytes] | None = None
+        self._verdict: str | None = None  # settled before all of its processes have gone
+        self._patience = Deadline(0)
+        self._killed = False
+        values = {
+            "gpu": place.cuda_name,
+            "out": str(shard.folder(out)),
+            "log": str(shard.log(out)),
+            "seeds": shard.seeds,
+            "first": str(shard.first),
+            "last": str(shard.last),
+            "target": "" if shard.target is None else str(shard.target),
+        }
+        env = passthrough.environment()
+        env |= {f"SHARD_{name.upper()}": values[name] for name in ("gpu", "out", "seeds", "target")}
+        if "CUDA_VISIBLE_DEVICES" not in env:  # the numbers are then ours, which are nvidia-smi's
+            env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+        env.setdefault("PYTHONUNBUFFERED", "1")  # so that the log is live
+        env["CUDA_VISIBLE_DEVICES"] = place.cuda_name
+        words = [placeholders.fill(word, values) for word in command]
+        try:
+            shard.folder(out).mkdir(exist_ok=True)
+            output = shard.log(out).open("ab")
+        except OSError as error:
+            self._verdict = f"not started: cannot write its folder or log ({error.strerror})"
+            return
+        with output:
+            try:
+                self.popen = subprocess.Popen(
+                    words,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                    pass_fds=[lock],
+                )
+            except OSError as error:
+                self._verdict = f"not started: {passthrough.cannot_start(words[0], error)[1]}"
+
+    def _signal(self, number: int) -> None:
+        if self.popen:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.popen.pid, number)
+
+    def notify(self, number: int) -> None:
+        """The command alone: its workers have no handler, and would die of it."""
+        if self.popen:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(self.popen.pid, number)
+
+    def stop(self, verdict: str) -> None:
+        """Ask it to end. Whatever status it then gives, its work does not count as done."""
+        if not self._verdict:
+            self._verdict, self._patience = verdict, Deadline(GRACE_SECONDS)
+            self._signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        if not self._killed:
+            self._killed, self._patience = True, Deadline(_ABANDON_SECONDS)
+            self._signal(signal.SIGKILL)
+
+    def outcome(self) -> str | None:
+        """None while it runs. What a failed shard leaves behind is ended, since it would hold the GPU."""
+        if not self.popen:
+            return self._verdict
+        if not self._verdict:
+            if not (status := passthrough.has_ended(self.popen.pid)):
+                return None if status is None else DONE
+            self.stop(f"exit status {wording.exit_status(status)}")
+        if not _alive(self.popen.pid) or (self._killed and self._patience.passed):
+            return self._verdict
+        if self._patience.passed:
+            self.kill()
+        return None

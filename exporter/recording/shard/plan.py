@@ -1,0 +1,114 @@
+"""How `shard` divides its work, and shards.json, from which `--resume` goes on."""
+
+import fcntl
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from exporter.core.errors import ConfigError, Failure
+from exporter.recording.storage.files import load_json, save_json
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+DONE = "done"
+_NAME = "shards.json"
+
+
+class Shard(msgspec.Struct):
+    number: int
+    first: int
+    last: int
+    target: int | None
+    outcome: str | None = None  # of its last attempt; None if that never ended
+
+    @property
+    def seeds(self) -> str:
+        return f"{self.first}-{self.last}"
+
+    def folder(self, out: Path) -> Path:
+        return out / f"shard_{self.number}"
+
+    def log(self, out: Path) -> Path:
+        return out / "logs" / f"shard_{self.number}.log"
+
+
+class Plan(msgspec.Struct, kw_only=True):
+    version: int = VERSION
+    first: int
+    last: int
+    target: int | None
+    command: str
+    shards: list[Shard] = []
+    merged_by: str | None = None  # the merge command, once it has succeeded
+
+    @property
+    def work(self) -> str:
+        return f"--range {self.first}-{self.last}" + ("" if self.target is None else f" --target {self.target}")
+
+    def divide(self, gpus: int) -> None:
+        count = min(gpus, self.last - self.first + 1)
+        targets = [None] * count if self.target is None else _shares(self.target, count)
+        first = self.first
+        for number, (size, target) in enumerate(zip(_shares(self.last - self.first + 1, count), targets, strict=True)):
+            self.shards.append(Shard(number, first, first + size - 1, target))
+            first += size
+
+    def save(self, out: Path) -> None:
+        save_json(out / _NAME, self)
+
+
+def _shares(total: int, count: int) -> list[int]:
+    return [total // count + (place < total % count) for place in range(count)]
+
+
+def parse_range(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", text.strip())
+    if not match or int(match[1]) > int(match[2]):
+        raise ValueError(f"{text[:40]!r} is not a range: write the first and the last item, as in 0-999")
+    return int(match[1]), int(match[2])
+
+
+def continued(out: Path, asked: Plan, *, resume: bool) -> Plan:
+    """The plan that `out` holds, if it is for the same work, or `asked` if it holds none."""
+    earlier = load_json(out / _NAME, Plan, VERSION, "name another --out")
+    if earlier is None:
+        return asked
+    if not resume:
+        raise ConfigError(f"{out} holds an earlier run: go on with it with --resume, or name another --out")
+    if earlier.work != asked.work:
+        raise ConfigError(f"{out} was begun with {earlier.work}, not {asked.work}: give the same, or another --out")
+    if earlier.command != asked.command:
+        log.warning("the command has changed; the shards that are done were made by: %s", earlier.command)
+        earlier.command = asked.command
+    for shard in earlier.shards:
+        if shard.outcome == DONE and not shard.folder(out).is_dir() and not earlier.merged_by:
+            log.warning("%s is gone, so its shard runs again", shard.folder(out))
+            shard.outcome = None
+    return earlier
+
+
+@contextmanager
+def claimed(out: Path) -> Iterator[int]:
+    """Keeps a second run out. Shards inherit the descriptor, so the claim lasts while they outlive a killed run."""
+    try:
+        (out / "logs").mkdir(parents=True, exist_ok=True)
+        lock = (out / ".lock").open("a")
+    except OSError as error:
+        raise Failure(f"cannot write in {out} ({error.strerror}): name another --out") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure(f"shards are still running in {out}: wait for them, or end them") from None
+        except OSError:
+            log.debug("%s has no locks", out)  # Lustre without the flock option
+        try:
+            yield lock.fileno()
+        finally:
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_UN)

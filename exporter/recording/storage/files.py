@@ -1,0 +1,83 @@
+"""The files of a recording. They are their user's own, so they follow the umask, unlike the daemon's state."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from exporter.core.config.keys import decode_text
+from exporter.core.errors import Failure
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of `path` in one step."""
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def save_json(path: Path, value: msgspec.Struct) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def load_json(path: Path, kind: type[T], version: int, mend: str) -> T | None:
+    """None if there is no such file. `mend` is the advice for a damaged one."""
+    try:
+        text = decode_text(path.read_bytes())
+        if (found := msgspec.json.decode(text, type=_Versioned).version) != version:
+            raise Failure(f"{path} has format version {found}, and this release reads {version}: upgrade")
+        return msgspec.json.decode(text, type=kind)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise Failure(f"cannot read {path}: {error.strerror}") from None
+    except msgspec.DecodeError as error:
+        raise Failure(f"{path} is damaged ({error}): {mend}") from None
+
+
+class LineFile:
+    """Appends whole lines or nothing. What a full disk refuses is lost, said once, and never raised."""
+
+    def __init__(self, path: Path, header: str | None = None) -> None:
+        self.path = path
+        self._header = [header] if header else []
+        self._refused = False
+
+    def append(self, lines: list[str]) -> None:
+        try:
+            # Opened each time, so that other hosts of a network file system see the lines at once.
+            with self.path.open("ab", buffering=0) as file:
+                size = os.fstat(file.fileno()).st_size
+                data = "".join(f"{line}\n" for line in (lines if size else self._header + lines)).encode()
+                try:
+                    while data:
+                        data = data[file.write(data) :]
+                except OSError:
+                    with suppress(OSError):
+                        file.truncate(size)
+                    raise
+        except OSError as error:
+            if not self._refused:
+                log.warning("cannot write %s (%s): its lines are lost until that is mended", self.path, error.strerror)
+            self._refused = True
+        else:
+            self._refused = False

@@ -1,0 +1,94 @@
+"""The folders under a data root: making a run's, and finding the one that `finalize` means."""
+
+import itertools
+import logging
+import os
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from exporter.core.config.keys import decode_text
+from exporter.core.errors import ConfigError, Failure, excerpt
+from exporter.recording.storage import manifest
+from exporter.recording.storage.files import replacing
+from exporter.recording.storage.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+_CURRENT = "current_run_id"
+_RUNS_SEARCHED = 200
+
+
+def origin() -> tuple[str, str | None, int]:
+    """This process's host, Slurm job and terminal session."""
+    return socket.gethostname().partition(".")[0], os.environ.get("SLURM_JOB_ID") or None, os.getsid(0)
+
+
+def create(root: Path) -> Path:
+    """A new folder, also when others begin in the same second. Raises OSError."""
+    root.mkdir(parents=True, exist_ok=True)
+    name = time.strftime("run_%Y%m%d_%H%M%S")
+    for number in itertools.count(1):
+        folder = root / (name if number == 1 else f"{name}_{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    with suppress(OSError), replacing(root / _CURRENT) as draft:  # it may be another user's
+        draft.write_text(f"{folder.name}\n")
+    return folder
+
+
+def bundle_of(folder: Path) -> Path:
+    return folder.with_name(f"gpu_monitor_bundle_{folder.name}")
+
+
+def find(root: Path, run_id: str | None) -> Path:
+    """The run named; else the last one begun from here; else the one in current_run_id."""
+    if run_id is None:
+        current = _current(root)
+        foreign = current and os.path.isdir(root / current) and _has_no_manifest(root / current)
+        run_id = current if foreign else _own(root) or current
+        if not run_id:
+            raise Failure(f"{root} holds no run: name one, or set RESOURCE_MONITOR_DATA_ROOT as it was for `start`")
+        if current and run_id != current:
+            log.warning("taking %s, which was started from here, and not the later %s", run_id, excerpt(current))
+    folder = root / run_id
+    if folder.parent != root or folder.name == "..":
+        raise ConfigError(f"{excerpt(run_id)} is not a run id: give the name of a folder in {root}")
+    if not os.path.isdir(folder):
+        known = ", ".join(path.name for path in sorted(root.glob("run_*"))[-3:])
+        raise Failure(f"{root} holds no run {excerpt(run_id)}" + f": the latest are {known}" * bool(known))
+    return folder
+
+
+def _has_no_manifest(folder: Path) -> bool:
+    """As one of resource_monitor.sh's. Another user's folder may be closed to us, and is then none."""
+    return os.access(folder, os.X_OK) and not os.path.exists(folder / manifest.NAME)
+
+
+def _current(root: Path) -> str | None:
+    try:
+        return decode_text((root / _CURRENT).read_bytes()).strip()
+    except OSError:
+        return None
+
+
+def _own(root: Path) -> str | None:
+    host, job, session = origin()
+    own: list[tuple[str, Manifest]] = []
+    for folder in sorted(root.glob("run_*"))[-_RUNS_SEARCHED:]:
+        with suppress(Failure):
+            run = manifest.load(folder)
+            if run and (run.host, run.slurm_job) == (host, job) and (job or run.session == session):
+                own.append((folder.name, run))
+    if not own:
+        return None
+    own.sort(key=lambda pair: pair[1].started, reverse=True)
+    name, last = own[0]
+    if last.command and last.duration is not None:
+        # That was a `run`, which has its bundle. A `start` that went on around it is still waiting for one.
+        for earlier, run in own:
+            if not run.command and (run.duration is None or run.started + run.duration > last.started):
+                return earlier
+    return name

@@ -1,0 +1,1 @@
+"""Ranks who holds GPUs and leaves them idle."""

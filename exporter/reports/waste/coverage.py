@@ -1,0 +1,71 @@
+"""Which part of a window has rounds of attribution, and so can have been seen."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from exporter.collectors.gpu_jobs.holding import Pace
+from exporter.collectors.gpu_jobs.measurements import ALL
+from exporter.core.deadline import Deadline
+from exporter.reports.waste.query import Window
+from exporter.store.influxql import Reader, identifier, literal
+
+# Where every node reports, reading all their rounds would take longer than the ranking.
+_MAX_REPORTERS = 8
+
+
+class Coverage(NamedTuple):
+    first_round: float
+    missing_seconds: float
+
+
+def _overlaps(gaps: list[Window], others: list[Window]) -> list[Window]:
+    """Of two sorted lists."""
+    found, at = [], 0
+    for gap in gaps:
+        while at < len(others) and others[at].start < gap.end:
+            if others[at].end > gap.start:
+                found.append(Window(max(gap.start, others[at].start), min(gap.end, others[at].end)))
+            if others[at].end > gap.end:
+                break
+            at += 1
+    return found
+
+
+def _seconds(gaps: list[Window]) -> float:
+    return sum(gap.end - gap.start for gap in gaps)
+
+
+def _gaps(times: list[float], window: Window, interval: float) -> list[Window]:
+    longest = Pace(steps=[later - earlier for earlier, later in pairwise(times)]).longest_step(interval)
+    return [Window(*pair) for pair in pairwise([window.start, *times, window.end]) if pair[1] - pair[0] > longest]
+
+
+def coverage(
+    reader: Reader, cluster: str | None, window: Window, interval: float, deadline: Deadline
+) -> Coverage | None:
+    """None if the window has no round. A moment counts as covered if any exporter had a round about then."""
+
+    def rounds(condition: str = "", rest: str = "") -> dict[str, list[float]]:
+        series = reader.query_window(
+            lambda during: (
+                f'SELECT "allocated" FROM {identifier(ALL.name)} WHERE {during} {condition} '
+                f'GROUP BY "cluster", "reporter" {rest}'
+            ),
+            *window,
+            deadline,
+        )
+        ours = [one for one in series if one.tags.get("cluster", "") == (cluster or "")]
+        return {one.tags["reporter"]: sorted(row[0] / 1000 for row in one.values) for one in ours}
+
+    first, last = rounds(rest="LIMIT 1"), rounds(rest="ORDER BY time DESC LIMIT 1")
+    if not (spans := {name: Window(times[0], last[name][-1]) for name, times in first.items() if name in last}):
+        return None
+    first_round, gaps = min(span.start for span in spans.values()), [window]
+    for tried in range(min(len(spans), _MAX_REPORTERS)):
+        may_fill = {name: _seconds(_overlaps(gaps, [span])) for name, span in spans.items()}
+        best = max(may_fill, key=may_fill.__getitem__)
+        if tried and may_fill[best] < interval:
+            break
+        del spans[best]
+        gaps = _overlaps(gaps, _gaps(rounds(f'AND "reporter" = {literal(best)}').get(best, []), window, interval))
+    return Coverage(first_round, _seconds(gaps))

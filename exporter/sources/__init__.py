@@ -1,0 +1,1 @@
+"""Fetch and parse. They return typed records and know nothing of points."""

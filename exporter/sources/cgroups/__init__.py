@@ -1,0 +1,1 @@
+"""Slurm's jobs as a node's cgroups show them."""

@@ -1,0 +1,53 @@
+"""The `[gpu.jobs]` section."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from exporter.core.config.keys import BadKey, Key, Seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSettings:
+    collect: Annotated[
+        bool | None,
+        Key(
+            "Name the job that holds each GPU. Default: wherever Slurm can be asked, and silently not elsewhere. "
+            "With true, not finding Slurm is an error.",
+            "false",
+        ),
+    ] = None
+    idle_below: Annotated[
+        float, Key("A GPU whose utilization is below this many percent is quiet.", least=0.1, most=100)
+    ] = 5.0
+    idle_after: Annotated[
+        Seconds, Key("A GPU that has been quiet for this long without a break is idle.", least=0, most=86400)
+    ] = 600
+    slurm_index: Annotated[
+        Literal["auto", "nvml", "minor"],
+        Key(
+            "What Slurm's GPU index follows: `nvml`, as with `AutoDetect=nvml` in gres.conf, or `minor`, as with "
+            "`File=/dev/nvidia[0-7]` alone. Where the two differ, `auto` goes by the jobs' processes."
+        ),
+    ] = "auto"
+    totals: Annotated[
+        tuple[Literal["user", "account", "partition"], ...],
+        Key("The totals to write beside `gpu_jobs_all`. On a node, each name in them is a series of that node."),
+    ] = ("user", "account", "partition")
+    view: Annotated[
+        str | None,
+        Key(
+            "The `view` tag. Exporters of one view must read different nodes: totals are summed within a view, and "
+            "never across views. Default: `head` for `ssh` and `files`, else `node`.",
+            '"node"',
+        ),
+    ] = None
+    max_questions: Annotated[
+        int, Key("The most jobs that the controller is asked about in one round.", least=1, most=1000)
+    ] = 500
+    cgroup_dir: Annotated[Path, Key("Where this host's cgroups are mounted.")] = Path("/sys/fs/cgroup")
+
+    def __post_init__(self) -> None:
+        if self.view is not None and not re.fullmatch("[A-Za-z0-9_-]{1,40}", self.view):
+            raise BadKey("view", 'must be one short word, such as "head2"')

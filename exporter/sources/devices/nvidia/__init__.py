@@ -1,0 +1,1 @@
+"""NVIDIA's cards, through NVML or nvidia-smi."""

@@ -1,0 +1,34 @@
+"""Names the failure of a whole node, with its mend."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from exporter.core.errors import Failure, Stuck, Timeout, excerpt
+from exporter.sources.devices.records import Fault, NodeFailure
+
+_MISMATCH = 18
+_NO_DRIVER = (9, 12)  # not loaded; no library
+
+
+def driver_failure(code: int | None, words: str) -> NodeFailure:
+    """`code` is NVML's error or nvidia-smi's exit status, which agree. A dropped file has only the words."""
+    words = excerpt(words)
+    if code == _MISMATCH or "version mismatch" in words:
+        mend = "the NVIDIA library and the loaded kernel module differ: reload the module, or reboot"
+        return NodeFailure(Fault.DRIVER_MISMATCH, f"{mend} ({words})")
+    if code in _NO_DRIVER or "communicate with the NVIDIA driver" in words:
+        return NodeFailure(Fault.NO_DRIVER, f"no NVIDIA driver: install or load it, or use a GPU node ({words})")
+    return NodeFailure(Fault.FAILED, words)
+
+
+@contextmanager
+def hangs_named() -> Iterator[None]:
+    """Turns the failures of a local child into those of its node."""
+    try:
+        yield
+    except NodeFailure:
+        raise
+    except (Timeout, Stuck) as error:
+        raise NodeFailure(Fault.HUNG, f"{error}: the driver hangs, see the kernel log") from None
+    except Failure as error:
+        raise NodeFailure(Fault.FAILED, str(error)) from None

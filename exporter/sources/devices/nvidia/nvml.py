@@ -1,0 +1,207 @@
+"""Reads this host's cards through NVML, which a child holds open."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure, excerpt
+from exporter.core.process import Child, Children, python_module
+from exporter.core.state import State
+from exporter.sources.devices.nvidia.faults import driver_failure, hangs_named
+from exporter.sources.devices.nvidia.values import Trouble, add_buffer, believable, believable_pid, bus_id, card, judged
+from exporter.sources.devices.records import (
+    Fault,
+    MigInstance,
+    NodeFailure,
+    NodeReading,
+    Process,
+    Reading,
+    Summary,
+    Xid,
+)
+
+_NOT_SUPPORTED = 3
+_NO_PERMISSION = 4
+_NO_LIBRARY = 12
+_NO_INSTANCE = 2**32 - 1
+_TROUBLES = {
+    _NOT_SUPPORTED: Trouble.UNSUPPORTED,
+    _NO_PERMISSION: Trouble.UNSUPPORTED,
+    13: Trouble.UNSUPPORTED,  # a driver without the function
+    25: Trouble.UNSUPPORTED,  # a driver without this version of a struct
+    26: Trouble.UNSUPPORTED,  # deprecated
+    14: Trouble.INFOROM,
+    15: Trouble.LOST,
+    16: Trouble.RESET,
+    28: Trouble.LOST,  # GPU not found
+}
+_ACTIONS = ("none", "reset", "reboot", "drain p2p", "drain and reset", "recover imex domain", "bus reset", "reboot")
+
+
+class NoLibrary(NodeFailure):
+    """libnvidia-ml.so.1 cannot be loaded."""
+
+
+class _Name(NamedTuple):
+    uuid: str
+    minor: int | None
+    bus_id: str | None
+    model: str | None
+
+
+def _number(raw: Mapping[str, Any], field: str) -> int | None:
+    value = raw.get(field)
+    return value if isinstance(value, int) and believable(field, value) else None
+
+
+def _processes(rows: list[tuple[int, int | None, int]]) -> list[Process] | Trouble:
+    # Some drivers fill the list with structs of another size; then no entry can be trusted.
+    if not all(believable_pid(pid) for pid, _, _ in rows):
+        return Trouble.FAULTY
+    return [
+        Process(
+            pid,
+            memory if memory is not None and believable("memory_used", memory) else None,
+            None if instance == _NO_INSTANCE else instance,
+        )
+        for pid, memory, instance in rows
+    ]
+
+
+def _instances(rows: list[dict[str, Any]]) -> list[MigInstance]:
+    return [
+        MigInstance(
+            row["index"],
+            row["uuid"],
+            row["model"].partition("MIG ")[2] or None if isinstance(row["model"], str) else None,
+            row["gpu_instance"] if isinstance(row["gpu_instance"], int) else None,
+            _number(row, "memory_used"),
+            _number(row, "memory_total"),
+        )
+        for row in rows
+        if isinstance(row["uuid"], str)
+    ]
+
+
+def _watts(milliwatts: int) -> float:
+    return round(milliwatts / 1000, 2)  # as nvidia-smi rounds, so that every source gives the same line
+
+
+_CONVERSIONS: Mapping[str, Callable[[Any], object]] = {
+    "bus_id": bus_id,
+    "power_draw": _watts,
+    "power_limit": _watts,
+    "energy": lambda millijoules: millijoules / 1000,
+    "recovery_action": lambda number: _ACTIONS[number] if number in range(len(_ACTIONS)) else f"action {number}",
+    "repair_pending": any,
+    "fabric_state": {1: "not started", 2: "in progress", 3: "completed"}.get,
+    "fabric_registered": lambda code: None if code == _NOT_SUPPORTED else code == 0,
+    "fabric_health": {1: "healthy", 2: "unhealthy", 3: "limited capacity"}.get,
+    "processes": _processes,
+    "instances": _instances,
+    **dict.fromkeys(("temperature", "memory_temperature", "utilization", "memory_utilization", "fan"), float),
+    **dict.fromkeys(("mig", "remap_pending", "remap_failed", "retire_pending", "sram_threshold_exceeded"), bool),
+}
+
+
+def _card(index: int, raw: Mapping[str, Any]) -> Reading:
+    values: dict[str, object] = {"index": index}
+    for field, value in raw.items():
+        if isinstance(value, dict):
+            value = _TROUBLES.get(value["error"], Trouble.FAULTY)
+        elif field in _CONVERSIONS:
+            value = _CONVERSIONS[field](value)
+        values[field] = judged(field, value)
+    reading = card(values | {"summaries": None})
+    for field, (mean, peak, samples) in raw.get("summaries", ()):
+        add_buffer(reading, field, Summary(mean, peak, samples))
+    if reading.memory_used is None and reading.instances:
+        # Compute instances share the memory of their GPU instance.
+        used = {instance.gpu_instance: instance.memory_used for instance in reading.instances}
+        if None not in used and None not in used.values():
+            reading.memory_used = sum(filter(None, used.values()))
+    return reading
+
+
+class NvmlReader:
+    resident = True
+
+    def __init__(self, children: Children, state: State, *, xids: bool = False) -> None:
+        self._children = children
+        self._command = python_module("exporter.sources.devices.nvidia.nvml_child") + ["--xids"] * xids
+        self._child: Child | None = None
+        self._reading = threading.Lock()
+        self._file = state.file("gpu-cards", list[_Name | None])
+        self._names: list[_Name | None] | None = None  # by index, for a card that can no longer say who it is
+
+    def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
+        with self._reading, hangs_named():
+            reply = self._ask(deadline, only)
+        node = NodeReading("", time.time(), driver=reply["driver"])
+        found = [
+            _card(index, raw) if isinstance(raw["uuid"], str) else None for index, raw in enumerate(reply["cards"])
+        ]
+        for index, (reading, name) in enumerate(zip(found, self._remember(found), strict=True)):
+            if reading:
+                if index in reply["heard"]:
+                    reading.xids = [Xid(node.time, code) for at, code in reply["xids"] if at == index]
+                node.cards.append(reading)
+            elif (error := reply["cards"][index]["uuid"]["error"]) == _NO_PERMISSION:
+                continue  # another job's card
+            elif name:
+                reset = _TROUBLES.get(error) is Trouble.RESET
+                node.cards.append(Reading(name.uuid, index, *name[1:], lost=True, needs_reset=reset))
+            else:
+                node.nameless.append(f"index {index}")
+        return node
+
+    def _remember(self, found: list[Reading | None]) -> list[_Name | None]:
+        """Earlier names are kept only while the other cards are where they were: a reboot can renumber them."""
+        before = self._names or self._file.load() or []
+        names = [_Name(one.uuid, one.minor, one.bus_id, one.model) if one else None for one in found]
+        pairs = list(zip(names, before, strict=False))
+        if len(before) == len(names) and all(new.uuid == old.uuid for new, old in pairs if new and old):
+            names = [new or old for new, old in pairs]
+        if names != before:
+            self._file.save(names)
+        self._names = names
+        return names
+
+    def _ask(self, deadline: Deadline, only: Collection[str] | None) -> dict[str, Any]:
+        child = self._child = self._child or self._children.start("NVML", self._command, stdin=True)
+        try:
+            child.send(json.dumps(None if only is None else list(only)).encode() + b"\n", deadline)
+            line: bytes | None = b""
+            while line is not None and not line.startswith(b"{"):  # the library prints some warnings to stdout
+                line = child.read_line(deadline)
+            if line is None:
+                words = excerpt(child.stderr.strip().rpartition(b"\n")[2])
+                raise NodeFailure(Fault.FAILED, f"the NVML reader ended with status {child.status(deadline)} {words}")
+            reply: dict[str, Any] = json.loads(line)
+            if "error" in reply:
+                failure = driver_failure(reply["error"], f"NVML: {reply['words']}")
+                raise NoLibrary(failure.fault, str(failure)) if reply["error"] == _NO_LIBRARY else failure
+        except BaseException:
+            self._child = None  # only a new process loads an upgraded library
+            child.close()
+            raise
+        return reply
+
+    def close(self) -> None:
+        if not self._reading.acquire(blocking=False):
+            if child := self._child:
+                child.end()  # the thread that reads it cleans up
+            return
+        try:
+            if child := self._child:
+                self._child = None
+                with child, suppress(Failure):
+                    deadline = Deadline(0.5)
+                    child.send(b"\n", deadline)  # it shuts NVML down and exits
+                    child.status(deadline)
+        finally:
+            self._reading.release()

@@ -1,0 +1,196 @@
+"""The shell script that reads a node with nvidia-smi, here or over ssh, and the parser of what it prints."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from exporter.core.errors import excerpt
+from exporter.sources.devices.nvidia.smi_columns import COLUMNS, DRIVER, mebibytes
+from exporter.sources.devices.nvidia.smi_csv import parse_gpus
+from exporter.sources.devices.nvidia.values import add_buffer, believable, believable_pid, bus_id
+from exporter.sources.devices.records import Fault, MigInstance, NodeFailure, NodeReading, Process, Reading, Summary
+
+_ALWAYS = {"index", "uuid", "model", "bus_id", DRIVER}
+_ANSWERED = (0, 14)  # 14 comes with a warning about the infoROM
+_CANNOT_RUN = (126, 127)
+_SECTION = re.compile(r"^@@(\w+) (\d+) (\S*)\n(.*?)\n@@end$", re.MULTILINE | re.DOTALL)
+_PID = re.compile(r"^@@pid (\d{1,8})$", re.MULTILINE)
+_REFUSED = re.compile(r"^@@refused (\S+)\n", re.MULTILINE)
+_INSTANCE = re.compile(r"\s+MIG (\S+)\s+Device\s+(\d{1,3}): \(UUID: (MIG-[^)]+)\)")
+_CARD = re.compile(r"GPU \d+: .*\(UUID: (GPU-[^)]+)\)")
+_INFORMATION = re.compile(r"([^/\n]+)/information:(GPU UUID|Device Minor):\s*(GPU-[\w-]+|\d{1,3})[ \t]*$", re.MULTILINE)
+_BUFFERS_OF = re.compile(r"^GPU (\S+)$", re.MULTILINE)
+_BUFFER = re.compile(
+    r"(GPU|Memory) Utilization Samples\s+Duration.*\s+Number of Samples +: (\d{1,6})"
+    r"\s+Max +: (\d{1,20}) %\s+Min.*\s+Avg +: (\d{1,20}) %"
+)
+_CGROUP = re.compile(r"^/proc/(\d{1,8})/cgroup:(.*)$", re.MULTILINE)
+
+
+class Memory(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one probe of a node leaves for the next."""
+
+    refused: tuple[str, ...] = ()  # the columns that its nvidia-smi does not know
+    driver: str | None = None  # when it refused them
+    stuck: int | None = None  # the pid of an nvidia-smi that did not return
+
+
+class _Section(NamedTuple):
+    status: int
+    subject: str  # the columns asked for, or the one card asked about
+    text: str
+
+
+@cache
+def _body() -> str:
+    lines = Path(__file__).with_suffix(".sh").read_text().splitlines()
+    return "\n".join(line for line in lines if line and not line.lstrip().startswith("#"))
+
+
+class Probe:
+    def __init__(self, program: str, only: Collection[str] | None = None, *, cgroups: bool = False) -> None:
+        """`only` names the fields of Reading that are wanted, beside those that name the card."""
+        self._program = program
+        self._columns = [
+            name for name, column in COLUMNS.items() if only is None or column.field in only or column.field in _ALWAYS
+        ]
+        extras = {"minors": "minor", "instances": "instances", "processes": "processes", "buffers": "summaries"}
+        self._extras = [extra for extra, field in extras.items() if only is None or field in only] + [
+            "cgroups"
+        ] * cgroups
+
+    def script(self, memory: Memory) -> str:
+        variables = {
+            "smi": self._program,
+            "fields": ",".join(name for name in self._columns if name not in memory.refused),
+            "extras": " ".join(self._extras),
+            "stuck": str(memory.stuck or ""),
+        }
+        # In braces, so that a shell that reads it from stdin has all of it before anything else can read there.
+        settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+        return "\n".join(["{", *settings, _body(), "} </dev/null\n"])
+
+    def parse(self, node: str, time: float, output: str, memory: Memory) -> tuple[NodeReading, Memory]:
+        """`output` may stop anywhere, if the probe was ended: what was complete by then is kept."""
+        sections: defaultdict[str, list[_Section]] = defaultdict(list)
+        for name, status, subject, text in _SECTION.findall(output):
+            sections[name].append(_Section(int(status), subject, text))
+        # Cut short inside a call of nvidia-smi, whose pid is then the last word.
+        last = _PID.fullmatch(output.replace("@@stuck\n", "").rstrip().rpartition("\n")[2])
+        # Each refusal costs a start of nvidia-smi, which can take seconds: kept even if the time then ran out.
+        refused = _REFUSED.findall(output)
+        memory = Memory((*memory.refused, *refused), memory.driver, int(last[1]) if last else None)
+        if refused and not sections["gpus"]:
+            words = "the time ran out while finding the columns that its nvidia-smi knows: the next round goes on"
+            return NodeReading.failed(node, time, NodeFailure(Fault.FAILED, words)), memory
+        if not sections["gpus"]:
+            what = (
+                "an earlier nvidia-smi is still stuck" if "@@stuck" in output else "nvidia-smi did not answer in time"
+            )
+            failure = NodeFailure(Fault.HUNG, f"{what}: the driver hangs, see the kernel log")
+            return NodeReading.failed(node, time, failure), memory
+        first = sections["gpus"][0]
+        if first.status in _CANNOT_RUN:
+            mend = f"cannot run {self._program}: install the NVIDIA driver, or set nvidia_smi to its path"
+            failure = NodeFailure(Fault.NO_DRIVER, f"{mend} ({excerpt(first.text, 100)})")
+            return NodeReading.failed(node, time, failure), memory
+        asked = first.subject.split(",")
+        reading = parse_gpus(node, time, "\n".join(part.text for part in sections["gpus"]), asked, first.status)
+        for part in sections["minors"]:
+            _add_minors(reading, part.text)
+        for part in sections["list"]:
+            _add_instances(reading.cards, part.text)
+        for part in sections["buffers"]:
+            _add_buffers(reading.cards, part.text)
+        for part in sections["processes"]:
+            _add_processes(reading.cards, part, "\n".join(cgroups.text for cgroups in sections["cgroups"]))
+        if "processes" in self._extras and not any(part.status in _ANSWERED for part in sections["processes"]):
+            _mark_unreadable(reading.cards, "processes")
+        if last:
+            reading.error = "nvidia-smi gave these values, and then did not answer in time"
+        return reading, _for_driver(memory, reading.driver)
+
+
+def _for_driver(memory: Memory, driver: str | None) -> Memory:
+    """Another driver may know the columns that were refused."""
+    if not memory.refused or driver is None:
+        return memory
+    if memory.driver in (None, driver):
+        return Memory(memory.refused, driver, memory.stuck)
+    return Memory(stuck=memory.stuck)
+
+
+def _mark_unreadable(cards: Sequence[Reading], field: str) -> None:
+    for card in cards:
+        card.unreadable = tuple(sorted({*card.unreadable, field}))
+
+
+def _add_minors(node: NodeReading, text: str) -> None:
+    """The kernel module knows the minor numbers, and as a rule still the UUID of a card that is lost."""
+    known: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
+    for place, key, value in _INFORMATION.findall(text):
+        known[bus_id(place)][key] = value
+    for place in node.nameless.copy():
+        if uuid := known[place].get("GPU UUID"):
+            node.nameless.remove(place)
+            node.cards.append(Reading(uuid, bus_id=place, lost=True))
+    for card in node.cards:
+        if card.bus_id and (minor := known[card.bus_id].get("Device Minor", "")).isdigit():
+            card.minor = int(minor)
+
+
+def _add_instances(cards: Sequence[Reading], listing: str) -> None:
+    found: dict[str, list[MigInstance]] = {}
+    instances: list[MigInstance] = []
+    for line in listing.splitlines():
+        if match := _CARD.match(line):
+            instances = found[match[1]] = []
+        elif match := _INSTANCE.match(line):
+            instances.append(MigInstance(int(match[2]), match[3], match[1]))
+    for card in cards:
+        if card.mig:
+            card.instances = found.get(card.uuid)
+
+
+def _add_buffers(cards: Sequence[Reading], report: str) -> None:
+    _, *parts = _BUFFERS_OF.split(report)
+    reports = dict(zip(map(bus_id, parts[::2]), parts[1::2], strict=True))
+    for card in cards:
+        for kind, samples, peak, mean in _BUFFER.findall(reports.get(card.bus_id, "") if card.bus_id else ""):
+            field = "utilization" if kind == "GPU" else "memory_utilization"
+            add_buffer(card, field, Summary(float(mean), float(peak), int(samples)))
+
+
+def _add_processes(cards: Sequence[Reading], section: _Section, cgroups: str) -> None:
+    paths: defaultdict[int, list[str]] = defaultdict(list)
+    for pid, line in _CGROUP.findall(cgroups):
+        if f"{line}\n" not in paths[int(pid)]:  # a process on two cards is listed twice
+            paths[int(pid)].append(f"{line}\n")
+    found: defaultdict[str, list[Process]] = defaultdict(list)
+    hidden, junk = set(), set()
+    for line in section.text.splitlines():
+        cells = [cell.strip() for cell in line.split(",")]
+        if len(cells) != 3:
+            continue
+        uuid, pid, memory = cells[0], cells[1], mebibytes(cells[2])
+        if not re.fullmatch("[0-9]{1,20}", pid):
+            hidden.add(uuid)  # a placeholder, as under MIG without privileges
+        elif not believable_pid(int(pid)):
+            junk.add(uuid)
+        else:
+            used = memory if memory is not None and believable("memory_used", memory) else None
+            found[uuid].append(Process(int(pid), used, cgroup="".join(paths[int(pid)]) or None))
+    # A list that failed, or has a row of no known card, cannot show that a card has no process.
+    if section.status not in _ANSWERED or not hidden <= {card.uuid for card in cards}:
+        return
+    for card in cards:
+        if card.uuid in junk:
+            _mark_unreadable([card], "processes")
+        elif not card.lost and card.uuid not in hidden and section.subject in ("", card.uuid):
+            card.processes = found[card.uuid]

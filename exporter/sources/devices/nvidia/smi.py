@@ -1,0 +1,46 @@
+"""Reads this host's cards by running nvidia-smi."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Timeout
+from exporter.core.process import Child, Children
+from exporter.core.state import State
+from exporter.sources.devices.nvidia.faults import hangs_named
+from exporter.sources.devices.nvidia.probe import Memory, Probe
+from exporter.sources.devices.records import NodeFailure, NodeReading
+
+_MAX_BYTES = 2**24
+
+
+class SmiReader:
+    resident = False
+
+    def __init__(self, children: Children, state: State, program: str) -> None:
+        self._children = children
+        self._program = program
+        self._file = state.file("gpu-nvidia-smi", Memory)
+        self._memory: Memory | None = None
+        self._child: Child | None = None
+
+    def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
+        before = self._memory or self._file.load() or Memory()
+        probe = Probe(self._program, only)
+        output = b""
+        with hangs_named():
+            child = self._child = self._children.start("nvidia-smi", ["/bin/sh", "-c", probe.script(before)])
+            with child, suppress(Timeout):  # the output shows how far it got
+                for chunk in child.chunks(deadline, _MAX_BYTES):
+                    output += chunk
+        reading, self._memory = probe.parse("", time.time(), output.decode(errors="replace"), before)
+        if self._memory != before:
+            self._file.save(self._memory)
+        if reading.fault:
+            raise NodeFailure(reading.fault, reading.error or "")
+        return reading
+
+    def close(self) -> None:
+        if child := self._child:
+            child.end()

@@ -1,0 +1,67 @@
+"""Reads the `NODE_EPOCH.csv` files that nodes drop in a shared folder."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from exporter.core.config.keys import decode_text
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure, excerpt
+from exporter.core.process import Child, Children, python_module
+from exporter.sources.devices.nvidia.smi_csv import parse_gpus
+from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
+
+
+def _whole_lines(text: str) -> str:
+    """The lines that were written to their end. NFS shows zeros where a write has not arrived yet."""
+    text = text.partition("\0")[0]
+    return text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+
+
+class FilesReader:
+    def __init__(self, folder: Path, stale_after: float, children: Children) -> None:
+        self._folder = folder
+        self._stale_after = stale_after
+        self._children = children
+        self._child: Child | None = None
+
+    def read(self, nodes: Sequence[str] | None, now: float, deadline: Deadline) -> Iterator[NodeReading]:
+        """A reading for each node that has any file, or for those of `nodes` that have."""
+        fresh = now - self._stale_after, now + self._stale_after
+        request = {"folder": str(self._folder), "fresh": fresh, "nodes": nodes}
+        command = python_module("exporter.sources.devices.remote.files_child")
+        child = self._child = self._children.start(f"the reader of {self._folder}", command, stdin=True)
+        with child:
+            child.send(json.dumps(request).encode() + b"\n", deadline)
+            while line := child.read_line(deadline):
+                yield self._reading(now, *json.loads(line))
+            if child.status(deadline):
+                words = excerpt(child.stderr.strip().rpartition(b"\n")[2])
+                raise Failure(f"cannot read {self._folder} ({words}): check directory under [gpu], and its mount")
+
+    def _reading(
+        self, now: float, node: str, newest: int, epoch: int | None, data: str, problem: str | None
+    ) -> NodeReading:
+        text = decode_text(data.encode("latin-1"))
+        if epoch is not None and (trusted := _whole_lines(text)):
+            reading = parse_gpus(node, epoch, trusted)
+            if text[len(trusted) :].strip():
+                problem = "its last line has no line end, so that line was left out"
+            if words := reading.error or problem:
+                reading.error = f"{node}_{epoch}.csv: {words}"
+            return reading
+        name = f"{node}_{newest}.csv"
+        if problem:
+            failure = NodeFailure(Fault.FAILED, problem)
+        elif newest < now - self._stale_after:
+            failure = NodeFailure(Fault.STALE, f"the newest file is {name}: check the job that drops them")
+            return NodeReading.failed(node, newest, failure)
+        elif newest > now + self._stale_after:
+            failure = NodeFailure(Fault.FAILED, f"{name} is from the future: name it in seconds, and set the clock")
+        else:
+            failure = NodeFailure(Fault.STALE, f"{name} has no whole line, and no recent file has: nvidia-smi may hang")
+        return NodeReading.failed(node, now, failure)
+
+    def close(self) -> None:
+        if child := self._child:
+            child.end()

@@ -1,0 +1,94 @@
+"""The `[gpu]` section."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from exporter.core.config.keys import BadKey, Key, Polled, Seconds
+from exporter.sources.devices.job_settings import JobSettings
+
+_LOCAL = ("auto", "nvml", "nvidia-smi")
+# The keys that would be ignored with any other source.
+_SOURCES_OF = {
+    "node_name": _LOCAL,
+    "sample_interval": _LOCAL,
+    "nodes": ("ssh", "files"),
+    "ssh_options": ("ssh",),
+    "directory": ("files",),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuSettings(Polled):
+    source: Annotated[
+        Literal["auto", "nvml", "nvidia-smi", "ssh", "files"],
+        Key(
+            "How the cards are read. `nvml` and `nvidia-smi` read this host; `auto` is `nvml`, or `nvidia-smi` where "
+            "the library cannot be loaded. `ssh` and `files` read other nodes."
+        ),
+    ] = "auto"
+    node_name: Annotated[
+        str | None, Key("This host's `node` tag. Default: its name in Slurm, else its short host name.", '"vesta1"')
+    ] = None
+    sample_interval: Annotated[
+        Seconds | None,
+        Key(
+            "Time between the samples of this host's cards from which means and peaks are taken. "
+            "Default: 1 s, or with `nvidia-smi` no sampling between rounds.",
+            '"5s"',
+            least=0.1,
+        ),
+    ] = None
+    keep_open: Annotated[
+        bool,
+        Key(
+            "Hold NVML open between rounds. False never blocks a reset or a MIG change for more than an instant, "
+            "and gives up sampling and Xid events."
+        ),
+    ] = True
+    nvidia_smi: Annotated[str, Key("The nvidia-smi program, on this host or with `ssh` on the nodes.")] = "nvidia-smi"
+    nodes: Annotated[
+        str | None,
+        Key(
+            "For `ssh` and `files`: a host list. Default: every node on which Slurm has GPUs, less those asleep "
+            "or DOWN; for `files` also any other that drops a file.",
+            '"vesta[1-2],tasna[01-16]"',
+        ),
+    ] = None
+    fanout: Annotated[int, Key("For `ssh`: the most connections at a time.", least=1, most=256)] = 64
+    node_timeout: Annotated[Seconds, Key("For `ssh`: the time that each node has, login included.", least=1)] = 10
+    ssh_options: Annotated[
+        tuple[str, ...] | None,
+        Key("For `ssh`: arguments beside the user's own ssh config.", '["-F", "/etc/cluster-exporter/ssh_config"]'),
+    ] = None
+    directory: Annotated[
+        Path | None, Key("For `files`: the folder in which nodes drop `NODE_EPOCH.csv`.", '"/shared/gpu"')
+    ] = None
+    stale_after: Annotated[Seconds, Key("For `files`: the age at which a file is no longer believed.", least=1)] = 600
+    jobs: Annotated[JobSettings, Key("Which job holds each GPU, and whether it uses it.")] = field(
+        default_factory=JobSettings
+    )
+
+    def __post_init__(self) -> None:
+        for key, sources in _SOURCES_OF.items():
+            if self.source not in sources and getattr(self, key) is not None:
+                listed = " or ".join(f'"{source}"' for source in sources)
+                raise BadKey(key, f"is only for source = {listed}: set that, or remove this key")
+        if self.source == "files" and not self.directory:
+            raise BadKey("directory", 'missing: source = "files" needs one, such as directory = "/shared/gpu"')
+        if self.sample_interval and not self.keep_open:
+            raise BadKey("sample_interval", "sampling holds the driver open: remove this key, or keep_open = false")
+        if self.node_name and re.search(r"\s", self.node_name):
+            raise BadKey("node_name", "must be one name, without spaces")
+        if self.nodes:
+            from exporter.sources.devices.remote.hosts import expand
+
+            try:
+                expand(self.nodes)
+            except ValueError as error:
+                raise BadKey("nodes", str(error)) from None
+
+    @property
+    def local(self) -> bool:
+        return self.source in _LOCAL

@@ -1,0 +1,113 @@
+"""What a reply to a write means. Whatever is not known to blame the lines keeps them."""
+
+import enum
+import logging
+import re
+import time
+from email.utils import mktime_tz, parsedate_tz
+from typing import NamedTuple
+
+import msgspec
+
+from exporter.core.errors import excerpt
+from exporter.core.http import Reply
+from exporter.sources.influxdb.settings import InfluxSettings
+
+log = logging.getLogger(__name__)
+
+MAX_RETRY_AFTER_SECONDS = 900
+
+
+class Kind(enum.Enum):
+    STORED = enum.auto()
+    BAD_LINES = enum.auto()  # a type, the syntax or a limit of the database
+    EXPIRED = enum.auto()  # bad lines too, but found by their time
+    UNCLEAR = enum.auto()  # a 400 that may be about the lines or about the request
+    TOO_LARGE = enum.auto()
+    TIMED_OUT = enum.auto()
+    OVERLOADED = enum.auto()
+    THROTTLED = enum.auto()
+    FAILED = enum.auto()
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    reason: str = ""
+    retry_after: float = 0
+
+
+# The first match decides, as what follows it may be an echo of the lines.
+_BLAME = re.compile(
+    r"(?P<expired>(?:beyond|outside(?: of)?(?: the)?) retention|retention (?:policy lower bound|period))"
+    r"|unable to parse|pars(?:e|ing) (?:error|failed)|(?:error parsing|failed to parse) line|line protocol (?:pars|err)"
+    r"|type conflict|schema conflict|invalid (?:column type|field|tag)"
+    r"|max[- ](?:series|values)[- ]per|exceed\w* (?:the )?(?:limit|number) of|(?:column|table|series|service) limit",
+    re.IGNORECASE,
+)
+_TIMEOUT = re.compile("time(?:d )?out|deadline exceeded", re.IGNORECASE)
+
+
+def message(reply: Reply) -> str:
+    """The server's own words. A web page has none worth quoting."""
+    if reply.body.lstrip().startswith(b"<"):
+        return "a web page"
+    try:
+        table = msgspec.json.decode(reply.body, type=dict[str, object])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return excerpt(reply.body)
+    return excerpt(" ".join(str(table[key]) for key in ("error", "message", "data") if table.get(key)) or reply.body)
+
+
+def _retry_after(reply: Reply) -> float:
+    text = reply.headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]{1,20}(\.[0-9]+)?", text):
+        seconds = float(text)
+    else:
+        try:
+            # Against the server's own clock, if it shows it.
+            then, now = parsedate_tz(text), parsedate_tz(reply.headers.get("Date", ""))
+            seconds = mktime_tz(then) - (mktime_tz(now) if now else time.time()) if then else 0
+        except (ValueError, OverflowError):
+            seconds = 0
+    return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
+
+
+def _mend(status: int, words: str, settings: InfluxSettings) -> str:
+    if status < 400:
+        return "that is not InfluxDB's acknowledgement; set url to the server itself, not to a login page or a redirect"
+    if status in (401, 403):
+        login = "token" if settings.bucket or settings.token else "username and password"
+        return f"check the {login}, and the right to write to {settings.target}"
+    if "retention policy not found" in words:
+        return "create it, or correct retention_policy"
+    if status == 404 and "page not found" in words and settings.bucket:
+        return "check the url; InfluxDB before 1.8 has no v2 API, and takes database in place of bucket"
+    if status == 404:
+        return f"check the url, and create {settings.target} (`cluster-exporter check` prints the command)"
+    if status in (429, 503):
+        return "the server is busy, or a quota is used up"
+    return "see the log of the server, or of a proxy before it"
+
+
+def judge(reply: Reply, settings: InfluxSettings) -> Verdict:
+    status, words = reply.status, message(reply)
+    if status == 204:
+        return Verdict(Kind.STORED)
+    if status == 201 and not reply.body.lstrip().startswith(b"<"):
+        log.debug("InfluxDB answered 201: %s", words)
+        return Verdict(Kind.STORED)
+    said = f"HTTP {status} ({words})" if words else f"HTTP {status}"
+    if status in (400, 422) or (status == 500 and "partial write" in words):
+        blame = _BLAME.search(words)
+        if blame or "partial write" in words:
+            return Verdict(Kind.EXPIRED if blame and blame["expired"] else Kind.BAD_LINES, said)
+    if status == 413:
+        return Verdict(Kind.TOO_LARGE, said)
+    reason = f"{settings.url} answered {said}: {_mend(status, words, settings)}"
+    if status in (400, 422):
+        return Verdict(Kind.UNCLEAR, reason)
+    if status in (429, 503):
+        return Verdict(Kind.THROTTLED, reason, _retry_after(reply))
+    if status in (408, 504, 524) or (status == 500 and _TIMEOUT.search(words)):  # 524 is Cloudflare's
+        return Verdict(Kind.TIMED_OUT, reason)
+    return Verdict(Kind.OVERLOADED if "cache-max-memory-size" in words else Kind.FAILED, reason)

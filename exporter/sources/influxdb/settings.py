@@ -1,0 +1,80 @@
+"""The `[influxdb]` and `[spool]` sections."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from exporter.core.config.keys import BadKey, Key, Seconds, Secret, Size, check_url
+
+
+@dataclass(frozen=True, kw_only=True)
+class InfluxSettings:
+    url: Annotated[str, Key("The server, with any path that a reverse proxy adds.")] = "http://localhost:8086"
+    database: Annotated[str | None, Key("InfluxDB 1: the database. Give this or `bucket`.", '"cluster"')] = None
+    retention_policy: Annotated[
+        str | None, Key("InfluxDB 1: the retention policy. Default: the database's own default.", '"autogen"')
+    ] = None
+    username: Annotated[str | None, Key("InfluxDB 1: a user who may write to the database.", '"exporter"')] = None
+    password: Annotated[Secret | None, Key("InfluxDB 1: that user's password.")] = None
+    bucket: Annotated[
+        str | None,
+        Key("InfluxDB 2, 3, Cloud and VictoriaMetrics: the bucket, written through the v2 API.", '"cluster"'),
+    ] = None
+    org: Annotated[str | None, Key("InfluxDB 2: the bucket's organization.", '"hpc"')] = None
+    token: Annotated[Secret | None, Key("InfluxDB 2, 3 and Cloud: a token that may write to the bucket.")] = None
+    read_username: Annotated[
+        str | None, Key("For the queries of `waste` and `check`, if `username` may only write.", '"reader"')
+    ] = None
+    read_password: Annotated[Secret | None, Key("The password of `read_username`.")] = None
+    read_token: Annotated[Secret | None, Key("For the queries of `waste` and `check`, if `token` may only write.")] = (
+        None
+    )
+    ca_file: Annotated[
+        Path | None, Key("The CA of the server's certificate. Default: the system's.", '"/etc/pki/site-ca.pem"')
+    ] = None
+    verify_tls: Annotated[bool, Key("Whether the server's certificate is checked.")] = True
+    proxy: Annotated[
+        str | None, Key("An HTTP proxy. The environment's is ignored.", '"http://proxy.example.org:3128"')
+    ] = None
+    timeout: Annotated[Seconds, Key("The longest that one write may take.", least=0.1)] = 15
+
+    def __post_init__(self) -> None:
+        check_url("url", self.url)
+        if "?" in self.url or "#" in self.url or self.url.rstrip("/").endswith(("/write", "/api/v2")):
+            raise BadKey("url", 'must name the server alone, such as "http://localhost:8086": the route is added to it')
+        if self.proxy:
+            check_url("proxy", self.proxy)
+        if self.database and self.bucket:
+            raise BadKey("bucket", "database is given too: keep database for InfluxDB 1, or bucket for later ones")
+        if not self.database and not self.bucket:
+            raise BadKey("database", 'missing: add database = "cluster" for InfluxDB 1, or bucket for later ones')
+        if self.database and self.org:
+            raise BadKey("org", "goes with bucket, not with database: remove it, or write bucket for database")
+        for key in ("username", "retention_policy"):
+            if self.bucket and getattr(self, key):
+                raise BadKey(key, "goes with database, not with bucket: remove it")
+        for prefix in ("", "read_"):
+            user, password, token = (getattr(self, prefix + key) for key in ("username", "password", "token"))
+            if user and token:
+                raise BadKey(f"{prefix}token", f"{prefix}username is given too: keep one of them")
+            if user and not password:
+                raise BadKey(f"{prefix}password", f"missing: add {prefix}password or {prefix}password_file")
+            if password and not user:
+                raise BadKey(f"{prefix}username", f"missing: add the user that {prefix}password belongs to")
+        if self.ca_file and not os.path.isfile(self.ca_file):
+            raise BadKey("ca_file", f"this user sees no file {self.ca_file}: check the path")
+
+    @property
+    def target(self) -> str:
+        """For messages, such as `database "cluster"`."""
+        return f'bucket "{self.bucket}"' if self.bucket else f'database "{self.database}"'
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpoolSettings:
+    max_size: Annotated[Size, Key("The most that the spool may hold. The oldest points go first.", least=2**16)] = 2**30
+    min_free: Annotated[
+        Size, Key("The spool leaves this much of its disk free. In an outage it evicts for that, if that is enough.")
+    ] = 256 * 2**20
+    drain_time: Annotated[Seconds, Key("How long `--once` goes on sending the backlog.")] = 20

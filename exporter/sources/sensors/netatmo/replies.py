@@ -1,0 +1,88 @@
+"""Parses what Netatmo answers. Replies hold an e-mail address and a location, so they are never quoted or kept."""
+
+import time
+from typing import Any
+
+from exporter.core.errors import Failure, excerpt
+from exporter.sources.sensors.documents import decode, dig, tables, text
+from exporter.sources.sensors.records import Reading, measured, number, percent
+
+STALE_SECONDS = 3600  # devices report every ten minutes
+LONG_PAUSE_SECONDS = 3600
+
+_WITHOUT_THERMOMETER = ("NAModule2", "NAModule3")  # wind and rain
+_LAST_TIME = 2**32
+
+
+class Refused(Failure):
+    """An error reply, and the least time for which Netatmo is then left alone."""
+
+    def __init__(self, message: str, pause: float = 0) -> None:
+        super().__init__(message)
+        self.pause = pause
+
+
+class AccessExpired(Refused):
+    pass
+
+
+class ScopeMissing(Refused):
+    pass
+
+
+def refusal(status: int, body: bytes, retry_after: str | None = None) -> Refused:
+    error = dig(decode(body), "error")
+    code = dig(error, "code")
+    if error == "invalid_grant":
+        return Refused(
+            "Netatmo refuses the refresh token: make a new one at dev.netatmo.com and put it in the config. "
+            "Using a token kills it, so only one state_dir and no other program may use it",
+            LONG_PAUSE_SECONDS,
+        )
+    if error == "invalid_client":
+        return Refused("Netatmo refuses client_id or client_secret: copy them from dev.netatmo.com", LONG_PAUSE_SECONDS)
+    if code in (2, 3) or status == 401:
+        return AccessExpired("Netatmo refuses the access token that it has just given out")
+    if code == 13:
+        return ScopeMissing("the Netatmo token lacks a scope: make one with read_station and read_homecoach")
+    if code == 26:
+        return Refused("Netatmo's quota for this user or app is used up: waiting an hour", LONG_PAUSE_SECONDS)
+    said = error if isinstance(error, str) else text(error, "message")
+    pause = min(number(retry_after) or (30 if status == 429 else 0), LONG_PAUSE_SECONDS)
+    return Refused(f"Netatmo answered HTTP {status}" + (f" ({excerpt(said, 100)})" if said else ""), pause)
+
+
+def parse_devices(body: bytes) -> list[Reading]:
+    """The thermometers in a reply to getstationsdata or gethomecoachsdata."""
+    reply = decode(body)
+    if not isinstance(dig(reply, "body", "devices"), list):
+        raise Failure("the reply is not Netatmo's list of devices: check url and proxy")
+    now = number(dig(reply, "time_server")) or time.time()  # its own clock, as ours may be wrong
+    found: dict[str, Reading] = {}
+    for station in tables(reply, "body", "devices"):
+        for device in (station, *tables(station, "modules")):
+            identity = text(device, "_id") or text(device, "module_name")
+            # A module that was moved stays on its old station's list, unreachable.
+            known = identity in found and not found[identity].problem
+            if not known and device.get("type") not in _WITHOUT_THERMOMETER:
+                found[identity] = _reading(device, now)._replace(
+                    name=text(device, "module_name"),
+                    aliases=(text(device, "station_name") or text(device, "name"), identity),
+                    battery=number(device.get("battery_percent")),
+                )
+    return list(found.values())
+
+
+def _reading(device: dict[str, Any], now: float) -> Reading:
+    data = device.get("dashboard_data")
+    moment = number(dig(data, "time_utc"))
+    if moment is None or not 0 < moment < _LAST_TIME:
+        state = "is not reachable" if device.get("reachable") is False else "has sent no reading"
+        return Reading("", problem=f"{state}: check its power and its radio or Wi-Fi link")
+    minutes = abs(now - moment) // 60
+    if moment - now > STALE_SECONDS:
+        return Reading("", problem=f"is dated {minutes:.0f} minutes in the future: check its clock and this host's")
+    reading = measured("", dig(data, "Temperature"))._replace(time=moment, humidity=percent(dig(data, "Humidity")))
+    if now - moment > STALE_SECONDS:
+        return reading._replace(problem=f"has sent nothing for {minutes:.0f} minutes: check its power and its link")
+    return reading

@@ -1,0 +1,120 @@
+"""Finds the temperature in what a URL or a command gave: JSON, or a bare temperature and perhaps a humidity."""
+
+import re
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from exporter.core.config.keys import decode_text
+from exporter.core.errors import Failure, excerpt
+from exporter.sources.sensors.documents import decode
+from exporter.sources.sensors.naming import pick
+from exporter.sources.sensors.records import Reading, measured, number, percent
+from exporter.sources.sensors.settings import Pathed
+
+_DISCONNECTED = -127  # what the Arduino library for 1-wire probes reports
+_MAX_VALUES = 10_000
+_MAX_DEPTH = 32
+_MAX_STEP_CHARS = 200
+
+_Path = tuple[str, ...]
+
+
+def _leaves(node: Any, by_name: _Path = (), by_place: _Path = ()) -> Iterator[tuple[str, str, Any]]:
+    """Each value with its two paths. A list's item goes by its name or id too, as places shift when a probe is lost."""
+    if len(by_place) > _MAX_DEPTH:
+        raise Failure(f"the JSON is nested more than {_MAX_DEPTH} deep")
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield from _leaves(value, (*by_name, _step(key)), (*by_place, _step(key)))
+    elif isinstance(node, list):
+        for at, item in enumerate(node):
+            names = [item.get("name"), item.get("id")] if isinstance(item, dict) else []
+            name = next((name for name in names if isinstance(name, str) and name and not name.isdigit()), str(at))
+            yield from _leaves(item, (*by_name, _step(name)), (*by_place, str(at)))
+    else:
+        yield ".".join(by_name), ".".join(by_place), node
+
+
+def _step(key: str) -> str:
+    return key[:_MAX_STEP_CHARS].encode(errors="replace").decode()
+
+
+def _dotted(path: str) -> str:
+    """`$.a[0].b` and `.a[0].b` are `a.0.b`."""
+    return re.sub(r"\[(\d+)\]", r".\1", path).removeprefix("$").removeprefix(".")
+
+
+def _epoch(value: object) -> float | None:
+    if (seconds := number(value)) is not None:
+        return seconds / 1000 if seconds > 1e11 else seconds
+    try:
+        return datetime.fromisoformat(str(value)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+class Answer:
+    def __init__(self, body: bytes, settings: Pathed, what: str) -> None:
+        self._settings = settings
+        self._values: dict[str, Any] = {}
+        self._all: list[Reading] = []
+        document = decode(body)
+        self._bare = not isinstance(document, dict | list)
+        if self._bare:
+            self._all.append(self._bare_reading(document if isinstance(document, str) else decode_text(body), what))
+            return
+        for name, place, value in _leaves(document):
+            if len(self._all) == _MAX_VALUES:
+                raise Failure(f"{what} has more than {_MAX_VALUES:,} values: ask for a smaller part")
+            self._all.append(self._judge(name, value)._replace(aliases=(place,)))
+            self._values.setdefault(name, value)
+            self._values[place] = value
+
+    def sensors(self) -> list[Reading]:
+        return self._all
+
+    def reading(self) -> Reading:
+        settings = self._settings
+        if self._bare:
+            return self._all[0]
+        # Never by default: the only number in a reply may be an error code.
+        reading = pick(self._all, settings.path and self._spelt(settings.path), "path", likely=[])
+        if reading.problem:
+            return reading
+        if settings.humidity_path:
+            humidity = self._values.get(self._spelt(settings.humidity_path))
+            reading = reading._replace(humidity=percent(humidity, settings.humidity_scale))
+        return self._dated(reading, settings.time_path) if settings.time_path else reading
+
+    def _spelt(self, path: str) -> str:
+        return path if path in self._values else _dotted(path)
+
+    def _judge(self, name: str, value: object) -> Reading:
+        settings = self._settings
+        sentinels = (_DISCONNECTED, *settings.no_reading)
+        return measured(name, value, scale=settings.scale, unit=settings.unit, sentinels=sentinels)
+
+    def _bare_reading(self, content: str, what: str) -> Reading:
+        if content.lstrip().startswith("<"):
+            raise Failure(f"{what} is a web page or XML, not JSON: if it is a login page, check the credentials")
+        if self._settings.path and content.lstrip().startswith(("{", "[")):
+            raise Failure(f"{what} is JSON that is cut short or damaged")
+        for key in ("path", "humidity_path", "time_path"):
+            if getattr(self._settings, key):
+                raise Failure(f"{what} is not a JSON object or list: remove {key} if it is a bare number")
+        words = content.split(maxsplit=2)
+        if len(words) == 2 and "\n" not in content.strip() and number(words[1]) is not None:
+            return self._judge("", words[0])._replace(humidity=percent(words[1], self._settings.humidity_scale))
+        return self._judge("", content.strip())
+
+    def _dated(self, reading: Reading, path: str) -> Reading:
+        moment = _epoch(self._values.get(self._spelt(path)))
+        if moment is None:
+            return Reading(reading.name, problem=f'has no time at "{excerpt(path)}": check time_path')
+        age = time.time() - moment
+        if abs(age) > self._settings.max_age:
+            when = f"{age:.0f} s ago" if age > 0 else f"{-age:.0f} s from now"
+            return Reading(reading.name, problem=f"is dated {when}: check the device and its clock, or raise max_age")
+        return reading._replace(time=moment)

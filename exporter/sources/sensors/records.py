@@ -1,0 +1,70 @@
+"""What every kind of thermometer gives, and what counts as a room's temperature."""
+
+import re
+from typing import Literal, NamedTuple, Protocol
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import excerpt
+
+# Wide enough for outdoor air and a failed cooling plant. The common sentinels (-127, 85, 127, 255) lie outside.
+COLDEST, HOTTEST = -50.0, 80.0
+
+Unit = Literal["C", "F", "K"]
+
+_DECIMAL = re.compile(r"[+-]?(?:\d{1,20}(?:[.,]\d{0,20})?|\.\d{1,20})(?:[eE][+-]?\d{1,2})?", re.ASCII)
+
+
+class Reading(NamedTuple):
+    """One sensor of a device. It has a temperature or a problem; a stale one has both."""
+
+    name: str
+    celsius: float | None = None
+    humidity: float | None = None
+    problem: str | None = None  # worded to follow the name: "is not reachable"
+    time: float | None = None  # when it was measured, if the device says; else it is of this moment
+    battery: float | None = None
+    aliases: tuple[str, ...] = ()  # other names that pick it, best first
+
+
+class Thermometer(Protocol):
+    """Building one starts nothing. Both questions raise Failure if the device does not answer."""
+
+    def read(self, deadline: Deadline) -> Reading:
+        """The configured sensor."""
+
+    def sensors(self, deadline: Deadline) -> list[Reading]:
+        """All that the device offers, whichever is configured."""
+
+    def close(self) -> None: ...
+
+
+def number(value: object) -> float | None:
+    """A number, or text that is one, with a decimal point or comma. Never NaN, infinity or a boolean."""
+    if isinstance(value, str) and _DECIMAL.fullmatch(value.strip()):
+        return float(value.replace(",", "."))
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100:
+        return float(value)
+    return None
+
+
+def percent(value: object, scale: float = 1) -> float | None:
+    """A relative humidity. Devices without the probe report 0 or less, which no room has."""
+    raw = number(value)
+    return round(raw * scale, 3) if raw is not None and 0 < raw * scale <= 100 else None
+
+
+def measured(
+    name: str, value: object, *, scale: float = 1, unit: Unit = "C", sentinels: tuple[float, ...] = ()
+) -> Reading:
+    """Judge a raw value. Sentinels are compared before scaling, which would make them believable."""
+    raw = number(value)
+    if raw is None:
+        given = "nothing" if value is None or value == "" else f'"{excerpt(str(value), 60)}"'
+        return Reading(name, problem=f"gives {given} instead of a number")
+    if raw in sentinels:
+        return Reading(name, problem=f"gives {raw:g}, which stands for no reading: check the probe")
+    scaled = raw * scale
+    celsius = round({"C": scaled, "F": (scaled - 32) / 1.8, "K": scaled - 273.15}[unit], 3) + 0.0
+    if not COLDEST <= celsius <= HOTTEST:
+        return Reading(name, problem=f"reads {celsius:g} °C, which is no room's temperature")
+    return Reading(name, celsius)

@@ -1,0 +1,1 @@
+"""Saves Slurm's raw replies without names, and replays them."""

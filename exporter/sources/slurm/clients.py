@@ -1,0 +1,81 @@
+"""The one gateway to Slurm's clients: the configured folder and slurm.conf, and an environment that filters nothing."""
+
+import os
+import pwd
+from collections.abc import Iterator, Sequence
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure, excerpt
+from exporter.core.process import Child, Children, NotInstalled
+from exporter.sources.slurm.settings import SlurmSettings
+
+# Each of these filters rows, changes their form, or points the client at another cluster.
+_DROPPED = ("SQUEUE_", "SINFO_", "SCONTROL_", "SDIAG_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML", "SLURM_DEBUG")
+
+_NO_CONFIG = "set slurm_conf under [slurm] to this cluster's slurm.conf"
+_MENDS = {
+    "Unable to contact slurm controller": "check that slurmctld runs, with `scontrol ping`",
+    "timed out": "slurmctld is overloaded or stuck: check it with `scontrol ping`",
+    "configuration source": _NO_CONFIG,
+    "configuration file": _NO_CONFIG,
+    "permission denied": "PrivateData hides this: run as root, as SlurmUser or as a Slurm operator",
+    "munge": "check that munged runs on this host, with the cluster's key",
+    "authentication": "check that munged runs on this host, with the cluster's key, and that the clocks agree",
+}
+
+
+def mend_for(complaint: str) -> str:
+    """Advice on an error of Slurm's, to append to it."""
+    return next((f": {mend}" for words, mend in _MENDS.items() if words.lower() in complaint.lower()), "")
+
+
+def asking_user() -> str | None:
+    """Whom the controller takes libslurm's requests to come from."""
+    try:
+        return None if "SLURM_JWT" in os.environ else pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return None
+
+
+class Clients:
+    def __init__(self, settings: SlurmSettings, children: Children) -> None:
+        self._settings = settings
+        self._children = children
+
+    def environment(self) -> dict[str, str]:
+        """For anything that uses libslurm. Times come as epoch seconds, and arrays' task lists uncut."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
+        env |= {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
+        # Or squeue merges an array's waiting records, and drops its `%` limit. Slurm ignores this from 23.02 on.
+        env["SQUEUE_ARRAY_UNIQUE"] = "1"
+        if conf := self._settings.slurm_conf:
+            if not os.access(conf, os.R_OK):  # a client would retry for a minute
+                raise Failure(f"cannot read {conf}: mend slurm_conf under [slurm], or let this user read the file")
+            env["SLURM_CONF"] = str(conf)
+        return env
+
+    def start(self, slot: str, command: Sequence[str], *, stdin: bool = False, time_format: str = "%s") -> Child:
+        """Start `command`, such as ["squeue", "-h"]. `slot` names it in messages."""
+        folder = self._settings.bin_dir
+        program = str(folder / command[0]) if folder else command[0]
+        env = self.environment() | {"SLURM_TIME_FORMAT": time_format}
+        try:
+            return self._children.start(slot, [program, *command[1:]], env=env, stdin=stdin)
+        except NotInstalled as missing:
+            raise NotInstalled(f"{missing}: set bin_dir under [slurm] to the folder of Slurm's clients") from None
+
+    def run(self, slot: str, command: Sequence[str], deadline: Deadline) -> bytes:
+        """All that `command` prints. Raises Failure, with the client's own words, if it fails."""
+        with self.start(slot, command) as child:
+            return b"".join(output(child, slot, deadline))
+
+
+def output(child: Child, slot: str, deadline: Deadline) -> Iterator[bytes]:
+    """A client's output as it comes. Raises Failure at its end if the client failed."""
+    last = b""
+    for last in child.chunks(deadline):
+        yield last
+    if status := child.status(deadline):
+        # scontrol prints some of its errors to stdout.
+        complaint = excerpt((child.stderr.strip() or last)[-280:]) or f"exit status {status}"
+        raise Failure(f"{slot} failed ({complaint}){mend_for(complaint)}")

@@ -1,0 +1,1 @@
+"""Which job holds which GPUs on a node."""

@@ -1,0 +1,37 @@
+"""Opens the source that the config names. Each is imported only if it is used."""
+
+from exporter.core.context import Context
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.source import Dialect, Source, Transport
+
+
+def dialect_of(source: str) -> Dialect:
+    if source == "cli":
+        from exporter.sources.slurm.cli.dialect import TEXT
+
+        return TEXT
+    from exporter.sources.slurm.rest.dialect import JSON
+
+    return JSON
+
+
+def open_source(settings: SlurmSettings, context: Context) -> Source:
+    transport: Transport
+    if settings.directory:
+        from exporter.sources.slurm.capture.replay import Replay
+
+        replay = Replay(settings.directory)
+        return Source(replay, dialect_of(replay.manifest.source))
+    if settings.source == "rest":
+        from exporter.sources.slurm.rest.transport import RestTransport
+
+        transport = RestTransport(settings, context)
+    elif settings.source == "pyslurm":
+        from exporter.sources.slurm.pyslurm.transport import PyslurmTransport
+
+        transport = PyslurmTransport(settings, context.children)
+    else:
+        from exporter.sources.slurm.cli.transport import CliTransport
+
+        transport = CliTransport(settings, context.children)
+    return Source(transport, dialect_of(settings.source))

@@ -1,0 +1,91 @@
+"""Shippers on one state folder, and what the tests look at."""
+
+import gzip
+import hashlib
+import time
+from contextlib import suppress
+
+from exporter.core.context import Context
+from exporter.core.deadline import Deadline
+from exporter.outputs.influxdb.output import Shipper
+from exporter.outputs.influxdb.report import read_report
+from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
+from tests.support.servers.launch import free_port
+
+EPOCH = int(time.time()) - 3600
+
+
+def line(number, measurement="probe", ago=0):
+    return f"{measurement},source=a value={number}i {(EPOCH - ago) * 10**9 + number * 10**6}"
+
+
+def lines(*span):
+    return [line(number) for number in range(*span)]
+
+
+def bulky(*span):
+    """About 70 bytes each after gzip."""
+    return [
+        line(number).replace("i ", f'i,noise="{hashlib.sha512(str(number).encode()).hexdigest()}" ')
+        for number in range(*span)
+    ]
+
+
+def values(database, measurement="probe"):
+    return sorted(row["value"] for row in database.query(f"SELECT value FROM {measurement}"))
+
+
+def nowhere():
+    return f"http://127.0.0.1:{free_port()}"
+
+
+class Rig:
+    def __init__(self, state_dir, url, **influx):
+        self.state_dir = state_dir
+        self.folder = state_dir / "spool"
+        self.influx = {"url": url, **influx}
+        self.spool = {"min_free": 0}
+        self._shippers = []
+
+    def shipper(self, *, once=False, spread=0, **influx):
+        settings = InfluxSettings(**self.influx | influx)
+        context = Context.open(self.state_dir, once=once)
+        self._shippers.append(Shipper(settings, SpoolSettings(**self.spool), context, spread=spread))
+        return self._shippers[-1]
+
+    def daemon(self, **options):
+        shipper = self.shipper(**options)
+        shipper.start()
+        return shipper
+
+    def once(self, *rounds, **influx):
+        """What a cron run does."""
+        shipper = self.shipper(once=True, **influx)
+        for batch in rounds:
+            shipper.submit(batch)
+        stored = shipper.drain()
+        shipper.stop(Deadline(30))
+        return stored
+
+    def backlog(self, *rounds):
+        assert not self.once(*rounds, url=nowhere())
+
+    @property
+    def report(self):
+        return read_report(self.state_dir)
+
+    def files(self, folder="."):
+        return sorted((self.folder / folder).glob("*.gz"))
+
+    def zcat(self, folder="."):
+        while True:
+            with suppress(FileNotFoundError):  # a running daemon removed it
+                return b"".join(gzip.decompress(path.read_bytes()) for path in self.files(folder)).decode().splitlines()
+
+    @property
+    def refused(self):
+        return [text for text in self.zcat("refused") if not text.startswith("#")]
+
+    def close(self):
+        for shipper in self._shippers:
+            shipper.stop(Deadline(1))

@@ -1,0 +1,120 @@
+"""Requests shrink for a server that cannot take them, and grow again when it can."""
+
+import time
+
+import pytest
+
+from exporter.core.deadline import Deadline
+from exporter.outputs.influxdb.request_size import RequestSize
+from exporter.outputs.influxdb.sender import Sender
+from exporter.outputs.influxdb.spool.batch import pack
+from exporter.sources.influxdb.settings import InfluxSettings
+from tests.outputs.influxdb.rig import line, lines
+from tests.support.program import eventually
+from tests.support.standins.influx import HANG
+
+CACHE_FULL = (500, {"error": "engine: cache-max-memory-size exceeded: (2000/1000)"})
+TIMEOUTS = [(500, {"error": "timeout"}), (504, b"<html>Gateway Time-out</html>"), (408, b"")]
+
+
+def above(standin, count, answer):
+    """Returns the list of the requests that got the answer."""
+    failed = []
+    standin.rule = lambda request: (failed.append(request) or answer) if len(request.lines) > count else None
+    return failed
+
+
+def requests_for(rig, standin, batch):
+    standin.always(None)
+    standin.requests.clear()
+    assert rig.once(batch)
+    return len(standin.requests)
+
+
+@pytest.mark.parametrize("answer", [HANG, *TIMEOUTS], ids=str)
+def test_cron_runs_get_a_large_file_to_a_server_that_times_out(either, standin, answer):
+    either.backlog(lines(20000))
+    either.spool["drain_time"] = 0.01  # one batch a run, so that each must start from what the last one learnt
+    above(standin, 4500, answer)
+    for number in range(20000, 20030):
+        either.once([line(number)], timeout=0.5)
+        if not either.files():
+            break
+    assert set(standin.stored) == set(lines(number + 1))  # on a busy host, a stored request can time out too
+
+
+def test_the_daemon_gets_a_large_file_to_a_server_that_times_out(either, standin, quick_backoff):
+    either.backlog(lines(20000))
+    above(standin, 4500, HANG)
+    either.daemon(timeout=0.5)
+    eventually(lambda: set(standin.stored) == set(lines(20000)))
+
+
+def test_a_run_that_gets_all_through_by_shrinking_succeeds(either, standin):
+    either.backlog(lines(20000))
+    above(standin, 1000, TIMEOUTS[0])
+    assert either.once()
+    assert standin.stored == lines(20000)
+
+
+def test_a_lasting_limit_is_rarely_tried_again_and_fails_no_run(either, standin):
+    failed = above(standin, 250, TIMEOUTS[0])
+    results = [either.once(lines(start, start + 1000)) for start in range(0, 30000, 1000)]
+    assert all(results[3:])
+    assert 3 <= len(failed) <= 8
+    assert sorted(standin.stored) == sorted(lines(30000))
+
+
+@pytest.mark.parametrize("answer", [CACHE_FULL, TIMEOUTS[0]], ids=str)
+def test_a_tiny_request_that_fails_says_nothing_about_size(either, standin, answer):
+    standin.always(answer)
+    assert not either.once(lines(2))
+    assert requests_for(either, standin, lines(2, 20000)) == 2  # the round, and the backlog
+
+
+@pytest.mark.parametrize("answer", [CACHE_FULL, TIMEOUTS[0]], ids=str)
+def test_after_an_outage_requests_double_back_to_full_size(either, standin, answer):
+    standin.always(answer)
+    for _ in range(6):
+        assert not either.once(lines(1000))
+    assert len(standin.requests[-1].lines) < 100
+    assert requests_for(either, standin, lines(30000)) < 15
+    assert requests_for(either, standin, lines(20000)) == 1
+
+
+def test_requests_grow_again_once_a_limit_is_lifted(either, standin):
+    above(standin, 300, (413, b""))
+    assert either.once(lines(2000))
+    requests_for(either, standin, lines(40000))
+    assert requests_for(either, standin, lines(20000)) == 1
+
+
+def test_running_out_of_time_amid_small_requests_is_no_failure(either, standin):
+    either.backlog(lines(20000))
+    either.spool["drain_time"] = 0.5
+    standin.rule = lambda request: (413, b"") if len(request.lines) > 200 else time.sleep(0.05)
+    assert either.once(timeout=2)
+    assert standin.stored
+    assert standin.stored + either.zcat() == lines(20000)
+
+
+def test_a_run_that_ends_on_a_timeout_fails(either, standin):
+    either.backlog(lines(20000))
+    either.spool["drain_time"] = 0.2
+    standin.always(HANG)
+    assert not either.once(timeout=0.3)
+
+
+def test_a_request_that_is_cut_short_by_the_runs_deadline_says_nothing_about_size(either, standin):
+    sender = Sender(InfluxSettings(**either.influx), size := RequestSize())
+    standin.always(HANG)
+    outcome = sender.send(pack([text.encode() for text in lines(1000)]), Deadline(0.2))
+    assert ("did not answer" in outcome.failure.reason, size) == (True, RequestSize())
+
+
+def test_the_rest_of_a_half_sent_file_keeps_its_place(either, standin):
+    either.backlog(lines(20000), lines(20000, 20001))
+    standin.rule = lambda request: (413, b"") if len(request.lines) > 9000 else (429, b"") if standin.stored else None
+    assert not either.once()
+    assert standin.stored
+    assert standin.stored + either.zcat() == lines(20001)

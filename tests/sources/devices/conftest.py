@@ -1,0 +1,35 @@
+import itertools
+import time
+
+import pytest
+
+from exporter.collectors.gpu.feed import gpu_feed
+from exporter.core.context import Context
+from exporter.core.contracts import Latest, Round
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure
+from exporter.core.points import encode
+from exporter.sources.devices.settings import GpuSettings
+from tests.support.program import parse
+
+
+@pytest.fixture
+def collect(gpus, tmp_path, monkeypatch):
+    """One round as under cron: nothing is kept but the state folder. A failure of the source is in `.failure`."""
+
+    stamps = itertools.count(int(time.time()), 60)
+
+    def run(source, seconds=60, stamp=None):
+        gpus.activate(monkeypatch)
+        context = Context.open(tmp_path / "state", once=True)
+        feed = gpu_feed(GpuSettings(source=source, node_name="n1"), None, 60, context, None, Latest())
+        points, run.failure = [], None
+        try:
+            for point in feed.collector.collect(Round(stamp or next(stamps), Deadline(seconds))):
+                points.append(point)
+        except Failure as failure:
+            run.failure = str(failure)
+        feed.collector.close()
+        return parse(encode(points))
+
+    return run

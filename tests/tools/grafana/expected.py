@@ -1,0 +1,278 @@
+"""What each panel must show, worked out from replies.py and scenario.py."""
+
+import re
+from collections.abc import Callable
+from statistics import fmean
+from typing import NamedTuple
+
+from exporter import __version__
+from tests.tools.grafana.replies import CHANGE, STOPPED, at
+
+MIB = 2**20
+
+
+def ms(minute):
+    return at(minute) * 1000
+
+
+# Half a minute after the last round before the change, and after the last round of all.
+FIGURES = {
+    ("overview", "Slurm"): (1, 1),
+    ("overview", "Nodes failed"): (0, 1),
+    ("overview", "GPU nodes in trouble"): (0, 2),
+    ("overview", "Hottest room"): (24, 33),
+    ("overview", "CPUs in use"): (44 / 256, 48 / 256),
+    ("overview", "GPUs in use"): (4 / 6, 3 / 6),
+    ("overview", "Running jobs"): (4, 4),
+    ("overview", "Backlog"): (1, 3),
+    ("queue", "Running jobs"): (4, 4),
+    ("queue", "Backlog"): (1, 3),
+    ("queue", "Median wait"): (284 * 60, 116 * 60),
+    ("queue", "Longest wait"): (284 * 60, 216 * 60),
+    ("queue", "Blocked jobs"): (0, 24),
+    ("queue", "Job counts"): (0, 0),
+    ("nodes", "Nodes failed"): (0, 1),
+    ("nodes", "Out by plan"): (2, 1),
+    ("nodes", "Working"): (3, 4),
+    ("nodes", "Idle"): (3, 2),
+    ("nodes", "Asleep"): (2, 2),
+    ("nodes", "All nodes"): (10, 10),
+    ("gpus", "GPU nodes in trouble"): (0, 2),
+    ("gpus", "Allocated GPUs"): (4, 3),
+    ("gpus", "Idle GPUs"): (2, 1),
+    ("gpus", "Used without a job"): (0, 1),
+    # There are 205 rounds before the change. A GPU is idle from the first of them after the outage, at minute 20.
+    ("gpus", "Idle GPU-hours"): (2 * 194 / 60, (194 + 196) / 60),
+    ("gpus", "Idle share"): (2 * 194 / (4 * 205), (194 + 196) / (4 * 205 + 3 * 2)),
+    ("room", "Hottest room"): (24, 33),
+    ("room", "Sensors failing"): (0, 1),
+    ("room", "Highest humidity"): (40, 45),
+    ("health", "Exporters reporting"): (3, 3),
+    ("health", "Exporters silent"): (2, 2),
+    ("health", "Collectors failing"): (0, 1),
+    ("health", "Oldest backlog"): (0, 120),
+    ("health", "Points refused"): (0, 3),
+    ("health", "Points lost"): (0, 5),
+}
+
+_OWNED = ("Running", "CPUs", "GPUs", "Pending", "CPUs wanted", "GPUs wanted")
+_WASTE = ("Idle GPU-hours", "Held GPU-hours", "Idle share", "Energy")
+# Energy counts the minutes between two rounds: 205 up to the end, and 203 up to the change.
+_WASTED = [
+    (196 / 60, 2 * 207 / 60, 196 / (2 * 207), 0.350 * 205 / 60),
+    (194 / 60, 205 / 60, 194 / 205, 0.050 * 203 / 60),
+    (0, 207 / 60, 0, 0.300 * 205 / 60),
+]
+_UNREACHABLE = re.compile("is not reachable")
+
+# After the last round.
+TABLES = {
+    ("overview", "Room by partition"): [
+        ("Name", "Kind", "CPUs used", "CPUs free", "CPUs unusable", "GPUs used", "GPUs free", "GPUs unusable"),
+        ("batch", "partition", 40, 120, 64, 0, 0, 0),
+        ("cpu", "group", 40, 120, 64, 0, 0, 0),
+        ("debug", "partition", 8, 24, 0, 0, 0, 0),
+        ("gpu", "partition", 8, 88, 0, 3, 3, 0),
+    ],
+    ("overview", "Jobs by partition"): [
+        ("Name", "Kind", "Running", "Pending", "Backlog", "CPUs wanted", "GPUs wanted"),
+        ("gpu", "partition", 2, 3, 3, 7, 4),
+        ("batch", "partition", 1, 24, 0, 0, 0),
+        ("cpu", "group", 2, 24, 0, 0, 0),
+        ("debug", "partition", 1, 0, 0, 0, 0),
+    ],
+    ("queue", "Reasons"): [
+        ("Reason", "Jobs", "CPUs", "GPUs"),
+        ("QOSMaxJobsPerUserLimit", 7, 7, 0),
+        ("JobArrayTaskLimit", 6, 6, 0),
+        ("JobHeldUser", 5, 5, 0),
+        ("BeginTime", 4, 4, 0),
+        ("Resources", 3, 7, 4),
+        ("Dependency", 2, 2, 0),
+    ],
+    ("queue", "Users"): [("User", *_OWNED), ("user1", 2, 36, 2, 24, 24, 0), ("user2", 2, 12, 1, 3, 7, 4)],
+    ("queue", "Accounts"): [("Account", *_OWNED), ("physics", 2, 36, 2, 24, 24, 0), ("biology", 2, 12, 1, 3, 7, 4)],
+    ("queue", "Requests"): [("Type", "Calls", "Time spent"), ("REQUEST_JOB_INFO", 6 * 216, 0.003 * 216)],
+    ("queue", "Licences"): [("Licence", "Total", "Used", "Free"), ("matlab", 20, 3, 17)],
+    ("nodes", "Out of service"): [
+        ("Node", "Cause", "State", "Reason", "By", "Since", "CPUs still used", "Partitions"),
+        ("c4", 1, "down", "Not responding", "slurm", ms(CHANGE), 0, "batch"),
+        ("c3", 0, "drained", "disk swap", "admin", ms(-30), 0, "batch"),
+    ],
+    ("nodes", "Overloaded"): [("Node", "Load", "CPUs used", "CPUs"), ("c2", 40, 8, 32)],
+    ("nodes", "Reservations"): [("Name", "Kind", "Nodes", "Start", "End"), ("upgrade", 1, 10, ms(900), ms(960))],
+    ("gpus", "Problems"): [
+        ("Node", "State", "Problem"),
+        ("g3", "degraded", "GPU 1: needs a reset"),
+        ("g4", "unreachable", "no route to host"),
+    ],
+    ("gpus", "Idle now"): [
+        ("Node", "IDX", "Idle for", "Job", "User", "Account", "Read"),
+        ("g1", "1", 196 * 60, "2", "user1", "physics", ms(216)),
+    ],
+    ("gpus", "Waste by user"): [
+        ("User", *_WASTE),
+        *((name, *row) for name, row in zip(("user1", "user3", "user2"), _WASTED, strict=True)),
+    ],
+    ("gpus", "Waste by account"): [
+        ("Account", *_WASTE),
+        *((name, *row) for name, row in zip(("physics", "climate", "biology"), _WASTED, strict=True)),
+    ],
+    ("gpus", "Hot or slowed cards"): [
+        ("Node", "Card", "Temperature", "Slowed by heat", "By hardware", "Read"),
+        ("g1", "0", 85, 0, 0, ms(216)),
+        ("g2", "0", 65, 1, 0, ms(216)),
+    ],
+    ("gpus", "Xid events"): [
+        ("Node", "UUID", "Xid", "Points at", "Events"),
+        ("g3", "GPU-g3-1", "79", 1, 1),
+        ("g1", "GPU-g1-1", "13", 0, 2),
+    ],
+    ("room", "Rooms"): [("Room", "Temperature", "Measured"), ("zbox", 33, ms(216)), ("hall (1/2)", 24, ms(210))],
+    ("room", "Sensors"): [
+        ("Room", "Source", "State", "Error", "Battery"),
+        ("hall (1/2)", "netatmo", 0, _UNREACHABLE, 80),
+        ("zbox", "netatmo", 1, None, None),
+    ],
+    ("health", "Hosts"): [
+        ("Host", "Version", "Memory", "Last heard"),
+        ("g5", __version__, 30_000_000, ms(99)),
+        ("lab", __version__, 30_000_000, ms(99)),
+        ("g1", __version__, 30_000_000, ms(216)),
+        ("g2", __version__, 30_000_000, ms(216)),
+        ("head", __version__, 50_216_000, ms(216)),
+    ],
+    ("health", "Failing collectors"): [
+        ("Host", "Collector", "Room", "Error", "Last success"),
+        ("head", "room", "hall (1/2)", _UNREACHABLE, ms(214)),
+    ],
+    ("health", "Delivery problems"): [
+        ("Host", "Waiting", "Oldest", "Set aside", "Last error"),
+        ("head", 600, 120, 3, "timed out"),
+    ],
+}
+
+
+class Line(NamedTuple):
+    value: Callable  # from a round's minute to its value, to None, or to a list with a value for each series
+    reduce: Callable = fmean  # from a bucket's values to the one that is drawn
+
+
+def step(before, after, reduce=fmean):
+    return Line(lambda minute: before if minute < CHANGE else after, reduce)
+
+
+def flat(value, reduce=fmean):
+    return step(value, value, reduce)
+
+
+def _share(part_and_whole):
+    return Line(part_and_whole, lambda pairs: sum(pair[0] for pair in pairs) / sum(pair[1] for pair in pairs))
+
+
+def _until_stopped(value, reduce=fmean):
+    return Line(lambda minute: value if minute < STOPPED else None, reduce)
+
+
+def _events(each_minute):
+    return Line(lambda minute: None if minute == 0 else each_minute * (11 if minute == 20 else 1), sum)
+
+
+def _utilizations(minute):
+    return [90, 60, *[0] * 4] if minute >= CHANGE else [80, 60, *[0] * (8 if minute < STOPPED else 6)]
+
+
+def _failed_rooms(minute):
+    return [0, 1] if minute >= CHANGE else [0] * (3 if minute < STOPPED else 2)
+
+
+def _backlog(minute):
+    return {20: 500, 21: 400, 22: 300, 23: 200, 24: 100, 215: 500, 216: 600}.get(minute, 0)
+
+
+# What is chosen where the first value of a variable would show little.
+CHOSEN = {
+    "health": {"host": "head"},
+    "queue": {"user": "user2"},
+    "nodes": {"node": "c2"},
+    ("nodes", "Availability"): {"node": "c6"},
+}
+
+GRAPHS = {
+    ("overview", "In use"): {
+        "CPUs": step(44 / 256, 48 / 256),
+        "Memory": step(44 / 512, 48 / 512),
+        "GPUs": step(4 / 6, 3 / 6),
+    },
+    ("overview", "Nodes"): {
+        "failed": step(0, 1),
+        "planned": step(2, 1),
+        "allocated": flat(1),
+        "mixed": step(2, 3),
+        "idle": step(3, 2),
+        "asleep": flat(2),
+    },
+    ("overview", "Jobs"): {"running": flat(4), "pending": step(1, 27), "backlog": step(1, 3)},
+    ("overview", "Utilization by partition"): {
+        "all": step(44 / 256, 48 / 256),
+        "batch": step(32 / 160, 40 / 160),
+        "cpu": step(32 / 160, 40 / 160),
+        "debug": step(0, 8 / 32),
+        "gpu": step(4 / 6, 3 / 6),
+    },
+    ("queue", "Pending jobs"): {
+        "backlog": step(1, 3),
+        "limited": step(0, 7),
+        "throttled": step(0, 6),
+        "dependent": step(0, 2),
+        "deferred": step(0, 4),
+        "held": step(0, 5),
+    },
+    ("queue", "Waits"): {
+        "backlog, median": Line(lambda minute: 60 * (minute + (70 if minute < CHANGE else -100))),
+        "backlog, longest": Line(lambda minute: 60 * (minute + (70 if minute < CHANGE else 0)), max),
+        "just started, median": step(None, 120),
+    },
+    ("queue", "CPUs of $user"): {"held": step(4, 12, max), "wanted": step(0, 7, max)},
+    ("queue", "GPUs of $user"): {"held": flat(1, max), "wanted": step(0, 4, max)},
+    ("queue", "Job events"): {"submitted": _events(3), "started": _events(2), "completed": _events(1)},
+    ("queue", "Scheduler cycles"): {"main": step(0.002, 0.004, max), "backfill": step(0.03, 0.05, max)},
+    ("queue", "Controller queues"): {"for nodes": step(0, 4, max), "for slurmdbd": step(0, 70, max)},
+    ("nodes", "Out of service, by state"): {
+        "down": step(0, 1),
+        "drained": step(2, 1),
+        **dict.fromkeys(("failing", "draining", "rebooting", "maintenance", "not responding", "unknown"), flat(0)),
+    },
+    ("nodes", "CPUs"): {"total": flat(32), "held": step(0, 8), "load": step(0, 40)},
+    ("nodes", "Memory"): {
+        "total": flat(64000 * MIB),
+        "held": step(0, 8000 * MIB),
+        "free": step(60000 * MIB, 59200 * MIB),
+    },
+    ("nodes", "Availability"): {"failed": flat(0), "planned": step(1, 0)},
+    ("gpus", "What allocated GPUs do"): {
+        "busy (head view)": _share(lambda minute: (1, 2)),
+        "idle (head view)": _share(lambda minute: (minute >= 30, 2)),
+        "busy (node view)": _share(lambda minute: (2, 4 if minute < CHANGE else 3)),
+        "idle (node view)": _share(lambda minute: (2 * (minute >= 30), 4) if minute < CHANGE else (1, 3)),
+    },
+    ("gpus", "Mean utilization"): {"all cards": Line(_utilizations)},
+    ("gpus", "Highest temperature"): {
+        "hottest card": Line(lambda minute: 95 if minute < STOPPED else 70 if minute < CHANGE else 85, max)
+    },
+    ("gpus", "Utilization"): {"GPU 0": step(80, 90), "GPU 1": flat(0)},
+    ("gpus", "Memory"): {"GPU 0": step(8000 * MIB, 9000 * MIB, max), "GPU 1": flat(0)},
+    ("gpus", "Temperature"): {"GPU 0": step(70, 85, max), "GPU 1": flat(30)},
+    ("gpus", "Power"): {"GPU 0": flat(300), "GPU 1": flat(50)},
+    ("room", "Temperature"): {
+        "zbox": step(21, 33, max),
+        "hall (1/2)": Line(lambda minute: None if minute % 10 else 24),
+        "annex": _until_stopped(35),
+    },
+    ("room", "Humidity"): {"zbox": step(40, 45), "annex": _until_stopped(90)},
+    ("health", "Round time"): {"slurm": flat(1), "gpu": flat(0.4), "jobs": flat(0.2), "room": flat(0.6)},
+    ("health", "Failed rounds"): {"slurm": flat(0), "gpu": flat(0), "jobs": flat(0), "room": Line(_failed_rooms)},
+    ("health", "Backlog"): {"points": Line(_backlog, max)},
+    ("health", "Memory"): {"resident": Line(lambda minute: 50_000_000 + 1000 * minute, max)},
+    ("health", "CPU time"): {"used": Line(lambda minute: 3 * minute, max)},
+}

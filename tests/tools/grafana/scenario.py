@@ -1,0 +1,121 @@
+"""Runs the exporter's parsers and collectors on the scripted replies, as five hosts.
+
+The head node reads Slurm, two rooms, and g1, g3 and g4 from afar. g1, g2 and g5 read their own cards, so g1 is
+reported twice. The host lab reads one room.
+"""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+from exporter.agent.health import HealthBook
+from exporter.collectors.gpu.collector import GpuCollector
+from exporter.collectors.gpu_jobs.feed import jobs_feeds
+from exporter.collectors.internal.collector import PROCESS, own_feed
+from exporter.collectors.room.collector import RoomCollector
+from exporter.collectors.slurm.collector import slurm_feed
+from exporter.core.context import Context
+from exporter.core.contracts import Feed, Latest, Round
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Failure
+from exporter.outputs.influxdb.report import Report
+from exporter.sources.devices.nvidia.smi_csv import parse_gpus
+from exporter.sources.devices.records import Fault, NodeReading, Process, Xid
+from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.sensors.netatmo.replies import parse_devices
+from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.source import Canned, Source
+from tests.tools.grafana import replies
+from tests.tools.grafana.replies import CHANGE, MINUTES, SLURM_FAILS, STOPPED, at
+
+_SLURM = SlurmSettings(groups={"cpu": ("batch", "debug")})
+_SECONDS = {"slurm": 0.5, "gpu": 0.2, "jobs": 0.1, "room": 0.3}
+
+
+def _reading(node, minute):
+    if node == "g4" and minute >= CHANGE:
+        return NodeReading(node, at(minute), fault=Fault.UNREACHABLE, error="no route to host")
+    reading = parse_gpus(node, at(minute), replies.nvidia_smi(node, minute))
+    # What only NVML gives.
+    xids = {("g1", 50): [Xid(at(50), 13)] * 2, ("g3", CHANGE): [Xid(at(CHANGE), 79)]}
+    reading.cards[1].xids = xids.get((node, minute))
+    for card in reading.cards:
+        card.minor = card.index
+        card.processes = [Process(4242)] if card.uuid == "GPU-g3-0" and minute >= CHANGE else []
+    return reading
+
+
+def _report(host, minute):
+    """The head node's backlog drains after the outage, and grows from the change."""
+    trouble = host == "head" and minute >= CHANGE
+    backlog = 100 * (minute - 210) if trouble else 100 * (25 - minute) if host == "head" and 20 <= minute < 25 else 0
+    return Report(
+        ok=not trouble,
+        last_delivery=at(minute),
+        last_error="timed out" if trouble else None,
+        last_error_time=None,
+        backlog_points=backlog,
+        backlog_bytes=0,
+        backlog_files=0,
+        backlog_since=at(minute - 2) if backlog else None,
+        set_aside_points=3 * trouble,
+        stored=0,
+        refused=7 + 3 * trouble,
+        evicted=10 + 4 * trouble,
+        damaged=int(trouble),
+    )
+
+
+class Host:
+    def __init__(self, name, folder, snapshots, *, nodes=(), rooms=()):
+        self.name = name
+        self.minute = 0
+        context = replace(Context.open(folder / name, once=False, dry=True), host=name)
+        feeds = [own_feed(60, context, SimpleNamespace(report=lambda: _report(name, self.minute)))]
+        if name == "head":
+            source = Source(Canned(lambda _: replies.slurm(self.minute)), TEXT)
+            feeds.append(slurm_feed(_SLURM, 60, context, snapshots, source))
+        if nodes:
+            readings = Latest()
+            cards = SimpleNamespace(dated=False, read=lambda _: [(_reading(one, self.minute), None) for one in nodes])
+            feeds.append(Feed("gpu", GpuCollector(cards, context.state, readings, 600), 60, 30))
+            settings = GpuSettings(source="ssh" if name == "head" else "nvml")
+            feeds += jobs_feeds(settings, _SLURM, 60, context, snapshots, readings, self._ask)
+        feeds += [Feed("room", RoomCollector(room, "netatmo", self._sensor(room)), 60, 30, room) for room in rooms]
+        self._feeds = [(feed, HealthBook(feed, context)) for feed in feeds]
+
+    def _ask(self, commands, _deadline):
+        return [replies.job_details(self.minute, command) for command in commands]
+
+    def _sensor(self, room):
+        return SimpleNamespace(read=lambda _: parse_devices(replies.netatmo(room, self.minute))[0])
+
+    def _scripted(self, point):
+        """The figures of this process would be the test's own."""
+        if point.measurement is not PROCESS:
+            return point
+        memory = 50_000_000 + 1000 * self.minute if self.name == "head" else 30_000_000
+        cpu_time = self.minute * (3.0 if self.name == "head" else 0.6)
+        return point._replace(fields={**point.fields, "memory": memory, "cpu_time": cpu_time})
+
+    def round(self, minute):
+        self.minute = minute
+        for feed, health in self._feeds:
+            error = None
+            try:
+                yield from map(self._scripted, feed.collector.collect(Round(at(minute), Deadline(60))))
+            except Failure as failure:
+                error = str(failure)
+            if feed.reports_health:
+                yield health.finished(at(minute), _SECONDS[feed.name] * (2 if self.name == "head" else 1), 0, error)
+
+
+def points(folder):
+    snapshots = Latest()
+    head = Host("head", folder, snapshots, nodes=("g1", "g3", "g4"), rooms=("zbox", "hall (1/2)"))
+    lasting = [head, *(Host(name, folder, snapshots, nodes=(name,)) for name in ("g1", "g2"))]
+    stopping = [Host("g5", folder, snapshots, nodes=("g5",)), Host("lab", folder, snapshots, rooms=("annex",))]
+    for minute in MINUTES:
+        for host in lasting + (stopping if minute < STOPPED else []):
+            yield from host.round(minute)
+    yield from head.round(SLURM_FAILS)
