@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from exporter.agent import tasks as wiring
 from exporter.agent.config import Config
 from exporter.agent.runner import Runner, close_all, run_once, runners
-from exporter.collectors.internal.collector import own_feed
+from exporter.collectors.internal.collector import internal_task
 from exporter.core.config.load import check_secrets
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
@@ -16,7 +16,7 @@ from exporter.core.errors import ConfigError, Failure, ProcessLimit
 
 if TYPE_CHECKING:
     from exporter.core.scheduler import Schedule
-    from exporter.outputs.influxdb.output import Shipper
+    from exporter.outputs.influxdb.output import InfluxOutput
 
 
 def _spread(config: Config) -> float:
@@ -28,7 +28,7 @@ def _spread(config: Config) -> float:
 class Daemon:
     """Prints its points if the config has no `[influxdb]`. Starting or stopping twice is harmless, from any thread."""
 
-    def __init__(self, config: Config, context: Context, wire: wiring.Wire = wiring.feeds) -> None:
+    def __init__(self, config: Config, context: Context, wire: wiring.Wire = wiring.tasks) -> None:
         check_secrets(*config.sections)
         self.output_closed = False
         self.output_failure: Failure | None = None  # a reader that has ended is none
@@ -41,7 +41,7 @@ class Daemon:
         self._schedule: Schedule | None = None
         self._runners: list[Runner] = []
         self._last_stamp = 0.0  # of the runners that were halted last
-        self._shipper: Shipper | None = None
+        self._shipper: InfluxOutput | None = None
 
     def once(self) -> int:
         """One round, sent with any backlog. Returns the exit status."""
@@ -105,8 +105,8 @@ class Daemon:
     def release(self) -> None:
         """Let go of the GPUs for a while."""
         for runner in self._runners:
-            if runner.feed.release:
-                runner.feed.release()
+            if runner.task.release:
+                runner.task.release()
 
     @property
     def collecting(self) -> bool:
@@ -114,10 +114,10 @@ class Daemon:
 
     def _open_shipper(self) -> None:
         if self._config.influxdb:
-            from exporter.outputs.influxdb.output import Shipper
+            from exporter.outputs.influxdb.output import InfluxOutput
 
             spread = 0 if self._context.once else _spread(self._config)
-            self._shipper = Shipper(self._config.influxdb, self._config.spool, self._context, spread=spread)
+            self._shipper = InfluxOutput(self._config.influxdb, self._config.spool, self._context, spread=spread)
 
     def _close_shipper(self, deadline: Deadline) -> None:
         if self._shipper:
@@ -125,10 +125,10 @@ class Daemon:
             self._shipper = None
 
     def _build(self, config: Config) -> list[Runner]:
-        feeds = [*self._wire(config, self._context), own_feed(config.interval, self._context, self._shipper)]
+        tasks = [*self._wire(config, self._context), internal_task(config.interval, self._context, self._shipper)]
         # A single round is printed once it is over, so that a slow reader, such as a pager, is not cut off mid-line.
         show = self._unprinted.extend if self._context.once else self._print
-        return runners(feeds, self._context, config.cluster, self._shipper.submit if self._shipper else show)
+        return runners(tasks, self._context, config.cluster, self._shipper.submit if self._shipper else show)
 
     def _launch(self, group: list[Runner], schedule: "Schedule") -> None:
         self._runners = group
@@ -137,7 +137,7 @@ class Daemon:
             stamp = round(self._last_stamp + 0.001, 3)
         for runner in group:
             runner.begin(stamp)
-        schedule.replace([(runner.feed.interval, runner.begin) for runner in group])
+        schedule.replace([(runner.task.interval, runner.begin) for runner in group])
 
     def _halt(self, rounds_end: Deadline) -> None:
         group, self._runners = self._runners, []

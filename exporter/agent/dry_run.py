@@ -9,17 +9,17 @@ from exporter.agent.config import Config
 from exporter.agent.runner import close_all, run_once, runners
 from exporter.agent.tasks import Wire
 from exporter.core.context import Context
-from exporter.core.contracts import Collector, Feed, Round
+from exporter.core.contracts import Collector, Round, Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
-from exporter.core.failure_log import Notices
+from exporter.core.failure_log import FailureLog
 from exporter.core.points import Measurement, Point
 
 Row = dict[str, Any]
 
 
 class Result(NamedTuple):
-    feed: Feed
+    task: Task
     points: list[Point]
     error: Failure | None
     duration: float
@@ -42,7 +42,7 @@ class Survey(NamedTuple):
         return [row for result in self.results for row in result.rows(measurement)]
 
 
-class _Gathered(Notices):
+class _Gathered(FailureLog):
     def __init__(self) -> None:
         self.causes: dict[str, str] = {}
 
@@ -69,12 +69,12 @@ class _Kept:
 
 
 def survey(config: Config, context: Context, wire: Wire) -> Survey:
-    notices = _Gathered()
-    context = replace(context, notices=notices)
-    feeds = wire(config, context)
-    kept = [_Kept(feed.collector) for feed in feeds]
+    failure_log = _Gathered()
+    context = replace(context, failure_log=failure_log)
+    tasks = wire(config, context)
+    kept = [_Kept(task.collector) for task in tasks]
     group = runners(
-        [replace(feed, collector=one) for feed, one in zip(feeds, kept, strict=True)], context, None, lambda _: None
+        [replace(task, collector=one) for task, one in zip(tasks, kept, strict=True)], context, None, lambda _: None
     )
     try:
         run_once(group, int(time.time()))
@@ -82,8 +82,8 @@ def survey(config: Config, context: Context, wire: Wire) -> Survey:
         close_all(group, Deadline(0))
         context.children.end_all()
     results = [
-        Result(feed, one.points, runner.failure, runner.duration)
-        for feed, one, runner in zip(feeds, kept, group, strict=True)
+        Result(task, one.points, runner.failure, runner.duration)
+        for task, one, runner in zip(tasks, kept, group, strict=True)
     ]
-    labels = {feed.label for feed in feeds}
-    return Survey(results, {subject: cause for subject, cause in notices.causes.items() if subject not in labels})
+    labels = {task.label for task in tasks}
+    return Survey(results, {subject: cause for subject, cause in failure_log.causes.items() if subject not in labels})

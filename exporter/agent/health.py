@@ -6,7 +6,7 @@ import msgspec
 
 from exporter.collectors.internal.collector import COLLECTOR
 from exporter.core.context import Context
-from exporter.core.contracts import Feed
+from exporter.core.contracts import Task
 from exporter.core.points import Point
 from exporter.core.state import State, StateFile
 
@@ -29,29 +29,29 @@ def health_file(state: State, *, vital: bool = False) -> StateFile[dict[str, Hea
     return state.file("health", dict[str, Health], vital=vital)
 
 
-class HealthBook:
-    def __init__(self, feed: Feed, context: Context) -> None:
-        self._feed = feed
-        self._tags = (feed.name, context.host, feed.room)
+class HealthRecorder:
+    def __init__(self, task: Task, context: Context) -> None:
+        self._task = task
+        self._tags = (task.name, context.host, task.room)
         self._file = health_file(context.state)
 
     def _update(self, skipped: int = 0, **changes: object) -> Health:
         with self._file.locked():
             book = self._file.load() or {}
-            before = book.get(self._feed.label, Health())
+            before = book.get(self._task.label, Health())
             after = msgspec.structs.replace(before, skipped=before.skipped + skipped, **changes)
             kept = {label: old for label, old in book.items() if time.time() - old.last_round < _FORGET_SECONDS}
-            self._file.save(kept | {self._feed.label: after})
+            self._file.save(kept | {self._task.label: after})
         return after
 
     def skipped(self, stamp: float, rounds: int) -> Point:
-        health = self._update(skipped=rounds, last_round=stamp, interval=self._feed.interval)
+        health = self._update(skipped=rounds, last_round=stamp, interval=self._task.interval)
         return COLLECTOR.point(stamp, *self._tags, skipped=health.skipped)
 
     def finished(self, stamp: float, duration: float, points: int, error: str | None) -> Point:
         outcome = {"last_success": stamp} if error is None else {"last_error": error, "last_error_time": stamp}
         health = self._update(
-            0, last_round=stamp, interval=self._feed.interval, ok=not error, duration=duration, points=points, **outcome
+            0, last_round=stamp, interval=self._task.interval, ok=not error, duration=duration, points=points, **outcome
         )
         return COLLECTOR.point(
             stamp,

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from exporter.agent.health import HealthBook
+from exporter.agent.health import HealthRecorder
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Round
-from exporter.core.deadline import Abandonable, Deadline, boundary, side_by_side, start_thread
+from exporter.core.contracts import Round, Task
+from exporter.core.deadline import Deadline, TimedCall, boundary, run_parallel, start_thread
 from exporter.core.errors import Failure, ProcessLimit, as_failure
 from exporter.core.points import Point, encode
 
@@ -26,17 +26,17 @@ class _Skipped(NamedTuple):
 
 
 class Runner:
-    def __init__(self, feed: Feed, context: Context, cluster: str | None, deliver: Callable[[list[str]], None]) -> None:
-        self.feed = feed
+    def __init__(self, task: Task, context: Context, cluster: str | None, deliver: Callable[[list[str]], None]) -> None:
+        self.task = task
         self.peers: Sequence[Runner] = ()
         self.failure: Failure | None = Failure("no round has ended")
         self.duration = 0.0
         self.stamp: float | None = None  # of the newest round, begun or skipped
-        self._notices = context.notices
+        self._failure_log = context.failure_log
         self._cluster = cluster
         self._deliver = deliver
-        self._health = HealthBook(feed, context)
-        self._worker = Abandonable(f"the {feed.label} collector")
+        self._health = HealthRecorder(task, context)
+        self._worker = TimedCall(f"the {task.label} collector")
         self._changed = threading.Condition()
         self._running = False
         self._retired = False
@@ -58,16 +58,16 @@ class Runner:
             elif self._waiting:
                 return  # it is the other collector that is slow, and that one says so
             # The first round starts between boundaries, so it can meet one without being slow.
-            elif self._rounds or time.monotonic() - self._began >= self.feed.interval:
+            elif self._rounds or time.monotonic() - self._began >= self.task.interval:
                 self._skip(
                     stamp,
-                    f"a round outlasted the interval of {self.feed.interval:g} s, so the next was skipped: "
+                    f"a round outlasted the interval of {self.task.interval:g} s, so the next was skipped: "
                     "lengthen the interval if this goes on",
                 )
 
     def wait(self, deadline: Deadline, stamp: float | None = None) -> None:
         """Until no round is running and, with `stamp`, the round that is due by then has been."""
-        due = None if stamp is None else boundary(stamp, self.feed.interval)
+        due = None if stamp is None else boundary(stamp, self.task.interval)
 
         def settled() -> bool:
             begun = due is None or self._retired or (self.stamp is not None and self.stamp >= due)
@@ -92,20 +92,20 @@ class Runner:
     @property
     def patience(self) -> float:
         """The longest that a round can take, with its wait for others."""
-        awaited = self._named(self.feed.starts_after + self.feed.follows)
-        return self.feed.timeout + 2 * _GRACE_SECONDS + sum(peer.patience for peer in awaited)
+        awaited = self._named(self.task.starts_after + self.task.follows)
+        return self.task.timeout + 2 * _GRACE_SECONDS + sum(peer.patience for peer in awaited)
 
     @property
     def stalled(self) -> bool:
         """No round has ended, well or badly, for longer than any can take."""
-        return time.monotonic() - self._ended > 2 * self.feed.interval + self.patience
+        return time.monotonic() - self._ended > 2 * self.task.interval + self.patience
 
     def _named(self, names: tuple[str, ...]) -> list["Runner"]:
-        return [peer for peer in self.peers if peer.feed.name in names]
+        return [peer for peer in self.peers if peer.task.name in names]
 
     def _start(self, stamp: float) -> None:
         try:
-            start_thread(self.feed.label, lambda: self._round(stamp))
+            start_thread(self.task.label, lambda: self._round(stamp))
         except ProcessLimit as failure:
             self.failure = ProcessLimit()
             self._skip(stamp, f"a round was skipped: {failure}")
@@ -116,14 +116,14 @@ class Runner:
             self._count_soon()
 
     def _skip(self, stamp: float, cause: str | None) -> None:
-        if self.feed.reports_health:
+        if self.task.reports_health:
             self._skipped = _Skipped(1 + (self._skipped.rounds if self._skipped else 0), stamp, cause)
             self._count_soon()
 
     def _count_soon(self) -> None:
         if self._skipped and not self._counting:
             with suppress(ProcessLimit):  # then with the next round
-                start_thread(self.feed.label, self._count)
+                start_thread(self.task.label, self._count)
                 self._counting = True
 
     def _count(self) -> None:
@@ -136,14 +136,14 @@ class Runner:
                     return
             try:
                 if skipped.cause:
-                    self._notices.failing(f"{self.feed.label} schedule", skipped.cause)
+                    self._failure_log.failing(f"{self.task.label} schedule", skipped.cause)
                 self._deliver(encode([self._health.skipped(skipped.stamp, skipped.rounds)], self._cluster))
             except Exception as error:
-                self._notices.failing(self.feed.label, str(as_failure(error)))
+                self._failure_log.failing(self.task.label, str(as_failure(error)))
 
     def _round(self, stamp: float) -> None:
         try:
-            for peer in self._named(self.feed.follows + (() if self._rounds else self.feed.starts_after)):
+            for peer in self._named(self.task.follows + (() if self._rounds else self.task.starts_after)):
                 self._waiting = True
                 peer.wait(Deadline(peer.patience), stamp)
                 self._waiting = False
@@ -158,7 +158,7 @@ class Runner:
                 self._report(stamp, lines, failure)
         except Exception as error:
             self.failure = as_failure(error)
-            self._notices.failing(self.feed.label, str(self.failure))
+            self._failure_log.failing(self.task.label, str(self.failure))
         finally:
             with self._changed:
                 self._running = self._collecting = False
@@ -171,13 +171,13 @@ class Runner:
 
         def points() -> Iterator[Point]:
             try:
-                yield from self.feed.collector.collect(Round(stamp, Deadline(self.feed.timeout)))
+                yield from self.task.collector.collect(Round(stamp, Deadline(self.task.timeout)))
             except Exception as error:
                 failures.append(as_failure(error))
 
         try:
             lines = self._worker.call(
-                Deadline(self.feed.timeout + _GRACE_SECONDS), lambda: encode(points(), self._cluster)
+                Deadline(self.task.timeout + _GRACE_SECONDS), lambda: encode(points(), self._cluster)
             )
         except Exception as error:
             return [], as_failure(error)
@@ -185,23 +185,23 @@ class Runner:
 
     def _report(self, stamp: float, lines: list[str], failure: Failure | None) -> None:
         error = str(failure) if failure else None
-        if self.feed.reports_health:
+        if self.task.reports_health:
             lines += encode([self._health.finished(stamp, self.duration, len(lines), error)], self._cluster)
         self._deliver(lines)
         self.failure = failure
         if error:
-            self._notices.failing(self.feed.label, error)
+            self._failure_log.failing(self.task.label, error)
         else:
-            self._notices.working(self.feed.label)
+            self._failure_log.working(self.task.label)
         # Well inside the interval, so that rounds of about its length do not log a start and an end each.
-        if self.duration < self.feed.interval / 2:
-            self._notices.working(f"{self.feed.label} schedule")
+        if self.duration < self.task.interval / 2:
+            self._failure_log.working(f"{self.task.label} schedule")
 
 
 def runners(
-    feeds: Sequence[Feed], context: Context, cluster: str | None, deliver: Callable[[list[str]], None]
+    tasks: Sequence[Task], context: Context, cluster: str | None, deliver: Callable[[list[str]], None]
 ) -> list[Runner]:
-    made = [Runner(feed, context, cluster, deliver) for feed in feeds]
+    made = [Runner(task, context, cluster, deliver) for task in tasks]
     for runner in made:
         runner.peers = made
     return made
@@ -222,6 +222,6 @@ def close_all(group: Sequence[Runner], rounds_end: Deadline) -> None:
         runner.wait(rounds_end)
         runner.retire()
     closing = Deadline(0.7)
-    side_by_side([runner.feed.collector.close for runner in group], closing)
+    run_parallel([runner.task.collector.close for runner in group], closing)
     for runner in group:
         runner.wait_for_count(closing)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from exporter.agent.config import Config
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Latest
+from exporter.core.contracts import Latest, Task
 from exporter.core.errors import ConfigError
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.settings import SlurmSettings
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SECTIONS = ("slurm", "gpu", "room")
 
-Wire = Callable[[Config, Context], list[Feed]]
+Wire = Callable[[Config, Context], list[Task]]
 
 
 def select(config: Config, only: Collection[str] = ()) -> Config:
@@ -44,9 +44,9 @@ def select(config: Config, only: Collection[str] = ()) -> Config:
     return chosen
 
 
-def feeds(config: Config, context: Context) -> list[Feed]:
+def tasks(config: Config, context: Context) -> list[Task]:
     """The feeds of a config that `select` returned."""
-    made: list[Feed] = []
+    made: list[Task] = []
     snapshots: Latest[Snapshot] | None = None
     if config.slurm and config.slurm.collect:
         from exporter.collectors.slurm.collector import slurm_feed

@@ -24,7 +24,7 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
     root = click.get_current_context().find_root()
     if not root.params["demo"]:
         path = locate(named)
-        return Site(path, lambda: _sending(wiring.select(load(locate(named)), only), send), wiring.feeds, demo=False)
+        return Site(path, lambda: _sending(wiring.select(load(locate(named)), only), send), wiring.tasks, demo=False)
 
     import tempfile
 
@@ -38,7 +38,7 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
             setup.refuse_real_database(config.influxdb)
         return config
 
-    return Site(named, read_config, partial(setup.feeds, only), demo=True)
+    return Site(named, read_config, partial(setup.tasks, only), demo=True)
 
 
 def _sending(config: Config, send: bool) -> Config:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from exporter.core.failure_log import Notices
+from exporter.core.failure_log import FailureLog
 from exporter.core.process import Children
 from exporter.core.state import State, remove_drafts
 
@@ -14,7 +14,7 @@ from exporter.core.state import State, remove_drafts
 class Context:
     state: State
     children: Children
-    notices: Notices
+    failure_log: FailureLog
     host: str
     once: bool  # one round and then exit: nothing is gained by sampling between rounds
 
@@ -24,4 +24,4 @@ class Context:
         if not dry:
             remove_drafts(state_dir)
         host = socket.gethostname().partition(".")[0]
-        return cls(state, Children(state), Notices(state, watched=watched or dry), host, once)
+        return cls(state, Children(state), FailureLog(state, watched=watched or dry), host, once)

@@ -27,7 +27,7 @@ class Collector(Protocol):
 
 
 @dataclass(frozen=True)
-class Feed:
+class Task:
     """A collector with its place in the schedule."""
 
     name: str

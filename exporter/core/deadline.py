@@ -46,7 +46,7 @@ def start_thread(name: str | None, work: Callable[[], object]) -> threading.Thre
     return thread
 
 
-class Abandonable:
+class TimedCall:
     """Runs one call at a time in a thread that can be left behind. No second starts while one is stuck."""
 
     def __init__(self, what: str) -> None:
@@ -78,7 +78,7 @@ class Abandonable:
         return results.pop()
 
 
-def side_by_side(calls: Iterable[Callable[[], object]], deadline: Deadline) -> None:
+def run_parallel(calls: Iterable[Callable[[], object]], deadline: Deadline) -> None:
     """Run each in a thread of its own, and leave behind those that have not returned by the deadline."""
     threads = []
     for call in calls:

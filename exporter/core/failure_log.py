@@ -24,7 +24,7 @@ def local_time(epoch: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(epoch))
 
 
-class Notices:
+class FailureLog:
     def __init__(self, state: State, *, watched: bool = False) -> None:
         """`watched`: a person reads this run's log, so it names each failure once, whatever earlier runs logged."""
         self._file = state.file("notices", dict[str, _Episode])

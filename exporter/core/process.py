@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Self, cast
 
-from exporter.core.deadline import Deadline, side_by_side
+from exporter.core.deadline import Deadline, run_parallel
 from exporter.core.errors import Failure, Stuck
 from exporter.core.state import State
 
@@ -247,4 +247,4 @@ class Children:
                 self._stuck.save(stuck | {slot: earlier | left})
 
     def end_all(self) -> None:
-        side_by_side([child.end for child in self._running.copy()], Deadline(1))
+        run_parallel([child.end for child in self._running.copy()], Deadline(1))

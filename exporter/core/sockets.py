@@ -9,7 +9,7 @@ from typing import TypeVar
 from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, PoolManager
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from exporter.core.deadline import Abandonable, Deadline
+from exporter.core.deadline import Deadline, TimedCall
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ class Sockets:
     """Knows the sockets of the pools that it watches, and cuts them when a deadline passes."""
 
     def __init__(self, server: str, unix_path: str | None = None) -> None:
-        self._worker = Abandonable(server)  # a name look-up has no socket to cut
+        self._worker = TimedCall(server)  # a name look-up has no socket to cut
         self._unix_path = unix_path
         self._known: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 

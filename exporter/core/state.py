@@ -20,7 +20,7 @@ Migrations = Mapping[int, Callable[[msgspec.Raw], T]]  # by format version: from
 log = logging.getLogger(__name__)
 
 _OLD_DRAFT_SECONDS = 600
-_STATE_MEND = "make it writable for this user, or set state_dir"
+_STATE_HINT = "make it writable for this user, or set state_dir"
 
 
 def _hand_over(descriptor: int, folder: Path) -> None:
@@ -158,7 +158,7 @@ class StateFile(Generic[T]):
             self._unsaved = None
         except OSError as error:
             if self._vital:
-                raise Failure(f"cannot write {self.path} ({error.strerror}): {_STATE_MEND}") from None
+                raise Failure(f"cannot write {self.path} ({error.strerror}): {_STATE_HINT}") from None
             log.debug("cannot write %s: %s", self.path, error.strerror)
 
     @contextmanager
@@ -174,7 +174,7 @@ class StateFile(Generic[T]):
                     held.enter_context(file_lock(self.path.with_suffix(".lock"), deadline))
             except OSError as error:
                 if self._vital:
-                    raise Failure(f"cannot write in {self.path.parent} ({error.strerror}): {_STATE_MEND}") from None
+                    raise Failure(f"cannot write in {self.path.parent} ({error.strerror}): {_STATE_HINT}") from None
             except Failure:
                 if self._vital:
                     raise

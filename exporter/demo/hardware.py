@@ -16,7 +16,7 @@ from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import NodeReading
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.netatmo.replies import parse_devices
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 
 ROOMS = {"cold_aisle": 19.5, "hot_aisle": 27.0}
 
@@ -60,7 +60,7 @@ class Station:
     def __init__(self, room: str) -> None:
         self._room = room
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         measured = int(time.time()) // 60 * 60
         swing = math.sin(measured / 1400) + 0.3 * math.sin(measured / 230)
         devices = [
@@ -76,7 +76,7 @@ class Station:
         ]
         return parse_devices(msgspec.json.encode({"body": {"devices": devices}}))
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         return pick(self.sensors(deadline), self._room, "module")
 
     def close(self) -> None:

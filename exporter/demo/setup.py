@@ -12,7 +12,7 @@ from exporter.collectors.gpu_jobs.feed import jobs_feeds
 from exporter.collectors.room.collector import RoomCollector
 from exporter.collectors.slurm.collector import slurm_feed
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Latest
+from exporter.core.contracts import Latest, Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, excerpt
 from exporter.demo import hardware, slurm
@@ -53,7 +53,7 @@ def refuse_real_database(settings: InfluxSettings) -> None:
         )
 
 
-def feeds(only: Collection[str], config: Config, context: Context) -> list[Feed]:
+def tasks(only: Collection[str], config: Config, context: Context) -> list[Task]:
     interval = config.interval
     snapshots: Latest[Snapshot] = Latest()
     readings: Latest[list[NodeReading]] = Latest()
@@ -66,20 +66,20 @@ def feeds(only: Collection[str], config: Config, context: Context) -> list[Feed]
 
     made = [
         slurm_feed(settings, interval, context, snapshots, Source(Canned(slurm.replies), TEXT)),
-        Feed("gpu", GpuCollector(hardware.Gpus(), context.state, readings, interval + _TIMEOUT), interval, _TIMEOUT),
+        Task("gpu", GpuCollector(hardware.Gpus(), context.state, readings, interval + _TIMEOUT), interval, _TIMEOUT),
         *jobs_feeds(gpu, settings, interval, context, snapshots, readings, ask),
         *(
-            Feed("room", RoomCollector(room, "netatmo", hardware.Station(room)), interval, _TIMEOUT, room=room)
+            Task("room", RoomCollector(room, "netatmo", hardware.Station(room)), interval, _TIMEOUT, room=room)
             for room in hardware.ROOMS
         ),
     ]
     wanted = {*only, "jobs"} if {"slurm", "gpu"} <= set(only) else only
-    return [feed for feed in made if not only or feed.name in wanted]
+    return [task for task in made if not only or task.name in wanted]
 
 
 def warm_up(config: Config, context: Context) -> None:
     """The last minutes' rounds, so that `status` has what a running exporter leaves, idle GPUs included."""
-    group = runners(feeds((), replace(config, interval=60), context), context, CLUSTER, lambda _: None)
+    group = runners(tasks((), replace(config, interval=60), context), context, CLUSTER, lambda _: None)
     now = int(time.time())
     for minutes in range(_WARM_MINUTES, -1, -1):
         run_once(group, now - 1 - 60 * minutes)

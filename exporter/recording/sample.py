@@ -11,7 +11,7 @@ from exporter.recording.record.sampler import Sampler
 from exporter.recording.record.signals import Signals, endings
 from exporter.recording.storage.columns import mebibytes
 from exporter.recording.storage.files import LineFile
-from exporter.sources.devices.records import Reading
+from exporter.sources.devices.records import DeviceReading
 
 _HEADER = (
     "timestamp, index, name, utilization.gpu [%], utilization.memory [%], memory.used [MiB], memory.total [MiB], "
@@ -23,7 +23,7 @@ def _now() -> str:
     return datetime.now().strftime("%Y/%m/%d %H:%M:%S.%f")[:-3]
 
 
-def row(card: Reading, timestamp: str, *, units: bool) -> str:
+def row(card: DeviceReading, timestamp: str, *, units: bool) -> str:
     def cell(value: float | None, unit: str = "", decimals: int = 0) -> str:
         return "[N/A]" if value is None else f"{value:.{decimals}f}{unit * units}"
 

@@ -11,7 +11,7 @@ import pytest
 from exporter.agent.config import Config
 from exporter.agent.daemon import Daemon
 from exporter.core.context import Context
-from exporter.core.contracts import Feed
+from exporter.core.contracts import Task
 from tests.support.program import eventually, parse, select
 from tests.support.standins.collectors import Scripted
 from tests.support.standins.limits import process_limit
@@ -21,8 +21,8 @@ from tests.support.standins.limits import process_limit
 def daemon_of(tmp_path):
     made = []
 
-    def make(*feeds):
-        made.append(Daemon(Config(), Context.open(tmp_path, once=False, dry=True), lambda *_: list(feeds)))
+    def make(*tasks):
+        made.append(Daemon(Config(), Context.open(tmp_path, once=False, dry=True), lambda *_: list(tasks)))
         return made[-1]
 
     yield make
@@ -33,13 +33,13 @@ def daemon_of(tmp_path):
 def test_the_first_round_is_at_once(daemon_of):
     collector = Scripted()
     before = int(time.time())
-    daemon_of(Feed("a", collector, 86400 * 365, 30)).start()
+    daemon_of(Task("a", collector, 86400 * 365, 30)).start()
     assert before <= eventually(lambda: collector.stamps)[0] <= time.time()
 
 
 def test_later_rounds_are_stamped_with_their_boundary(daemon_of):
     collector = Scripted()
-    daemon_of(Feed("a", collector, 0.25, 30)).start()
+    daemon_of(Task("a", collector, 0.25, 30)).start()
     eventually(lambda: len(collector.stamps) > 6)
     stamps = collector.stamps[1:7]
     assert all(stamp % 0.25 == 0 for stamp in stamps)
@@ -57,9 +57,9 @@ def test_a_slow_source_skips_rounds_never_overlaps_and_delays_no_other(daemon_of
 
     gate, quick = threading.Event(), Scripted()
     daemon = daemon_of(
-        Feed("slow", Scripted(slow), 0.25, 30),
-        Feed("hung", Scripted(gate=gate), 0.25, 100),
-        Feed("quick", quick, 0.25, 30),
+        Task("slow", Scripted(slow), 0.25, 30),
+        Task("hung", Scripted(gate=gate), 0.25, 100),
+        Task("quick", quick, 0.25, 30),
     )
     daemon.start()
     eventually(lambda: len(spans) >= 3 and len(quick.stamps) >= 6)
@@ -73,21 +73,21 @@ def test_a_slow_source_skips_rounds_never_overlaps_and_delays_no_other(daemon_of
 
 def test_a_slow_reader_of_one_round_takes_none_of_its_time(context, monkeypatch):
     second, writes = Scripted(), []
-    feeds = [Feed("a", Scripted(), 60, 30), Feed("b", second, 60, 30, follows=("a",))]
+    tasks = [Task("a", Scripted(), 60, 30), Task("b", second, 60, 30, follows=("a",))]
 
     def write(_descriptor, data):
         writes.append((bool(second.stamps), bytes(data).decode()))
         return len(data)
 
     monkeypatch.setattr("exporter.agent.daemon.os", SimpleNamespace(write=write))
-    assert Daemon(Config(), context, lambda *_: feeds).once() == 0
+    assert Daemon(Config(), context, lambda *_: tasks).once() == 0
     assert all(collected for collected, _ in writes)
     assert len(select(parse("".join(text for _, text in writes)), "probe")) == 2
 
 
 def test_starting_and_stopping_twice_is_harmless_from_any_thread(daemon_of):
     collector = Scripted()
-    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon = daemon_of(Task("a", collector, 86400 * 365, 30))
     daemon.stop()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: daemon.start(), range(4)))
@@ -113,7 +113,7 @@ def test_a_host_that_starts_in_1970_collects_once_its_clock_is_set(daemon_of, mo
     real, collector = time.time, Scripted()
     behind = real() - 1000
     set_clock(monkeypatch, lambda: real() - behind)
-    daemon_of(Feed("a", collector, 0.25, 30)).start()
+    daemon_of(Task("a", collector, 0.25, 30)).start()
     eventually(lambda: len(collector.stamps) > 1)
     behind = 0
     eventually(lambda: sum(stamp > 10**9 for stamp in collector.stamps) >= 3, "rounds at the new time", 20)
@@ -122,7 +122,7 @@ def test_a_host_that_starts_in_1970_collects_once_its_clock_is_set(daemon_of, mo
 @pytest.mark.parametrize("step", [-86400, 86400])
 def test_a_stepped_clock_stalls_nothing_and_brings_no_burst(daemon_of, monkeypatch, step):
     collector = Scripted()
-    daemon_of(Feed("a", collector, 0.25, 30)).start()
+    daemon_of(Task("a", collector, 0.25, 30)).start()
     eventually(lambda: len(collector.stamps) > 1)
     real = time.time
     set_clock(monkeypatch, lambda: real() + step)
@@ -147,7 +147,7 @@ def health(capfd, collector="a"):
 @pytest.mark.parametrize("reload", [False, True])
 def test_collection_resumes_after_the_process_limit(daemon_of, capfd, caplog, reload):
     collector = Scripted()
-    daemon = daemon_of(Feed("a", collector, 0.25, 30))
+    daemon = daemon_of(Task("a", collector, 0.25, 30))
     daemon.start()
     eventually(lambda: collector.stamps)
     with process_limit() as refused:
@@ -163,7 +163,7 @@ def test_collection_resumes_after_the_process_limit(daemon_of, capfd, caplog, re
 
 def test_a_stop_at_the_process_limit_still_closes_the_collectors(daemon_of):
     collector = Scripted()
-    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon = daemon_of(Task("a", collector, 86400 * 365, 30))
     daemon.start()
     with process_limit():
         daemon.stop()
@@ -172,7 +172,7 @@ def test_a_stop_at_the_process_limit_still_closes_the_collectors(daemon_of):
 
 def test_reloads_in_one_second_never_repeat_a_time(daemon_of):
     collector = Scripted()
-    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon = daemon_of(Task("a", collector, 86400 * 365, 30))
     daemon.start()
     for count in range(1, 5):
         eventually(lambda count=count: len(collector.stamps) == count)
@@ -183,7 +183,7 @@ def test_reloads_in_one_second_never_repeat_a_time(daemon_of):
 def test_a_round_that_a_reload_cuts_short_is_counted(daemon_of, capfd):
     gate = threading.Event()
     collector = Scripted(gate=gate)
-    daemon = daemon_of(Feed("a", collector, 86400 * 365, 30))
+    daemon = daemon_of(Task("a", collector, 86400 * 365, 30))
     daemon.start()
     eventually(lambda: collector.stamps)
     daemon.reload(Config())

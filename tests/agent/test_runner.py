@@ -5,16 +5,16 @@ import pytest
 
 from exporter.agent.runner import close_all, run_once, runners
 from exporter.core.context import Context
-from exporter.core.contracts import Feed
+from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from tests.support.program import eventually, one, parse, select
 from tests.support.standins.collectors import PROBE, Scripted
 
 
-def group(context, *feeds):
+def group(context, *tasks):
     lines = []
-    return runners(feeds, context, None, lines.extend), lines
+    return runners(tasks, context, None, lines.extend), lines
 
 
 def test_a_failing_source_costs_no_other_its_points_and_keeps_its_own(context):
@@ -22,7 +22,7 @@ def test_a_failing_source_costs_no_other_its_points_and_keeps_its_own(context):
         yield PROBE.point(round.time, "broken", value=1)
         raise Failure("no answer")
 
-    made, lines = group(context, Feed("bad", Scripted(broken), 60, 30), Feed("good", Scripted(), 60, 30, room="hall"))
+    made, lines = group(context, Task("bad", Scripted(broken), 60, 30), Task("good", Scripted(), 60, 30, room="hall"))
     assert run_once(made, 120) is False
     lines = parse(lines)
     assert len(select(lines, "probe")) == 2
@@ -33,15 +33,15 @@ def test_a_failing_source_costs_no_other_its_points_and_keeps_its_own(context):
 
 
 def test_a_bug_in_a_collector_is_a_failed_round_and_no_traceback(context, caplog):
-    made, lines = group(context, Feed("bad", Scripted(lambda _: 1 / 0), 60, 30))
+    made, lines = group(context, Task("bad", Scripted(lambda _: 1 / 0), 60, 30))
     assert run_once(made, 0) is False
     assert "unexpected ZeroDivisionError" in one(parse(lines), "exporter_collector")["last_error"]
     assert "Traceback" not in caplog.text
 
 
 def test_the_last_success_is_remembered_between_runs(context, monkeypatch):
-    run_once(group(context, Feed("slurm", Scripted(), 60, 30))[0], 60)
-    made, lines = group(Context.open(context.state.folder, once=True), Feed("slurm", Scripted(lambda _: 1 / 0), 60, 30))
+    run_once(group(context, Task("slurm", Scripted(), 60, 30))[0], 60)
+    made, lines = group(Context.open(context.state.folder, once=True), Task("slurm", Scripted(lambda _: 1 / 0), 60, 30))
     run_once(made, 120)
     health = one(parse(lines), "exporter_collector")
     assert (health["last_success"], health["last_error_time"]) == (60, 120)
@@ -50,7 +50,7 @@ def test_the_last_success_is_remembered_between_runs(context, monkeypatch):
 def test_a_round_that_outlasts_its_interval_has_the_next_skipped_and_counted(context):
     gate = threading.Event()
     slow = Scripted(gate=gate)
-    (runner,), lines = group(context, Feed("slow", slow, 60, 100))
+    (runner,), lines = group(context, Task("slow", slow, 60, 100))
     gate.set()
     run_once([runner], 0)
     gate.clear()
@@ -69,7 +69,7 @@ def test_a_round_that_outlasts_its_interval_has_the_next_skipped_and_counted(con
 def test_a_collector_that_ignores_its_deadline_is_abandoned_and_not_started_twice(context):
     gate = threading.Event()
     hung = Scripted(gate=gate)
-    made, lines = group(context, Feed("hung", hung, 60, 0.1))
+    made, lines = group(context, Task("hung", hung, 60, 0.1))
     assert [run_once(made, 0), run_once(made, 60)] == [False, False]
     gate.set()
     errors = [line.fields["last_error"] for line in parse(lines)]
@@ -82,7 +82,7 @@ def test_a_collector_that_ignores_its_deadline_is_abandoned_and_not_started_twic
 def test_a_feed_waits_for_the_one_it_needs(context, link, waits_again):
     gate = threading.Event()
     second = Scripted()
-    made, _ = group(context, Feed("b", second, 60, 30, **{link: ("a",)}), Feed("a", Scripted(gate=gate), 60, 30))
+    made, _ = group(context, Task("b", second, 60, 30, **{link: ("a",)}), Task("a", Scripted(gate=gate), 60, 30))
     for stamp, waits in ((0, True), (60, waits_again)):
         gate.clear()
         for runner in made:
@@ -98,7 +98,7 @@ def test_a_feed_waits_for_the_one_it_needs(context, link, waits_again):
 def test_a_round_that_still_waits_for_another_does_not_start_after_a_stop(context):
     gate = threading.Event()
     second = Scripted()
-    made, _ = group(context, Feed("b", second, 60, 30, follows=("a",)), Feed("a", Scripted(gate=gate), 60, 30))
+    made, _ = group(context, Task("b", second, 60, 30, follows=("a",)), Task("a", Scripted(gate=gate), 60, 30))
     for runner in made:
         runner.begin(0)
     close_all(made, Deadline(0))
@@ -114,7 +114,7 @@ def test_an_output_that_blocks_holds_two_threads_and_every_skipped_round_is_coun
         gate.wait(120)
         lines.extend(some)
 
-    (runner,) = runners([Feed("blocked", Scripted(), 0.001, 30)], context, None, deliver)
+    (runner,) = runners([Task("blocked", Scripted(), 0.001, 30)], context, None, deliver)
     runner.begin(0)
     time.sleep(0.01)  # past its interval, as the first round may meet a boundary without being slow
     for stamp in range(1, 51):
@@ -128,7 +128,7 @@ def test_an_output_that_blocks_holds_two_threads_and_every_skipped_round_is_coun
 def test_a_round_that_waits_for_a_slow_collector_is_not_called_slow(context, caplog):
     gate = threading.Event()
     made, lines = group(
-        context, Feed("b", Scripted(), 0.01, 30, follows=("a",)), Feed("a", Scripted(gate=gate), 60, 30)
+        context, Task("b", Scripted(), 0.01, 30, follows=("a",)), Task("a", Scripted(gate=gate), 60, 30)
     )
     for runner in made:
         runner.begin(0)

@@ -17,12 +17,12 @@ from statistics import median
 import psutil
 
 from exporter.agent.runner import run_once, runners
-from exporter.collectors.internal.collector import own_feed
+from exporter.collectors.internal.collector import internal_task
 from exporter.core.context import Context
-from exporter.core.contracts import Feed
+from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb import pace
-from exporter.outputs.influxdb.output import Shipper
+from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.outputs.influxdb.rig import EPOCH, Rig, lines, nowhere
 from tests.support.program import COMMAND, eventually
@@ -114,7 +114,7 @@ def soak(state_dir, url, destination):
     logging.disable()
     pace.FIRST_BACKOFF_SECONDS, pace.MAX_BACKOFF_SECONDS = 0.01, 0.1
     chance, context = random.Random(2), Context.open(state_dir, once=False)
-    shipper = Shipper(InfluxSettings(url=url, timeout=0.3, **destination), SpoolSettings(), context, spread=0)
+    shipper = InfluxOutput(InfluxSettings(url=url, timeout=0.3, **destination), SpoolSettings(), context, spread=0)
     scripts = ["echo 1"] * 96 + ["exit 1", "echo junk", "trap '' TERM; sleep 60", "sleep 60 & echo 1"]
 
     def from_child(round):
@@ -124,8 +124,8 @@ def soak(state_dir, url, destination):
     def steady(round):
         return [PROBE.point(round.time, f"steady{number}", value=number) for number in range(50)]
 
-    feeds = [Feed("child", Scripted(from_child), 1, 0.2), Feed("steady", Scripted(steady), 1, 5)]
-    group = runners([*feeds, own_feed(1, context, shipper)], context, None, shipper.submit)
+    tasks = [Task("child", Scripted(from_child), 1, 0.2), Task("steady", Scripted(steady), 1, 5)]
+    group = runners([*tasks, internal_task(1, context, shipper)], context, None, shipper.submit)
     process = psutil.Process()
     shipper.start()
     for number in range(1, ROUNDS + 1):

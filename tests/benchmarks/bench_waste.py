@@ -18,7 +18,7 @@ from exporter.core.context import Context
 from exporter.core.contracts import Latest, Round
 from exporter.core.deadline import Deadline
 from exporter.core.points import encode
-from exporter.sources.devices.records import NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.gres import node_gpus
 from exporter.sources.slurm.settings import SlurmSettings
@@ -104,18 +104,19 @@ def bench_round(folder):
     ]  # fmt: skip
     snapshots, readings = Latest(), Latest()
     context = Context.open(folder / "state", once=False)
-    (feed,) = jobs_feeds(GpuSettings(source="ssh"), SlurmSettings(), 60, context, snapshots, readings)
+    (task,) = jobs_feeds(GpuSettings(source="ssh"), SlurmSettings(), 60, context, snapshots, readings)
     took = []
     for stamp in range(60, 360, 60):
         snapshots.put(stamp, Snapshot(nodes, [], jobs, controller=Controller(frozenset(), "slurm")), fresh_for=60)
         cards = [
-            [Reading(f"{name}-{at}", at, at, utilization=0, power_draw=60) for at in range(CARDS)] for name in names
+            [DeviceReading(f"{name}-{at}", at, at, utilization=0, power_draw=60) for at in range(CARDS)]
+            for name in names
         ]
         readings.put(
             stamp, [NodeReading(name, stamp, some) for name, some in zip(names, cards, strict=True)], fresh_for=60
         )
         began = time.monotonic()
-        lines = encode(feed.collector.collect(Round(stamp, Deadline(60))))
+        lines = encode(task.collector.collect(Round(stamp, Deadline(60))))
         took.append(time.monotonic() - began)
     print(f"a round of attribution, {len(lines):,} points: {sorted(took)[2]:.2f} s")
 

@@ -26,8 +26,8 @@ def run(tmp_path, database):
             return slurm.replies(T0) | {"diag": diag.encode()}
 
         context = Context.open(tmp_path, once=True)
-        feed = slurm_feed(SlurmSettings(), 60, context, Latest(), Source(Canned(replies), TEXT))
-        database.write(encode(feed.collector.collect(Round(T0 + seconds, Deadline(30)))))
+        task = slurm_feed(SlurmSettings(), 60, context, Latest(), Source(Canned(replies), TEXT))
+        database.write(encode(task.collector.collect(Round(T0 + seconds, Deadline(30)))))
 
     return one_round
 

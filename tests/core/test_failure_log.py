@@ -1,6 +1,6 @@
 import time
 
-from exporter.core.failure_log import Notices
+from exporter.core.failure_log import FailureLog
 from exporter.core.state import State
 
 
@@ -8,7 +8,7 @@ def test_a_failure_is_logged_at_its_start_and_end_with_a_rare_reminder_across_ru
     logged = {}
     for minute in range(8 * 60 + 2):
         monkeypatch.setattr(time, "time", lambda minute=minute: 1_700_000_000 + minute * 60)
-        run = Notices(State(tmp_path))
+        run = FailureLog(State(tmp_path))
         if minute < 8 * 60:
             run.failing("slurm", f"no answer from process {minute}")
         else:
@@ -21,13 +21,13 @@ def test_a_failure_is_logged_at_its_start_and_end_with_a_rare_reminder_across_ru
 
 def test_a_new_cause_is_logged_but_not_each_swing_between_two(tmp_path, caplog):
     for cause in ["refused", "bad password"] * 3:
-        Notices(State(tmp_path)).failing("influxdb", cause)
+        FailureLog(State(tmp_path)).failing("influxdb", cause)
     assert caplog.messages == ["influxdb: refused", "influxdb: bad password"]
 
 
 def test_a_person_is_told_of_a_failure_that_an_earlier_run_logged(tmp_path, caplog):
-    Notices(State(tmp_path)).failing("slurm", "down")
-    watched = Notices(State(tmp_path), watched=True)
+    FailureLog(State(tmp_path)).failing("slurm", "down")
+    watched = FailureLog(State(tmp_path), watched=True)
     watched.failing("slurm", "down")
     watched.failing("slurm", "down")
     assert [message.partition(" (since")[0] for message in caplog.messages] == ["slurm: down"] * 2

@@ -23,10 +23,10 @@ def test_it_needs_nothing_and_leaves_nothing(program, database, tmp_path):
 
 
 def test_its_replies_say_what_its_model_holds_and_change_over_time(context, tmp_path):
-    feeds = setup.feeds((), setup.config(None, tmp_path), context)
+    tasks = setup.tasks((), setup.config(None, tmp_path), context)
     seen = set()
     for moment in range(1_800_000_000, 1_800_090_000, 3001):
-        lines = parse(encode(point for feed in feeds for point in feed.collector.collect(Round(moment, Deadline(60)))))
+        lines = parse(encode(point for task in tasks for point in task.collector.collect(Round(moment, Deadline(60)))))
         value, running = partial(one, lines), cluster.running(moment)
         assert value("ncpus_allocated", partition="all")["value"] == sum(job.cpus for job in running)
         assert value("slurm_snapshot")["unreadable"] == value("gpu_jobs_all")["unknown"] == 0

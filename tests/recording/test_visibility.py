@@ -3,13 +3,13 @@ import pytest
 from exporter.core.errors import ConfigError
 from exporter.recording.record.cards import Cards, NoGpu
 from exporter.recording.record.visibility import parse_ids, select
-from exporter.sources.devices.records import MigInstance, Reading
+from exporter.sources.devices.records import DeviceReading, MigInstance
 from tests.support.standins.nvml import LOST, MIB, NO_PERMISSION
 
 JOB = {"SLURM_JOB_ID": "42"}
-NODE = [Reading(f"GPU-{letter * 8}", index) for index, letter in enumerate("abcd")]
+NODE = [DeviceReading(f"GPU-{letter * 8}", index) for index, letter in enumerate("abcd")]
 INSTANCES = [MigInstance(0, "MIG-0000", gpu_instance=1), MigInstance(1, "MIG-1111", gpu_instance=5)]
-MIG = [Reading("GPU-aaaaaaaa", 0, instances=INSTANCES), NODE[1]]
+MIG = [DeviceReading("GPU-aaaaaaaa", 0, instances=INSTANCES), NODE[1]]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from exporter.collectors.room import collector as room
 from exporter.collectors.slurm import classic
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
-from exporter.outputs.influxdb.spool.batch import Parcel
+from exporter.outputs.influxdb.spool.batch import Batch
 from exporter.sources.influxdb.replies import Kind, judge, message
 from exporter.sources.influxdb.server import Server, database_and_policy, v3_database
 from exporter.sources.influxdb.settings import InfluxSettings
@@ -52,7 +52,7 @@ def _mapping_command(settings: InfluxSettings) -> str:
     return f'influx v1 dbrp create{org} {names} --default --bucket-id "$({bucket})"'
 
 
-def _mend_command(settings: InfluxSettings, status: int, words: str) -> str | None:
+def _fix_command(settings: InfluxSettings, status: int, words: str) -> str | None:
     name, policy = database_and_policy(settings)
     database = identifier(name)
     if "dbrp" in words.lower():
@@ -92,7 +92,7 @@ def _check_writing(settings: InfluxSettings) -> Finding:
     try:
         version = _identify(settings).version
         with closing(open_writer(settings)) as writer:
-            reply = writer.write(Parcel.of(b"", 0).packed, Deadline(settings.timeout))
+            reply = writer.write(Batch.of(b"", 0).packed, Deadline(settings.timeout))
     except NotFound:
         name = v3_database(settings)
         text = (
@@ -106,7 +106,7 @@ def _check_writing(settings: InfluxSettings) -> Finding:
     if verdict.kind is Kind.STORED or (reply.status == 400 and _EMPTY.search(words)):
         server = f"InfluxDB {version} at {settings.url}" if version else settings.url
         return Finding("influxdb", "ok", f"{server} takes writes to {settings.target}")
-    if command := _mend_command(settings, reply.status, words):
+    if command := _fix_command(settings, reply.status, words):
         text = f"{settings.url} answered HTTP {reply.status} ({words}). As its administrator, run:\n{command}"
         return Finding("influxdb", "failed", text)
     return Finding("influxdb", "failed", verdict.reason)

@@ -84,18 +84,18 @@ def _sensors(settings: RoomSettings, context: Context) -> str:
 def _sources(found: Survey, config: Config, context: Context) -> Iterator[Finding]:
     rooms = {settings.name: settings for settings in config.room}
     for result in found.results:
-        feed = result.feed
-        answered = result.duration < feed.timeout
-        offers = _sensors(rooms[feed.room], context) if feed.room in rooms and answered else ""
+        task = result.task
+        answered = result.duration < task.timeout
+        offers = _sensors(rooms[task.room], context) if task.room in rooms and answered else ""
         if result.error:
-            yield Finding(feed.label, "failed", f"{result.error}{offers}", isinstance(result.error, ConfigError))
+            yield Finding(task.label, "failed", f"{result.error}{offers}", isinstance(result.error, ConfigError))
             continue
-        yield Finding(feed.label, "ok", f"{_SUMMARIES[feed.name](result)} ({result.duration:.1f} s){offers}")
-        if result.duration > feed.interval:
-            mend = "so the daemon would skip rounds: lengthen the interval"
-            yield Finding(feed.label, "warning", f"a round outlasts the interval of {feed.interval:g} s, {mend}")
+        yield Finding(task.label, "ok", f"{_SUMMARIES[task.name](result)} ({result.duration:.1f} s){offers}")
+        if result.duration > task.interval:
+            hint = "so the daemon would skip rounds: lengthen the interval"
+            yield Finding(task.label, "warning", f"a round outlasts the interval of {task.interval:g} s, {hint}")
         if sick := [f"{row['node']}: {row['problem']}" for row in result.rows(gpu.NODE) if row["problem"]]:
-            yield Finding(feed.label, "warning", listed([excerpt(line) for line in sick], _NODES_SHOWN))
+            yield Finding(task.label, "warning", listed([excerpt(line) for line in sick], _NODES_SHOWN))
     for subject, cause in found.warnings.items():
         yield Finding(subject, "warning", cause)
 
@@ -116,7 +116,7 @@ def _delivery(found: Survey, config: Config, context: Context, *, compare: bool)
         return
     server = check_influxdb(config.influxdb)
     yield from server
-    rounds = [(encode(result.points, config.cluster), result.feed.interval) for result in found.results]
+    rounds = [(encode(result.points, config.cluster), result.task.interval) for result in found.results]
     yield from check_spool(config.spool, config.state_dir, rounds)
     # The series of a source that has failed would look as if this config stopped them.
     if compare and server[0].verdict == "ok" and not any(result.error for result in found.results):

@@ -20,16 +20,16 @@ def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple
     folder = folders(state_dir).waiting
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        mend = "run as the exporter's user, make it writable, or set state_dir"
-        return [Finding("spool", "failed", f"this user cannot write in {nearest}, so an outage loses points: {mend}")]
+        hint = "run as the exporter's user, make it writable, or set state_dir"
+        return [Finding("spool", "failed", f"this user cannot write in {nearest}, so an outage loses points: {hint}")]
     try:
         report = read_report(state_dir)
     except Failure as failure:
         return [Finding("spool", "failed", str(failure))]
     room = min(settings.max_size, shutil.disk_usage(nearest).free + report.backlog_bytes - settings.min_free)
     if room <= 0:
-        mend = "free some space, or set state_dir"
-        return [Finding("spool", "failed", f"the disk of {folder} has less than spool.min_free left: {mend}")]
+        hint = "free some space, or set state_dir"
+        return [Finding("spool", "failed", f"the disk of {folder} has less than spool.min_free left: {hint}")]
     text, short = f"{folder} may take {room / 2**20:,.1f} MiB", False
     rate = sum(len(pack([line.encode() for line in lines]).packed) / interval for lines, interval in rounds if lines)
     if rate:

@@ -77,8 +77,8 @@ def find(ending: str) -> str:
     if len(found) > 1:
         raise ConfigError(f"{ending!r} fits several files: give one of {', '.join(found)}")
     if not found:
-        mend = f"for that role, write --install {ending}" if ending in ROLES else "`cluster-exporter files` lists them"
-        raise ConfigError(f"no file is named {ending[:100]!r}: {mend}")
+        hint = f"for that role, write --install {ending}" if ending in ROLES else "`cluster-exporter files` lists them"
+        raise ConfigError(f"no file is named {ending[:100]!r}: {hint}")
     return found[0]
 
 
@@ -131,8 +131,8 @@ def install(roles: Iterable[str], root: Path, *, force: bool) -> Iterable[tuple[
         try:
             yield path, _put(path, data, is_config=place == _CONFIG, force=force)
         except OSError as error:
-            mend = "run as root, or name another folder with --root" if os.geteuid() else "check that path"
-            raise Failure(f"cannot write {path} ({error.strerror}): {mend}") from None
+            hint = "run as root, or name another folder with --root" if os.geteuid() else "check that path"
+            raise Failure(f"cannot write {path} ({error.strerror}): {hint}") from None
 
 
 def _put(path: Path, data: bytes, *, is_config: bool, force: bool) -> Outcome:

@@ -13,7 +13,7 @@ from exporter.core.errors import ConfigError, Failure, excerpt
 from exporter.core.failure_log import local_time
 from exporter.outputs.influxdb.record import Recorder
 from exporter.outputs.influxdb.report import Report, read_report, read_shelf
-from exporter.outputs.influxdb.spool.batch import Parcel, pack
+from exporter.outputs.influxdb.spool.batch import Batch, pack
 from exporter.outputs.influxdb.spool.spool import Spool, folders
 
 _REASONS_SHOWN = 10
@@ -41,7 +41,7 @@ def refused_text(state_dir: Path) -> Iterator[bytes]:
     for entry in shelf.oldest_first():
         path = shelf.folder / entry.name
         try:
-            parcel = Parcel(path.read_bytes(), entry.points, entry.text_bytes)
+            parcel = Batch(path.read_bytes(), entry.points, entry.text_bytes)
         except FileNotFoundError:
             continue
         except OSError as error:
@@ -110,7 +110,7 @@ def _requeue(spool: Spool) -> int:
 
 def resend(config: Config) -> tuple[str, bool]:
     """Send the refused lines with the whole backlog. Returns what came of it, and whether all was stored."""
-    from exporter.outputs.influxdb.output import Shipper
+    from exporter.outputs.influxdb.output import InfluxOutput
 
     if not config.influxdb:
         raise ConfigError("--resend needs a config with [influxdb]: name the exporter's with --config")
@@ -122,11 +122,11 @@ def resend(config: Config) -> tuple[str, bool]:
     try:
         moved = _requeue(spool)
     except OSError as error:
-        mend = "run as the exporter's user or as root, with space on the disk"
-        raise Failure(f"cannot write in {folders(config.state_dir).waiting} ({error.strerror}): {mend}") from None
+        hint = "run as the exporter's user or as root, with space on the disk"
+        raise Failure(f"cannot write in {folders(config.state_dir).waiting} ({error.strerror}): {hint}") from None
     finally:
         recorder.save()
-    shipper = Shipper(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context, spread=0)
+    shipper = InfluxOutput(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context, spread=0)
     try:
         sound = shipper.drain()
     finally:

@@ -147,7 +147,7 @@ def live_state(config: Config, context: Context, wire: Wire) -> dict[str, Any]:
     """One dry round. `errors` names the sources that failed, whose tables are then empty for want of an answer."""
     found = survey(replace(config, slurm=config.slurm and replace(config.slurm, per_node=True)), context, wire)
     return {
-        "errors": {result.feed.label: str(result.error) for result in found.results if result.error},
+        "errors": {result.task.label: str(result.error) for result in found.results if result.error},
         "warnings": found.warnings,
         "partitions": _partitions(found),
         "nodes_out": _nodes_out(found),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from exporter.core.points import Field, Measurement, Point, Value
-from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, Reading
+from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, DeviceReading
 
 CARD_TAGS = {"node": "The node.", "uuid": "The card's UUID."}
 
@@ -106,7 +106,7 @@ MIG = Measurement(
 )
 
 
-def _figures(card: Reading) -> dict[str, Value]:
+def _figures(card: DeviceReading) -> dict[str, Value]:
     fields: dict[str, Value] = dict(zip(_AS_READ, _as_read(card), strict=True))
     summaries = card.summaries or {}
     samples = 0
@@ -128,7 +128,7 @@ def _figures(card: Reading) -> dict[str, Value]:
     return fields
 
 
-def card_points(node: str, time: float, card: Reading, energy: tuple[float, bool] | None) -> Iterator[Point]:
+def card_points(node: str, time: float, card: DeviceReading, energy: tuple[float, bool] | None) -> Iterator[Point]:
     """`energy` is what `energy_step` gave."""
     tags = (node, card.uuid)
     yield Point(TEMPERATURE, time, tags, {"value": card.temperature})

@@ -5,7 +5,7 @@ from exporter.collectors.gpu.own_node import OwnNode
 from exporter.collectors.gpu.roster import Roster
 from exporter.collectors.gpu.sources import FilesSource, LocalSource, SshSource
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Latest
+from exporter.core.contracts import Latest, Task
 from exporter.core.errors import ConfigError
 from exporter.sources.devices.records import NodeReading
 from exporter.sources.devices.settings import GpuSettings
@@ -33,11 +33,11 @@ def gpu_feed(
     context: Context,
     snapshots: Latest[Snapshot] | None,
     readings: Latest[list[NodeReading]],
-) -> Feed:
+) -> Task:
     source = _source(settings, slurm_settings, context, snapshots)
     # A daemon that knows its nodes can do without Slurm's counts for one round; under cron every round is the first.
     needs_slurm = context.once or (settings.source == "ssh" and not settings.nodes)
-    return Feed(
+    return Task(
         "gpu",
         GpuCollector(source, context.state, readings, fresh_for=interval + settings.timeout),
         interval,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from exporter.collectors.gpu.cards import CARD_TAGS
 from exporter.core.points import Field, Measurement, Point
-from exporter.sources.devices.records import Fault, NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, Fault, NodeReading
 
 # Double-bit ECC, row remapping, NVLink, off the bus, uncontained and unrecovered ECC, GSP faults and a failed start.
 # Most others are a program's.
@@ -79,7 +79,7 @@ class Expected(NamedTuple):
     mig: bool = False
 
 
-def _fabric_problem(card: Reading) -> str | None:
+def _fabric_problem(card: DeviceReading) -> str | None:
     """Until a card on NVSwitch has registered, CUDA fails with error 802 while all its figures look sound."""
     if card.fabric_state not in (None, "completed"):
         return f"NVLink fabric registration {card.fabric_state}: check nvidia-fabricmanager"
@@ -88,7 +88,7 @@ def _fabric_problem(card: Reading) -> str | None:
     return f"NVLink fabric health: {card.fabric_health}" if card.fabric_health not in (None, "healthy") else None
 
 
-def card_problems(card: Reading) -> list[str]:
+def card_problems(card: DeviceReading) -> list[str]:
     problems = []
     if card.lost:
         problems.append("lost")

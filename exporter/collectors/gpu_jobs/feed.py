@@ -10,7 +10,7 @@ from exporter.collectors.gpu_jobs.head import HeadFinder
 from exporter.collectors.gpu_jobs.node import NodeFinder
 from exporter.collectors.gpu_jobs.questions import Ask, Questions
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Latest
+from exporter.core.contracts import Latest, Task
 from exporter.core.errors import ConfigError
 from exporter.sources.devices.records import NodeReading
 from exporter.sources.devices.settings import GpuSettings
@@ -28,7 +28,7 @@ def jobs_feeds(
     snapshots: Latest[Snapshot] | None,
     readings: Latest[list[NodeReading]],
     ask: Ask | None = None,
-) -> list[Feed]:
+) -> list[Task]:
     """One feed, or none where there is no Slurm. `interval` is the top-level one; `ask` stands in for scontrol."""
     settings = gpu.jobs
     timeout = min(gpu.timeout, slurm.timeout) if slurm else gpu.timeout
@@ -64,7 +64,7 @@ def jobs_feeds(
     collector = JobsCollector(
         finder, readings, settings, context, interval=gpu_interval, list_interval=interval, view=view, local=gpu.local
     )
-    return [Feed("jobs", collector, gpu_interval, timeout, follows=("slurm", "gpu"))]
+    return [Task("jobs", collector, gpu_interval, timeout, follows=("slurm", "gpu"))]
 
 
 def _on_a_node(gpu: GpuSettings, slurm: SlurmSettings) -> bool:

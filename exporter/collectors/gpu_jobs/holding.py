@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from exporter.sources.devices.records import Reading
+from exporter.sources.devices.records import DeviceReading
 
 # One missed round is bridged. A longer step between two readings is a gap, and what happened in it is unknown.
 _GAP_FACTOR = 2.5
@@ -66,14 +66,14 @@ class Rules(NamedTuple):
     longest_step: float
 
 
-def level(card: Reading, field: str) -> float | None:
+def level(card: DeviceReading, field: str) -> float | None:
     """The mean of its samples where it has some, else the latest value. None if the latest read failed."""
     latest: float | None = getattr(card, field)
     summary = card.summaries.get(field) if card.summaries else None
     return None if latest is None or card.lost else summary.mean if summary else latest
 
 
-def samples(card: Reading) -> int:
+def samples(card: DeviceReading) -> int:
     """How many are behind the level of its utilization."""
     summary = card.summaries.get("utilization") if card.summaries else None
     return summary.samples if summary else 1
@@ -109,7 +109,7 @@ class Holding(Struct, array_like=True, gc=False):
         if not still_its_own:
             self.counter = None
 
-    def read(self, card: Reading, time: float, rules: Rules) -> None:
+    def read(self, card: DeviceReading, time: float, rules: Rules) -> None:
         """Count the step from the last reading, unless this one is no newer."""
         if (step := time - self.read_at) <= 0:
             return
@@ -137,7 +137,7 @@ class Holding(Struct, array_like=True, gc=False):
         self.read_at, self.uuid, self.quiet = time, card.uuid, quiet
         self.counter, self.power = card.energy, card.power_draw
 
-    def read_unconfirmed(self, card: Reading | None, time: float, rules: Rules) -> None:
+    def read_unconfirmed(self, card: DeviceReading | None, time: float, rules: Rules) -> None:
         """A round in which the job may have ended. It counts in a copy, which is dropped if the job has."""
         if self.quiet is not None or self.unread:  # else the card was not known to be the job's own
             ahead = self.unconfirmed = self.unconfirmed or replace(self, tally=replace(self.tally))
@@ -146,7 +146,7 @@ class Holding(Struct, array_like=True, gc=False):
             else:
                 ahead.miss(still_its_own=True)
 
-    def _energy(self, card: Reading, step: float) -> tuple[float | None, float | None]:
+    def _energy(self, card: DeviceReading, step: float) -> tuple[float | None, float | None]:
         if card.energy is not None and self.counter is not None and card.energy >= self.counter:
             return card.energy - self.counter, 0
         if card.power_draw is None or self.power is None:

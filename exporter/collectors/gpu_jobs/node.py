@@ -50,7 +50,7 @@ class NodeFinder:
         self._cgroups = cgroups
         self._clients = clients
         self._questions = questions
-        self._notices = context.notices
+        self._failure_log = context.failure_log
         self._file = context.state.file("gpu-jobs-own-node", _Memory)
         self._per_user = per_user
         self._required = required
@@ -83,9 +83,9 @@ class NodeFinder:
 
         unanswered = len(runs) - len(answers.jobs)
         if answers.jobs:
-            self._notices.working("jobs visibility")
+            self._failure_log.working("jobs visibility")
         elif unanswered and not answers.failure and "jobs" in (memory.private_data or ()):
-            self._notices.failing(
+            self._failure_log.failing(
                 "jobs visibility",
                 "PrivateData hides this node's jobs, so none is named: run as root, as SlurmUser or as an operator",
             )

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from exporter.sources.devices.records import NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, NodeReading
 
-Order = Mapping[int, Reading]
+Order = Mapping[int, DeviceReading]
 
 _MAX_VOTES = 20
 _MAJORITY = 4  # a job that strays onto another card votes wrongly

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from exporter.collectors.gpu_jobs.census import Tenants
 from exporter.collectors.gpu_jobs.orders import Claim, Order, orders, possible
-from exporter.sources.devices.records import NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.slurm.node_jobs.allocations import Allocation, share
 
 
@@ -36,13 +36,13 @@ class Seat(NamedTuple):
 
     idx: int | None
     job: Allocation | None
-    card: Reading | None = None
+    card: DeviceReading | None = None
     doubt: Doubt | None = None
 
 
 class Placement(NamedTuple):
     seats: list[Seat]
-    free: list[Reading]  # the cards that surely no job holds
+    free: list[DeviceReading]  # the cards that surely no job holds
 
 
 def place(reading: NodeReading, tenants: Tenants, setting: str, votes: dict[str, str]) -> Placement:

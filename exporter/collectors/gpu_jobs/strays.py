@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 from exporter.collectors.gpu_jobs.census import Tenants
 from exporter.collectors.gpu_jobs.measurements import STRAY
 from exporter.core.points import Point
-from exporter.sources.devices.records import NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, NodeReading
 
 
 def stray_points(
     reading: NodeReading,
-    free: Iterable[Reading],
+    free: Iterable[DeviceReading],
     tenants: Tenants,
     just_left: Collection[str],
     watched: dict[str, bool],

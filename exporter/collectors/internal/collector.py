@@ -8,7 +8,7 @@ from typing import Any
 
 from exporter import __version__
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Round
+from exporter.core.contracts import Round, Task
 from exporter.core.points import Field, Measurement, Point
 
 COLLECTOR = Measurement(
@@ -61,7 +61,7 @@ DELIVERY = Measurement(
 )
 
 
-class OwnCollector:
+class InternalCollector:
     def __init__(self, host: str, shipper: Any) -> None:
         self._host = host
         self._shipper = shipper
@@ -100,5 +100,5 @@ class OwnCollector:
         pass
 
 
-def own_feed(interval: float, context: Context, shipper: Any) -> Feed:
-    return Feed("exporter", OwnCollector(context.host, shipper), interval, timeout=10, reports_health=False)
+def internal_task(interval: float, context: Context, shipper: Any) -> Task:
+    return Task("exporter", InternalCollector(context.host, shipper), interval, timeout=10, reports_health=False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Round
+from exporter.core.contracts import Round, Task
 from exporter.core.errors import as_failure
 from exporter.core.points import Field, Measurement, Point
 from exporter.sources.sensors.records import Thermometer
@@ -70,6 +70,6 @@ class RoomCollector:
         self._thermometer.close()
 
 
-def room_feed(settings: RoomSettings, interval: float, context: Context) -> Feed:
+def room_feed(settings: RoomSettings, interval: float, context: Context) -> Task:
     collector = RoomCollector(settings.name, settings.source, open_thermometer(settings, context))
-    return Feed("room", collector, interval, settings.timeout, room=settings.name)
+    return Task("room", collector, interval, settings.timeout, room=settings.name)

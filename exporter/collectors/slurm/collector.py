@@ -15,14 +15,14 @@ from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
 from exporter.collectors.slurm.work import Workload
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Latest, Round
+from exporter.core.contracts import Latest, Round, Task
 from exporter.core.errors import ConfigError, Failure
 from exporter.core.points import Point
 from exporter.sources.slurm.privacy import user_names_allowed
 from exporter.sources.slurm.registry import open_source
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Snapshot
-from exporter.sources.slurm.source import Reading, Source
+from exporter.sources.slurm.source import SnapshotBuilder, Source
 
 
 class SlurmCollector:
@@ -32,7 +32,7 @@ class SlurmCollector:
         self._source = source
         self._settings = settings
         self._interval = interval
-        self._notices = context.notices
+        self._failure_log = context.failure_log
         self._snapshots = snapshots
         self._departures = Departures(context.state)
         self._scheduler = SchedulerPoints(context.state)
@@ -42,7 +42,7 @@ class SlurmCollector:
         self._scheduler.begin()
         with self._source.transport.ask(round.time, round.deadline) as replies:
             # All that needs no job is done while Slurm is still listing them.
-            reading = Reading(replies, self._source.dialect)
+            reading = SnapshotBuilder(replies, self._source.dialect)
             scopes = Scopes(reading.partitions, settings.groups)
             capacity = capacities(reading.nodes, scopes)
             nodes = reading.nodes if settings.per_node else []
@@ -82,9 +82,9 @@ class SlurmCollector:
     def _report(self, snapshot: Snapshot, scopes: Scopes) -> None:
         for subject, problem in caveats(snapshot, scopes).items():
             if problem:
-                self._notices.failing(subject, problem)
+                self._failure_log.failing(subject, problem)
             else:
-                self._notices.working(subject)
+                self._failure_log.working(subject)
 
     def close(self) -> None:
         self._source.transport.close()
@@ -96,7 +96,7 @@ def slurm_feed(
     context: Context,
     snapshots: Latest[Snapshot],
     source: Source | None = None,
-) -> Feed:
+) -> Task:
     """`source` stands in for the one that the settings name."""
     collector = SlurmCollector(source or open_source(settings, context), settings, interval, context, snapshots)
-    return Feed("slurm", collector, interval, settings.timeout)
+    return Task("slurm", collector, interval, settings.timeout)

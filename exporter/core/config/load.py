@@ -34,8 +34,8 @@ def read(path: Path, root: type[T]) -> T:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        mend = "run as a user who may read it" if isinstance(error, PermissionError) else "check the path"
-        raise ConfigError(f"{path}: cannot read the config ({error.strerror}): {mend}") from None
+        hint = "run as a user who may read it" if isinstance(error, PermissionError) else "check the path"
+        raise ConfigError(f"{path}: cannot read the config ({error.strerror}): {hint}") from None
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path}: a config may have 1 MiB at most: check that this is the right file")
     # Line ends of any system, and the end-of-file mark of DOS tools.
@@ -43,11 +43,11 @@ def read(path: Path, root: type[T]) -> T:
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}: {_syntax_mend(text, str(error))}") from None
+        raise ConfigError(f"{path}: not valid TOML: {error}: {_syntax_hint(text, str(error))}") from None
     return Validator(path, root).section(root, table)
 
 
-def _syntax_mend(text: str, message: str) -> str:
+def _syntax_hint(text: str, message: str) -> str:
     """Advice from the faulty line, which is not quoted because it may hold a secret."""
     place = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]

@@ -8,7 +8,7 @@ from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb.record import Recorder
 from exporter.outputs.influxdb.request_size import RequestSize
 from exporter.outputs.influxdb.sender import Outcome, Sender
-from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, Parcel
+from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, Batch
 from exporter.outputs.influxdb.spool.spool import MAX_BATCH_FILES, Held, Spool
 from exporter.sources.influxdb.replies import MAX_RETRY_AFTER_SECONDS, Kind, Verdict
 from exporter.sources.influxdb.settings import InfluxSettings
@@ -23,7 +23,7 @@ class Courier:
         self.settings = settings
         self._spool = spool
         self._recorder = recorder
-        self._notices = context.notices
+        self._failure_log = context.failure_log
         self._files = MAX_BATCH_FILES
         destination = f"{settings.url} {settings.target}"
         if recorder.current().destination != destination:
@@ -38,7 +38,7 @@ class Courier:
         """If the outcome has not progressed, the batch is still the caller's."""
         size = self._sender.size
         before = replace(size)
-        outcome = self._sender.send(Parcel.joined([parcel for parcel, _ in batch]), deadline)
+        outcome = self._sender.send(Batch.joined([parcel for parcel, _ in batch]), deadline)
         now = time.time()
         if size != before:
             self._recorder.set(request_bytes=size.limit, grow_after=size.grow_after)
@@ -86,7 +86,7 @@ class Courier:
 
     def close_old_refusals(self) -> None:
         if abs(time.time() - (self._recorder.current().last_refusal_time or 0)) > _FORGIVE_SECONDS:
-            self._notices.working("refused lines")
+            self._failure_log.working("refused lines")
 
     def close(self) -> None:
         self._sender.close()
@@ -99,6 +99,6 @@ class Courier:
         reason, now = next(iter(refused)), time.time()
         self._recorder.count(refused=sum(map(len, refused.values())))
         self._recorder.set(last_refusal_time=now, last_error=f"lines were refused: {reason}", last_error_time=now)
-        self._notices.failing(
+        self._failure_log.failing(
             "refused lines", f"{reason}: they are set aside; see `cluster-exporter spool`, which can send them again"
         )

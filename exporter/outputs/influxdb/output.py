@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from exporter.core.context import Context
-from exporter.core.deadline import Abandonable, Deadline, start_thread
+from exporter.core.deadline import Deadline, TimedCall, start_thread
 from exporter.core.errors import ProcessLimit, Timeout, as_failure
 from exporter.outputs.influxdb.courier import Courier
 from exporter.outputs.influxdb.pace import Backoff, rest_after, share
@@ -36,7 +36,7 @@ class _Fresh:
     sending: bool = False
 
 
-class Shipper:
+class InfluxOutput:
     def __init__(self, influx: InfluxSettings, spool: SpoolSettings, context: Context, *, spread: float) -> None:
         self._context = context
         self._recorder = Recorder(context.state)
@@ -90,7 +90,7 @@ class Shipper:
         self._courier.close()
         self._join(deadline.remaining / 3)
         try:
-            Abandonable("the spool").call(Deadline(deadline.remaining * 0.9), self._put_away)
+            TimedCall("the spool").call(Deadline(deadline.remaining * 0.9), self._put_away)
         except Timeout:
             pass
         except ProcessLimit:
@@ -106,7 +106,7 @@ class Shipper:
         self._spool.sweep()
         sound = self._courier.throttled.passed
         if not sound:
-            self._context.notices.failing("delivery", self._recorder.current().last_error or "the server is busy")
+            self._context.failure_log.failing("delivery", self._recorder.current().last_error or "the server is busy")
             self._move_to_disk()
         refused = False
         while sound and self._fresh:
@@ -258,7 +258,7 @@ class Shipper:
         elif batch:
             self._fresh_backoff.succeeded()
             self._recorder.set(ok=True)
-            self._context.notices.working("delivery")
+            self._context.failure_log.working("delivery")
             self._courier.close_old_refusals()
         return outcome
 
@@ -268,7 +268,7 @@ class Shipper:
         if not outcome:
             if len(self._spool.waiting) <= len(self._fresh):
                 for subject in ("backlog", "spool files", "spool size"):
-                    self._context.notices.working(subject)
+                    self._context.failure_log.working(subject)
         elif outcome.failure:
             self._backlog_backoff.failed()
             # A subject of its own: one file that always fails must not make "delivery" fail and recover each round.
@@ -280,4 +280,4 @@ class Shipper:
     def _failed(self, subject: str, reason: str) -> None:
         if not self._stop_by:  # stopping is what cut the request
             self._recorder.set(last_error=reason, last_error_time=time.time())
-            self._context.notices.failing(subject, reason)
+            self._context.failure_log.failing(subject, reason)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Timeout, as_failure
 from exporter.outputs.influxdb.request_size import RequestSize
-from exporter.outputs.influxdb.spool.batch import Parcel, pack, runs
+from exporter.outputs.influxdb.spool.batch import Batch, pack, runs
 from exporter.sources.influxdb.replies import Kind, Verdict, judge
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.influxdb.writer import Writer, open_writer
@@ -58,7 +58,7 @@ class Sender:
         self._requests = 0
         self._closed = threading.Event()
 
-    def send(self, parcel: Parcel, deadline: Deadline) -> Outcome:
+    def send(self, parcel: Batch, deadline: Deadline) -> Outcome:
         outcome, limit = Outcome(), self.size.limit
         verdict = self._post(parcel, deadline) if parcel.text_bytes <= limit else None
         if not verdict or (verdict.kind is Kind.TOO_LARGE and self.size.limit < limit):
@@ -78,7 +78,7 @@ class Sender:
         if self._writer:
             self._writer.close()
 
-    def _post(self, parcel: Parcel, deadline: Deadline) -> Verdict:
+    def _post(self, parcel: Batch, deadline: Deadline) -> Verdict:
         verdict, size = self._request(parcel, deadline), self.size
         limit, untested = size.limit, size.untested
         if verdict.kind is Kind.STORED:
@@ -90,7 +90,7 @@ class Sender:
             return verdict._replace(kind=Kind.TOO_LARGE)
         return verdict
 
-    def _request(self, parcel: Parcel, deadline: Deadline) -> Verdict:
+    def _request(self, parcel: Batch, deadline: Deadline) -> Verdict:
         self._requests += 1
         timeout = deadline.sooner(self.settings.timeout)
         try:

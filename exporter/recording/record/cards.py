@@ -11,7 +11,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.recording.record import visibility
 from exporter.recording.record.visibility import Slot
-from exporter.sources.devices.records import Fault, NodeFailure, NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading
 from exporter.sources.devices.registry import local_reader
 
 _READ_SECONDS = 15
@@ -26,15 +26,15 @@ class NoGpu(Failure):
 
 
 class Read(NamedTuple):
-    cards: list[Reading]
+    cards: list[DeviceReading]
     problems: list[str]
 
 
-def _with_nameless(node: NodeReading) -> list[Reading]:
+def _with_nameless(node: NodeReading) -> list[DeviceReading]:
     """A card that was lost from the start keeps its place, or a job's number could fall on another job's card."""
     taken = {card.index for card in node.cards}
     free = (index for index in itertools.count() if index not in taken)
-    lost = [Reading(f"no UUID, {name}", next(free), lost=True) for name in node.nameless]
+    lost = [DeviceReading(f"no UUID, {name}", next(free), lost=True) for name in node.nameless]
     return sorted([*node.cards, *lost], key=lambda card: card.index or 0)
 
 
@@ -75,7 +75,7 @@ class Cards:
         except Failure as failure:
             return Read([], [str(failure)])
 
-    def _settle(self, cards: list[Reading]) -> None:
+    def _settle(self, cards: list[DeviceReading]) -> None:
         if not cards:
             raise NoGpu("no GPU was found: run this on a compute node, in a job that asks for one (--gpus=1)")
         self.slots = visibility.select(cards, self._ids, os.environ)
@@ -84,7 +84,7 @@ class Cards:
                 "no GPU is visible (see CUDA_VISIBLE_DEVICES): run this on a compute node, in a job that asks for one"
             )
 
-    def _own_part(self, card: Reading) -> Reading:
+    def _own_part(self, card: DeviceReading) -> DeviceReading:
         """Under MIG, the memory is that of the job's instances. Compute instances share their GPU instance's."""
         own = {slot.instance.uuid for slot in self.slots if slot.instance}
         parts = {

@@ -18,7 +18,7 @@ from exporter.recording.record.sampler import Sampler
 from exporter.recording.storage import columns, manifest, runs
 from exporter.recording.storage.files import LineFile, save_json
 from exporter.recording.storage.manifest import Gpu, Manifest
-from exporter.sources.devices.records import Reading
+from exporter.sources.devices.records import DeviceReading
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Recorder:
         """Reads the GPUs once. If there are none, `no_gpu` says why, and the rest is recorded without them."""
         self.options = options
         self.no_gpu: Failure | None = None
-        self.latest: dict[int | None, Reading] = {}
+        self.latest: dict[int | None, DeviceReading] = {}
         self.say: Callable[[str], None] = lambda _lines: None  # gets the log lines, in a sampler's thread
         self.cards = Cards(options.gpus) if "gpu" in options.backends else None
         self._host = Host(options.interval, tree) if "cpu" in options.backends else None

@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from exporter.core.errors import ConfigError, excerpt
-from exporter.sources.devices.records import MigInstance, Reading
+from exporter.sources.devices.records import DeviceReading, MigInstance
 
 
 class Slot(NamedTuple):
     """A card, or one MIG instance of it."""
 
-    card: Reading
+    card: DeviceReading
     instance: MigInstance | None
     cuda_name: str  # what CUDA_VISIBLE_DEVICES must hold for a child to get this alone
 
@@ -42,7 +42,7 @@ def parse_ids(text: str) -> list[str] | None:
     return ids
 
 
-def select(cards: Sequence[Reading], ids: Sequence[str] | None, env: Mapping[str, str]) -> list[Slot]:
+def select(cards: Sequence[DeviceReading], ids: Sequence[str] | None, env: Mapping[str, str]) -> list[Slot]:
     """This job's GPUs, or those of them that `ids` names by nvidia-smi's index or by UUID."""
     own = _own(cards, env)
     if ids is None:
@@ -59,11 +59,11 @@ def select(cards: Sequence[Reading], ids: Sequence[str] | None, env: Mapping[str
     return chosen
 
 
-def _slots(card: Reading, name: str) -> list[Slot]:
+def _slots(card: DeviceReading, name: str) -> list[Slot]:
     return [Slot(card, instance, instance.uuid) for instance in card.instances or []] or [Slot(card, None, name)]
 
 
-def _all(cards: Sequence[Reading]) -> list[Slot]:
+def _all(cards: Sequence[DeviceReading]) -> list[Slot]:
     return [slot for place, card in enumerate(cards) for slot in _slots(card, str(place))]
 
 
@@ -76,7 +76,7 @@ def _named(slot: Slot, name: str) -> bool:
     return len(name) > len("GPU-") and any(uuid.lower().startswith(name.lower()) for uuid in uuids)
 
 
-def _own(cards: Sequence[Reading], env: Mapping[str, str]) -> list[Slot]:
+def _own(cards: Sequence[DeviceReading], env: Mapping[str, str]) -> list[Slot]:
     in_job = bool(env.get("SLURM_JOB_ID"))
     listed = env.get("CUDA_VISIBLE_DEVICES")
     if listed is None and in_job:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, Reading
+from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, DeviceReading
 
 GPU_FILE = "gpu_metrics.csv"
 CPU_FILE = "cpu_metrics.csv"
@@ -36,7 +36,7 @@ def throttle_names(mask: int) -> str:
     return "+".join(name for name, bits in THROTTLES.items() if mask & bits) or "none"
 
 
-def gpu_row(card: Reading, epoch: float, elapsed: float) -> str:
+def gpu_row(card: DeviceReading, epoch: float, elapsed: float) -> str:
     used, total = mebibytes(card.memory_used), mebibytes(card.memory_total)
     cells = (
         timestamps(epoch),

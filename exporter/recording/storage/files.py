@@ -39,7 +39,7 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def load_json(path: Path, kind: type[T], version: int, mend: str) -> T | None:
+def load_json(path: Path, kind: type[T], version: int, hint: str) -> T | None:
     """None if there is no such file. `mend` is the advice for a damaged one."""
     try:
         text = decode_text(path.read_bytes())
@@ -51,7 +51,7 @@ def load_json(path: Path, kind: type[T], version: int, mend: str) -> T | None:
     except OSError as error:
         raise Failure(f"cannot read {path}: {error.strerror}") from None
     except msgspec.DecodeError as error:
-        raise Failure(f"{path} is damaged ({error}): {mend}") from None
+        raise Failure(f"{path} is damaged ({error}): {hint}") from None
 
 
 class LineFile:

@@ -46,7 +46,7 @@ class Xid(msgspec.Struct):
     code: int
 
 
-class Reading(msgspec.Struct):
+class DeviceReading(msgspec.Struct):
     """One card at one instant."""
 
     uuid: str
@@ -140,7 +140,7 @@ class NodeFailure(Failure):
 class NodeReading(msgspec.Struct):
     node: str
     time: float  # epoch seconds: the round's stamp, or a dropped file's own epoch
-    cards: list[Reading] = []  # by index; empty when there is a fault
+    cards: list[DeviceReading] = []  # by index; empty when there is a fault
     driver: str | None = None
     nameless: list[str] = []  # lost cards whose UUID cannot be had, each as its bus id or as "index N"
     fault: Fault | None = None

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from exporter.core.deadline import Deadline, start_thread
 from exporter.core.errors import ProcessLimit, as_failure
 from exporter.core.state import State
-from exporter.sources.devices.records import Fault, NodeFailure, NodeReading, Reading, Summary, Xid
+from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading, Summary, Xid
 from exporter.sources.devices.registry import LocalReader
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class _Window:
         self._samples: defaultdict[str, dict[str, Summary]] = defaultdict(dict)
         self.xids: defaultdict[str, list[Xid]] = defaultdict(list)
 
-    def add(self, card: Reading) -> None:
+    def add(self, card: DeviceReading) -> None:
         summaries = self._samples[card.uuid]
         for field in SAMPLED:
             if (value := getattr(card, field)) is not None:
@@ -39,7 +39,7 @@ class _Window:
         if card.xids and len(self.xids[card.uuid]) < _MAX_XIDS:
             self.xids[card.uuid] += card.xids
 
-    def finish(self, card: Reading) -> None:
+    def finish(self, card: DeviceReading) -> None:
         # The round's own reading is out of step with the samples, so it would skew the mean; it can be the peak.
         summaries = self._samples.get(card.uuid, {})
         if card.mig:  # a sample does not ask about MIG, so it believed whatever the parent answered

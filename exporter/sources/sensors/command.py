@@ -5,7 +5,7 @@ from exporter.core.errors import Failure, excerpt
 from exporter.core.process import Children, NotInstalled
 from exporter.sources.sensors.documents import MAX_BYTES
 from exporter.sources.sensors.paths import Answer
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 from exporter.sources.sensors.settings import CommandSettings
 
 
@@ -14,10 +14,10 @@ class Command:
         self._settings = settings
         self._children = children
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         return self._run(deadline).reading()
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return self._run(deadline).sensors()
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from exporter.core.errors import Failure
 from exporter.core.http import Client
 from exporter.sources.sensors.documents import MAX_BYTES
 from exporter.sources.sensors.paths import Answer
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 from exporter.sources.sensors.settings import HttpSettings
 
 
@@ -14,10 +14,10 @@ class Http:
         self._settings = settings
         self._client = Client(settings.url, ca_file=settings.ca_file, verify_tls=settings.verify_tls)
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         return self._get(deadline).reading()
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return self._get(deadline).sensors()
 
     def close(self) -> None:
@@ -33,6 +33,6 @@ class Http:
         if reply.status in (401, 403):
             raise Failure(f"{server} refuses the login (HTTP {reply.status}): check username and password, or token")
         if reply.status != 200:
-            mend = "redirects are not followed, so give the final url" if reply.status // 100 == 3 else "check the url"
-            raise Failure(f"{server} answered HTTP {reply.status}: {mend}")
+            hint = "redirects are not followed, so give the final url" if reply.status // 100 == 3 else "check the url"
+            raise Failure(f"{server} answered HTTP {reply.status}: {hint}")
         return Answer(reply.body, settings, f"the reply of {server}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from exporter.sources.sensors.records import Reading, Unit, measured
+from exporter.sources.sensors.records import SensorReading, Unit, measured
 
 # The whole name, as a power supply or a DIMM bank has an "inlet" too.
 _INLET = re.compile(
@@ -22,11 +22,11 @@ def _words(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name.removeprefix("temperature_").lower()).strip()
 
 
-def named_inlets(readings: Sequence[Reading]) -> list[Reading]:
+def named_inlets(readings: Sequence[SensorReading]) -> list[SensorReading]:
     return [reading for reading in readings if _INLET.fullmatch(_words(reading.name))]
 
 
-def inlets(readings: Sequence[Reading], marked: Sequence[Reading] = ()) -> list[Reading]:
+def inlets(readings: Sequence[SensorReading], marked: Sequence[SensorReading] = ()) -> list[SensorReading]:
     """The best candidates for the chassis' inlet. `marked` are those that the BMC calls an intake."""
     return (
         named_inlets(readings)
@@ -36,8 +36,10 @@ def inlets(readings: Sequence[Reading], marked: Sequence[Reading] = ()) -> list[
     )
 
 
-def server_reading(name: str, value: object, unit: Unit = "C") -> Reading:
+def server_reading(name: str, value: object, unit: Unit = "C") -> SensorReading:
     reading = measured(name, value, unit=unit, sentinels=(0,))  # an empty socket reads 0
     if reading.celsius is not None and reading.celsius < 0:
-        return Reading(name, problem=f"reads {reading.celsius:g}, which is a margin to a limit and no temperature")
+        return SensorReading(
+            name, problem=f"reads {reading.celsius:g}, which is a margin to a limit and no temperature"
+        )
     return reading

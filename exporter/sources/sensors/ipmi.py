@@ -9,13 +9,13 @@ from exporter.core.process import Children, NotInstalled
 from exporter.sources.sensors.documents import MAX_BYTES
 from exporter.sources.sensors.inlet import inlets, named_inlets, server_reading
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 from exporter.sources.sensors.settings import IpmiSettings
 
 _ROW = re.compile(r"^(.*?) *\| ([0-9A-F]{2}h) \| (\w+) *\| *([\d.]+) *\| ?(.*?) *$", re.MULTILINE)
 
 
-def parse_sensors(output: str) -> list[Reading]:
+def parse_sensors(output: str) -> list[SensorReading]:
     """The rows of `ipmitool sdr type Temperature`: name, number, status, entity and reading."""
     readings = []
     for name, sensor_number, status, entity, value in _ROW.findall(output):
@@ -23,7 +23,7 @@ def parse_sensors(output: str) -> list[Reading]:
         if status != "ns" and (degrees := re.fullmatch(r"(\S+) degrees ([CF])", value)):
             reading = server_reading(name, degrees[1], "F" if degrees[2] == "F" else "C")
         else:
-            reading = Reading(name, problem=f"gives no temperature ({excerpt(value, 60) or 'a discrete sensor'})")
+            reading = SensorReading(name, problem=f"gives no temperature ({excerpt(value, 60) or 'a discrete sensor'})")
         readings.append(reading._replace(aliases=(f"{name}/{sensor_number}", f"{name}/{sensor_number}/{entity}")))
     return readings
 
@@ -33,7 +33,7 @@ class Ipmi:
         self._settings = settings
         self._children = children
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         readings, error = self._list(deadline)
         try:
             # A list that may have broken off says nothing of which sensor is the best there is.
@@ -43,13 +43,13 @@ class Ipmi:
         except Failure as failure:
             raise Failure(f"{error}; in the rows that it gave, {failure}" if error else str(failure)) from None
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return self._list(deadline)[0]
 
     def close(self) -> None:
         pass
 
-    def _list(self, deadline: Deadline) -> tuple[list[Reading], str | None]:
+    def _list(self, deadline: Deadline) -> tuple[list[SensorReading], str | None]:
         """The rows, and why some may be missing."""
         settings = self._settings
         env = {name: value for name, value in os.environ.items() if not name.startswith("IPMI")} | {"LC_ALL": "C"}
@@ -58,10 +58,10 @@ class Ipmi:
             route = ["-I", "lanplus", "-H", settings.host, "-p", str(settings.port), "-L", "USER", "-E"]
             route += ["-U", settings.username] if settings.username else []
             route += ["-C", str(settings.cipher_suite)] if settings.cipher_suite is not None else []
-            mend = "check host, username, password and cipher_suite, and that IPMI over LAN is on"
+            hint = "check host, username, password and cipher_suite, and that IPMI over LAN is on"
         else:
             route = ["-I", "open"]
-            mend = "load the modules ipmi_si and ipmi_devintf, and let this user read and write /dev/ipmi0"
+            hint = "load the modules ipmi_si and ipmi_devintf, and let this user read and write /dev/ipmi0"
         command = ["ipmitool", *route, "sdr", "type", "Temperature"]
         try:
             done = self._children.run(f"ipmitool for {settings.name}", command, deadline, env=env, limit=MAX_BYTES)
@@ -70,5 +70,5 @@ class Ipmi:
         readings = parse_sensors(done.stdout.decode(errors="replace"))
         error = f"ipmitool failed ({excerpt(done.stderr) or f'status {done.status}'})" if done.status else None
         if error and not readings:  # one bad record fails the run, and leaves the other rows good
-            raise Failure(f"{error}: {mend}")
+            raise Failure(f"{error}: {hint}")
         return readings, error

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from exporter.core.errors import Failure, excerpt
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 
 _MAX_LISTED = 12
 
 
-def _names(reading: Reading) -> list[str]:
+def _names(reading: SensorReading) -> list[str]:
     return [reading.name, *reading.aliases]
 
 
@@ -19,32 +19,34 @@ def _fold(name: str) -> str:
 
 
 class _Index:
-    def __init__(self, readings: Sequence[Reading]) -> None:
-        self._exact: dict[str, dict[int, list[Reading]]] = defaultdict(lambda: defaultdict(list))
-        self._folded: dict[str, dict[int, list[Reading]]] = defaultdict(lambda: defaultdict(list))
+    def __init__(self, readings: Sequence[SensorReading]) -> None:
+        self._exact: dict[str, dict[int, list[SensorReading]]] = defaultdict(lambda: defaultdict(list))
+        self._folded: dict[str, dict[int, list[SensorReading]]] = defaultdict(lambda: defaultdict(list))
         for reading in readings:
             for rank, name in enumerate(_names(reading)):
                 self._exact[name][rank].append(reading)
                 self._folded[_fold(name)][rank].append(reading)
 
-    def matches(self, wanted: str) -> list[Reading]:
+    def matches(self, wanted: str) -> list[SensorReading]:
         """Those that have the name at the best rank, so that one sensor's alias never hides another's name."""
         ranks = self._exact.get(wanted) or self._folded.get(_fold(wanted))
         return ranks[min(ranks)] if ranks else []
 
-    def named(self, reading: Reading) -> Reading:
+    def named(self, reading: SensorReading) -> SensorReading:
         names = [name for name in dict.fromkeys(_names(reading)) if name] or [""]
         own = next((name for name in names if self.matches(name) == [reading]), names[-1])
         return reading._replace(name=own, aliases=tuple(name for name in names if name != own))
 
 
-def distinct(readings: Sequence[Reading]) -> list[Reading]:
+def distinct(readings: Sequence[SensorReading]) -> list[SensorReading]:
     """Each under its first name that picks it and no other."""
     index = _Index(readings)
     return [index.named(reading) for reading in readings]
 
 
-def pick(readings: Sequence[Reading], wanted: str | None, key: str, likely: Sequence[Reading] | None = None) -> Reading:
+def pick(
+    readings: Sequence[SensorReading], wanted: str | None, key: str, likely: Sequence[SensorReading] | None = None
+) -> SensorReading:
     """The sensor that the config's `key` names, in any case. Without a name: the only `likely` one, or the only one."""
     if not readings:
         raise Failure("no temperature sensor was found")
@@ -64,5 +66,5 @@ def pick(readings: Sequence[Reading], wanted: str | None, key: str, likely: Sequ
     raise Failure(f"{problem}: set {key} to one of {listed}{more}")
 
 
-def _likeness(wanted: str, reading: Reading) -> float:
+def _likeness(wanted: str, reading: SensorReading) -> float:
     return max(difflib.SequenceMatcher(None, _fold(wanted)[:80], _fold(name)[:80]).ratio() for name in _names(reading))

@@ -10,7 +10,7 @@ from exporter.core.config.keys import decode_text
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.sensors.documents import decode
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import Reading, measured, number, percent
+from exporter.sources.sensors.records import SensorReading, measured, number, percent
 from exporter.sources.sensors.settings import Pathed
 
 _DISCONNECTED = -127  # what the Arduino library for 1-wire probes reports
@@ -59,7 +59,7 @@ class Answer:
     def __init__(self, body: bytes, settings: Pathed, what: str) -> None:
         self._settings = settings
         self._values: dict[str, Any] = {}
-        self._all: list[Reading] = []
+        self._all: list[SensorReading] = []
         document = decode(body)
         self._bare = not isinstance(document, dict | list)
         if self._bare:
@@ -72,10 +72,10 @@ class Answer:
             self._values.setdefault(name, value)
             self._values[place] = value
 
-    def sensors(self) -> list[Reading]:
+    def sensors(self) -> list[SensorReading]:
         return self._all
 
-    def reading(self) -> Reading:
+    def reading(self) -> SensorReading:
         settings = self._settings
         if self._bare:
             return self._all[0]
@@ -91,12 +91,12 @@ class Answer:
     def _spelt(self, path: str) -> str:
         return path if path in self._values else _dotted(path)
 
-    def _judge(self, name: str, value: object) -> Reading:
+    def _judge(self, name: str, value: object) -> SensorReading:
         settings = self._settings
         sentinels = (_DISCONNECTED, *settings.no_reading)
         return measured(name, value, scale=settings.scale, unit=settings.unit, sentinels=sentinels)
 
-    def _bare_reading(self, content: str, what: str) -> Reading:
+    def _bare_reading(self, content: str, what: str) -> SensorReading:
         if content.lstrip().startswith("<"):
             raise Failure(f"{what} is a web page or XML, not JSON: if it is a login page, check the credentials")
         if self._settings.path and content.lstrip().startswith(("{", "[")):
@@ -109,12 +109,14 @@ class Answer:
             return self._judge("", words[0])._replace(humidity=percent(words[1], self._settings.humidity_scale))
         return self._judge("", content.strip())
 
-    def _dated(self, reading: Reading, path: str) -> Reading:
+    def _dated(self, reading: SensorReading, path: str) -> SensorReading:
         moment = _epoch(self._values.get(self._spelt(path)))
         if moment is None:
-            return Reading(reading.name, problem=f'has no time at "{excerpt(path)}": check time_path')
+            return SensorReading(reading.name, problem=f'has no time at "{excerpt(path)}": check time_path')
         age = time.time() - moment
         if abs(age) > self._settings.max_age:
             when = f"{age:.0f} s ago" if age > 0 else f"{-age:.0f} s from now"
-            return Reading(reading.name, problem=f"is dated {when}: check the device and its clock, or raise max_age")
+            return SensorReading(
+                reading.name, problem=f"is dated {when}: check the device and its clock, or raise max_age"
+            )
         return reading._replace(time=moment)

@@ -14,7 +14,7 @@ Unit = Literal["C", "F", "K"]
 _DECIMAL = re.compile(r"[+-]?(?:\d{1,20}(?:[.,]\d{0,20})?|\.\d{1,20})(?:[eE][+-]?\d{1,2})?", re.ASCII)
 
 
-class Reading(NamedTuple):
+class SensorReading(NamedTuple):
     """One sensor of a device. It has a temperature or a problem; a stale one has both."""
 
     name: str
@@ -29,10 +29,10 @@ class Reading(NamedTuple):
 class Thermometer(Protocol):
     """Building one starts nothing. Both questions raise Failure if the device does not answer."""
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         """The configured sensor."""
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         """All that the device offers, whichever is configured."""
 
     def close(self) -> None: ...
@@ -55,16 +55,16 @@ def percent(value: object, scale: float = 1) -> float | None:
 
 def measured(
     name: str, value: object, *, scale: float = 1, unit: Unit = "C", sentinels: tuple[float, ...] = ()
-) -> Reading:
+) -> SensorReading:
     """Judge a raw value. Sentinels are compared before scaling, which would make them believable."""
     raw = number(value)
     if raw is None:
         given = "nothing" if value is None or value == "" else f'"{excerpt(str(value), 60)}"'
-        return Reading(name, problem=f"gives {given} instead of a number")
+        return SensorReading(name, problem=f"gives {given} instead of a number")
     if raw in sentinels:
-        return Reading(name, problem=f"gives {raw:g}, which stands for no reading: check the probe")
+        return SensorReading(name, problem=f"gives {raw:g}, which stands for no reading: check the probe")
     scaled = raw * scale
     celsius = round({"C": scaled, "F": (scaled - 32) / 1.8, "K": scaled - 273.15}[unit], 3) + 0.0
     if not COLDEST <= celsius <= HOTTEST:
-        return Reading(name, problem=f"reads {celsius:g} °C, which is no room's temperature")
-    return Reading(name, celsius)
+        return SensorReading(name, problem=f"reads {celsius:g} °C, which is no room's temperature")
+    return SensorReading(name, celsius)

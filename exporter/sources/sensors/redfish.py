@@ -9,12 +9,12 @@ from exporter.core.http import Client
 from exporter.sources.sensors.documents import MAX_BYTES, decode, dig, tables, text
 from exporter.sources.sensors.inlet import inlets, named_inlets, server_reading
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 from exporter.sources.sensors.settings import RedfishSettings
 
 
 class Sensor(NamedTuple):
-    reading: Reading
+    reading: SensorReading
     intake: bool  # marked as one
     repeats: bool = False  # a summary of a listed inlet
 
@@ -32,7 +32,7 @@ def _sensors(chassis: str, entries: list[dict[str, Any]], name_key: str, value_k
         if state in ("", "Enabled"):
             reading = server_reading(name, entry.get(value_key))
         else:
-            reading = Reading(name, problem=f"is in the state {excerpt(state, 40)}")
+            reading = SensorReading(name, problem=f"is in the state {excerpt(state, 40)}")
         aliases: tuple[str, ...] = (f"{chassis}/{name}", f"{chassis}/{name}/{member}")
         if name.startswith("temperature_"):  # OpenBMC's id, which its `Thermal` spells with spaces and no type
             spelt = name.removeprefix("temperature_").replace("_", " ")
@@ -41,7 +41,7 @@ def _sensors(chassis: str, entries: list[dict[str, Any]], name_key: str, value_k
     return found
 
 
-def _inlets(found: list[Sensor]) -> list[Reading]:
+def _inlets(found: list[Sensor]) -> list[SensorReading]:
     own = [sensor for sensor in found if not sensor.repeats]
     return inlets([sensor.reading for sensor in own], [sensor.reading for sensor in own if sensor.intake])
 
@@ -68,11 +68,11 @@ class Redfish:
         base = settings.url.partition("/redfish/v1")[0]
         self._client = Client(base, ca_file=settings.ca_file, verify_tls=settings.verify_tls)
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         found = self._survey(deadline)
         return pick([sensor.reading for sensor in found], self._settings.sensor, "sensor", _inlets(found))
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return [sensor.reading for sensor in self._survey(deadline)]
 
     def close(self) -> None:
@@ -121,8 +121,8 @@ class Redfish:
         if reply.status in (401, 403):
             raise Failure(f"{server} refuses the login (HTTP {reply.status}): check username and password")
         if reply.status != 200:
-            mend = ": check whether the url should start with https://" if reply.status // 100 == 3 else ""
-            raise Failure(f"{server} answered HTTP {reply.status} for {excerpt(link, 100)}{mend}")
+            hint = ": check whether the url should start with https://" if reply.status // 100 == 3 else ""
+            raise Failure(f"{server} answered HTTP {reply.status} for {excerpt(link, 100)}{hint}")
         if not isinstance(document := decode(reply.body), dict):
             raise Failure(f"the reply of {server} is not Redfish: check that url is the BMC's, and Redfish is on")
         return document

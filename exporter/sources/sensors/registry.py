@@ -6,7 +6,7 @@ from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.sensors.naming import distinct
-from exporter.sources.sensors.records import Reading, Thermometer
+from exporter.sources.sensors.records import SensorReading, Thermometer
 from exporter.sources.sensors.settings import RoomSettings
 
 
@@ -42,13 +42,13 @@ def open_thermometer(settings: RoomSettings, context: Context) -> Thermometer:
             return Command(settings, context.children)
 
 
-def complaint(reading: Reading) -> Failure:
+def complaint(reading: SensorReading) -> Failure:
     """A reading's problem, as a sentence."""
     subject = f'sensor "{excerpt(reading.name, 120)}"' if reading.name else "the sensor"
     return Failure(f"{subject} {reading.problem}")
 
 
-def list_sensors(settings: RoomSettings, context: Context) -> list[Reading]:
+def list_sensors(settings: RoomSettings, context: Context) -> list[SensorReading]:
     """What the room's device offers, each named as the config wants it. Raises Failure if it does not answer."""
     with closing(open_thermometer(settings, context)) as thermometer:
         return distinct(thermometer.sensors(Deadline(settings.timeout)))

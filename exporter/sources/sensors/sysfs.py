@@ -9,19 +9,19 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.process import Children
 from exporter.sources.sensors.naming import distinct, pick
-from exporter.sources.sensors.records import Reading, measured, percent
+from exporter.sources.sensors.records import SensorReading, measured, percent
 from exporter.sources.sensors.settings import SysfsSettings
 
 _THERMOMETER_FAMILIES = ("10-", "22-", "28-", "3b-", "42-")
 _POWER_ON, _WEAK_SUPPLY = 85000, 127937
 
 
-def parse_w1_slave(content: str) -> Reading:
+def parse_w1_slave(content: str) -> SensorReading:
     match = re.fullmatch(r"(.*) : crc=\w\w (YES|NO)\n.* t=(\S+)", content)
     if not match or match[2] == "NO":
-        return Reading("", problem="sent a damaged reply: check its wire and the pull-up resistor")
+        return SensorReading("", problem="sent a damaged reply: check its wire and the pull-up resistor")
     if not match[1].strip("0 "):  # they pass the CRC
-        return Reading("", problem="sent only zeros: check its wire for a short circuit")
+        return SensorReading("", problem="sent only zeros: check its wire for a short circuit")
     return measured("", match[3], scale=0.001, sentinels=(_POWER_ON, _WEAK_SUPPLY))
 
 
@@ -37,7 +37,7 @@ class Sysfs:
         self._settings = settings
         self._children = children
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         files = self._files()
         # A hwmon sensor is never the default, as most measure a chip.
         probes = [sensor for sensor, file in files.items() if not file.name.endswith("_input")]
@@ -45,13 +45,13 @@ class Sysfs:
         file = dict(zip(distinct(list(files)), files.values(), strict=True))[chosen]
         return self._measure(chosen, file, deadline)
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return [self._measure(sensor, file, deadline) for sensor, file in self._files().items()]
 
     def close(self) -> None:
         pass
 
-    def _files(self) -> dict[Reading, Path]:
+    def _files(self) -> dict[SensorReading, Path]:
         """Each sensor's names and file. Nothing is measured yet: one probe can take two seconds."""
         try:
             found = dict([*self._probes(), *self._chips()])
@@ -64,13 +64,13 @@ class Sysfs:
             )
         return found
 
-    def _probes(self) -> Iterator[tuple[Reading, Path]]:
+    def _probes(self) -> Iterator[tuple[SensorReading, Path]]:
         for folder in sorted(self._settings.directory.glob("bus/w1/devices/*")):
             if folder.name.startswith(_THERMOMETER_FAMILIES):
                 raw = folder / "w1_slave"
-                yield Reading(folder.name), raw if raw.exists() else folder / "temperature"
+                yield SensorReading(folder.name), raw if raw.exists() else folder / "temperature"
 
-    def _chips(self) -> Iterator[tuple[Reading, Path]]:
+    def _chips(self) -> Iterator[tuple[SensorReading, Path]]:
         # Never named after hwmonN, which changes from boot to boot.
         for file in sorted(self._settings.directory.glob("class/hwmon/*/temp*_input")):
             chip, channel = _label(file.with_name("name")), file.name.removesuffix("_input")
@@ -78,21 +78,21 @@ class Sysfs:
                 label = _label(file.with_name(f"{channel}_label")) or channel
                 device = file.with_name("device").resolve().name
                 aliases = (f"{chip}/{channel}", f"{chip}@{device}/{label}", f"{chip}@{device}/{channel}")
-                yield Reading(f"{chip}/{label}", aliases=aliases), file
+                yield SensorReading(f"{chip}/{label}", aliases=aliases), file
 
-    def _measure(self, sensor: Reading, file: Path, deadline: Deadline) -> Reading:
+    def _measure(self, sensor: SensorReading, file: Path, deadline: Deadline) -> SensorReading:
         def beside(name: str) -> str | None:
             return self._cat(file.with_name(name), deadline)[0] if file.with_name(name).exists() else None
 
         content, error = self._cat(file, deadline)
         if content is None:
-            reading = Reading("", problem=f"cannot be read ({error})")
+            reading = SensorReading("", problem=f"cannot be read ({error})")
         elif file.name == "w1_slave":
             reading = parse_w1_slave(content)
         elif file.name == "temperature":  # here a dead wire cannot be told from 0 °C
             reading = measured("", content, scale=0.001, sentinels=(0, _POWER_ON, _WEAK_SUPPLY))
         elif file.with_name(flag := file.name.replace("_input", "_fault")).exists() and beside(flag) != "0":
-            reading = Reading("", problem=f"reports a fault, or its {flag} cannot be read: check the probe")
+            reading = SensorReading("", problem=f"reports a fault, or its {flag} cannot be read: check the probe")
         else:
             humidity = percent(beside(file.name.replace("temp", "humidity")), 0.001)
             reading = measured("", content, scale=0.001)._replace(humidity=humidity)

@@ -24,9 +24,9 @@ _MENDS = {
 }
 
 
-def mend_for(complaint: str) -> str:
+def hint_for(complaint: str) -> str:
     """Advice on an error of Slurm's, to append to it."""
-    return next((f": {mend}" for words, mend in _MENDS.items() if words.lower() in complaint.lower()), "")
+    return next((f": {hint}" for words, hint in _MENDS.items() if words.lower() in complaint.lower()), "")
 
 
 def asking_user() -> str | None:
@@ -78,4 +78,4 @@ def output(child: Child, slot: str, deadline: Deadline) -> Iterator[bytes]:
     if status := child.status(deadline):
         # scontrol prints some of its errors to stdout.
         complaint = excerpt((child.stderr.strip() or last)[-280:]) or f"exit status {status}"
-        raise Failure(f"{slot} failed ({complaint}){mend_for(complaint)}")
+        raise Failure(f"{slot} failed ({complaint}){hint_for(complaint)}")

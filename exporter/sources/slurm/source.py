@@ -63,7 +63,7 @@ class Canned:
         pass
 
 
-class Reading:
+class SnapshotBuilder:
     """Builds a snapshot in two steps, so that the nodes can be used while the jobs are still on their way."""
 
     def __init__(self, replies: Replies, dialect: Dialect) -> None:

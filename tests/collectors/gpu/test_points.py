@@ -11,7 +11,7 @@ from exporter.core.contracts import Latest, Round
 from exporter.core.deadline import Deadline
 from exporter.core.points import encode
 from exporter.sources.devices.nvidia.values import card, judged
-from exporter.sources.devices.records import NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.snapshot import Gpus, Node, Snapshot
 from tests.support.program import one, parse
@@ -30,7 +30,7 @@ from tests.support.standins.nvml import LOST
     ],
 )
 def test_not_every_clock_reason_is_a_throttle(mask, flags):
-    fields = one(parse(encode(card_points("n1", 1, Reading("GPU-a", clock_reasons=mask), None))), "gpu_card")
+    fields = one(parse(encode(card_points("n1", 1, DeviceReading("GPU-a", clock_reasons=mask), None))), "gpu_card")
     assert tuple(fields[f"throttled{kind}"] for kind in ("", "_power", "_thermal", "_hardware")) == flags
 
 
@@ -76,8 +76,8 @@ def test_nodes_that_are_asleep_or_down_are_not_visited(context):
 def test_each_rounds_readings_are_handed_on(gpus, context, monkeypatch):
     gpus.activate(monkeypatch)
     readings, stamp = Latest(), int(time.time())
-    feed = gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings)
-    list(feed.collector.collect(Round(stamp, Deadline(60))))
+    task = gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings)
+    list(task.collector.collect(Round(stamp, Deadline(60))))
     (node,) = readings.get().record
     assert (readings.get().time, node.node, node.time, node.cards[0].uuid) == (stamp, "n1", stamp, gpus.uuid(0))
 

@@ -14,7 +14,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.points import encode
 from exporter.sources.devices.job_settings import JobSettings
-from exporter.sources.devices.records import NodeReading, Process, Reading
+from exporter.sources.devices.records import DeviceReading, NodeReading, Process
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.gres import node_gpus
 from exporter.sources.slurm.node_jobs.allocations import TIME_MARK
@@ -54,7 +54,7 @@ class Scene:
         self.settings = JobSettings(**settings)
         self.slurm = slurm or SlurmSettings()
         self.cards = [
-            Reading(f"GPU-{at}", at, at, utilization=0, power_draw=60, memory_used=0, processes=[])
+            DeviceReading(f"GPU-{at}", at, at, utilization=0, power_draw=60, memory_used=0, processes=[])
             for at in range(cards)
         ]
         self.total = cards
@@ -94,7 +94,7 @@ class Scene:
         snapshots.put(time - snapshot_age, structs.replace(whole, **snapshot), fresh_for=600)
         context = replace(Context.open(self.folder, once=True), host="head")
         gpu = GpuSettings(source="ssh", jobs=self.settings)
-        (feed,) = jobs_feeds(gpu, self.slurm, 60, context, snapshots, readings, self._ask)
+        (task,) = jobs_feeds(gpu, self.slurm, 60, context, snapshots, readings, self._ask)
         for other in others:
             readings.put(other.time, [other], fresh_for=600)
         if source:
@@ -104,9 +104,9 @@ class Scene:
         else:
             readings.put(time, [reading or NodeReading("g1", time, self.cards)], fresh_for=600)
         points, self.failure = [], None
-        self.interval = feed.interval
+        self.interval = task.interval
         try:
-            points.extend(feed.collector.collect(Round(time, Deadline(30))))
+            points.extend(task.collector.collect(Round(time, Deadline(30))))
         except Failure as failure:
             self.failure = str(failure)
         return encode(points)

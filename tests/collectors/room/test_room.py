@@ -7,7 +7,7 @@ from exporter.collectors.room.collector import RoomCollector
 from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 from tests.support.program import eventually, one, parse, select
 from tests.support.standins.netatmo import STATIONS, device
 
@@ -73,6 +73,6 @@ def test_an_unexpected_error_is_a_failed_sensor_too():
 
 
 def test_a_reading_taken_during_the_round_has_no_negative_age():
-    thermometer = SimpleNamespace(read=lambda _deadline: Reading("", 21, time=62))
+    thermometer = SimpleNamespace(read=lambda _deadline: SensorReading("", 21, time=62))
     *_, health = RoomCollector("hall", "http", thermometer).collect(Round(60, Deadline(1)))
     assert health.fields["age"] == 0

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
-from exporter.outputs.influxdb.output import Shipper
+from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.outputs.influxdb.report import read_report
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.support.servers.launch import free_port
@@ -50,7 +50,7 @@ class Rig:
     def shipper(self, *, once=False, spread=0, **influx):
         settings = InfluxSettings(**self.influx | influx)
         context = Context.open(self.state_dir, once=once)
-        self._shippers.append(Shipper(settings, SpoolSettings(**self.spool), context, spread=spread))
+        self._shippers.append(InfluxOutput(settings, SpoolSettings(**self.spool), context, spread=spread))
         return self._shippers[-1]
 
     def daemon(self, **options):

@@ -154,8 +154,9 @@ def test_a_run_that_ends_with_points_in_memory_fails(rig, proxy):
 @pytest.mark.parametrize("folder", [".", "refused"])
 def test_a_daemon_that_restarts_at_once_still_removes_the_draft_that_the_kill_left(rig, folder):
     script = (
-        "import os, pathlib, sys; from exporter.delivery import parcel, shelf; os.fsync = lambda _: os._exit(9);"
-        "shelf.Shelf(pathlib.Path(sys.argv[1])).add(parcel.pack([b'probe value=1i']))"
+        "import os, pathlib, sys; from exporter.outputs.influxdb.spool import batch, segments;"
+        "os.fsync = lambda _: os._exit(9);"
+        "segments.Shelf(pathlib.Path(sys.argv[1])).add(batch.pack([b'probe value=1i']))"
     )
     assert subprocess.run([sys.executable, "-c", script, rig.folder / folder]).returncode == 9
     (draft,) = rig.folder.rglob("*.tmp")

@@ -13,7 +13,7 @@ import pytest
 from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb.spool import segments as shelf
 from exporter.outputs.influxdb.spool import spool
-from exporter.outputs.influxdb.spool.batch import Parcel, pack
+from exporter.outputs.influxdb.spool.batch import Batch, pack
 from tests.outputs.influxdb.rig import Rig, bulky, line, lines, nowhere, values
 from tests.support.program import eventually
 
@@ -39,7 +39,7 @@ def test_no_changed_byte_passes_for_other_lines():
         damaged = parcel._replace(packed=bytes(changed))
         assert not damaged.whole or damaged.text == parcel.text
     assert not parcel._replace(packed=parcel.packed + b"\0").whole
-    assert not Parcel.of(b"probe value=12", 1).whole
+    assert not Batch.of(b"probe value=12", 1).whole
 
 
 def test_the_daemon_starts_on_an_overwritten_file_and_names_it(rig, database, caplog):

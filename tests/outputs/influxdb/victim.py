@@ -14,9 +14,9 @@ from exporter import schedule  # noqa: F401
 from exporter.agent.config import Config
 from exporter.agent.daemon import Daemon
 from exporter.core.context import Context
-from exporter.core.contracts import Feed
+from exporter.core.contracts import Task
 from exporter.outputs.influxdb import pace
-from exporter.outputs.influxdb.output import Shipper
+from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.outputs.influxdb.spool import spool
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.outputs.influxdb.rig import EPOCH
@@ -26,7 +26,7 @@ from tests.support.standins.collectors import PROBE, Scripted
 def serve(folder, url, database, run):
     serials = itertools.count(run * 10**6)
     journal = os.open(folder / "journal", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    submit = Shipper.submit
+    submit = InfluxOutput.submit
 
     def submit_and_note(shipper, lines):
         submit(shipper, lines)
@@ -35,14 +35,14 @@ def serve(folder, url, database, run):
     def collect(round):
         return [PROBE.point(EPOCH - 10**6 + n / 1000, f"s{n % 7}", value=n) for n in itertools.islice(serials, 25)]
 
-    Shipper.submit = submit_and_note
+    InfluxOutput.submit = submit_and_note
     pace.FIRST_BACKOFF_SECONDS = pace.MAX_BACKOFF_SECONDS = 0.05
     spool._MERGE_FROM_FILES = 4  # so that kills fall into merges too
     config = Config(
         state_dir=folder / "state", influxdb=InfluxSettings(url=url, database=database), spool=SpoolSettings(min_free=0)
     )
-    feeds = [Feed("probe", Scripted(collect), 0.02, 30, reports_health=False)]
-    Daemon(config, Context.open(config.state_dir, once=False), lambda *_: feeds).start()
+    tasks = [Task("probe", Scripted(collect), 0.02, 30, reports_health=False)]
+    Daemon(config, Context.open(config.state_dir, once=False), lambda *_: tasks).start()
     time.sleep(120)
 
 

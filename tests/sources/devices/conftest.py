@@ -22,14 +22,14 @@ def collect(gpus, tmp_path, monkeypatch):
     def run(source, seconds=60, stamp=None):
         gpus.activate(monkeypatch)
         context = Context.open(tmp_path / "state", once=True)
-        feed = gpu_feed(GpuSettings(source=source, node_name="n1"), None, 60, context, None, Latest())
+        task = gpu_feed(GpuSettings(source=source, node_name="n1"), None, 60, context, None, Latest())
         points, run.failure = [], None
         try:
-            for point in feed.collector.collect(Round(stamp or next(stamps), Deadline(seconds))):
+            for point in task.collector.collect(Round(stamp or next(stamps), Deadline(seconds))):
                 points.append(point)
         except Failure as failure:
             run.failure = str(failure)
-        feed.collector.close()
+        task.collector.close()
         return parse(encode(points))
 
     return run

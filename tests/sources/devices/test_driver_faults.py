@@ -48,14 +48,14 @@ def test_under_cron_a_lost_card_keeps_its_name_unless_the_cards_were_renumbered(
 
 @both
 @pytest.mark.parametrize(
-    ("error", "state", "mend"), [(MISMATCH, "driver_mismatch", "reboot"), (NO_DRIVER, "no_driver", "load it")]
+    ("error", "state", "hint"), [(MISMATCH, "driver_mismatch", "reboot"), (NO_DRIVER, "no_driver", "load it")]
 )
-def test_a_driver_that_does_not_start_is_a_node_error_and_not_zero_cards(gpus, collect, source, error, state, mend):
+def test_a_driver_that_does_not_start_is_a_node_error_and_not_zero_cards(gpus, collect, source, error, state, hint):
     gpus.set_node(init=error)
     (line,) = collect(source)
     assert line.fields.items() >= {"ok": 0, "state": state, "driver_mismatch": error == MISMATCH}.items()
     assert "cards" not in line.fields
-    assert mend in collect.failure
+    assert hint in collect.failure
 
 
 def test_unknown_columns_are_dropped_and_remembered_until_the_driver_changes(gpus, collect):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from exporter.sources.sensors.inlet import inlets
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 from tests.support.program import one, parse
 from tests.support.servers.ipmi import FAHRENHEIT, PASSWORD, USERNAME, VOLTS, IpmiSim, Sensor
 
@@ -130,7 +130,7 @@ def test_without_ipmitool(room, monkeypatch, tmp_path):
 def test_the_names_of_inlets(name):
     others = ["32-P/S 1 Inlet", "PSU1 Inlet Temp", "CPU Inlet", "Exhaust Temp", "System Temp", "Inlet Margin"]
     others += ["Psu0InletTemp2", "S0_CPUInlet", "CXL_INLET_TEMP_C", "R_PCIe_Inlet_T", "MB Temp"]
-    assert inlets([Reading(one) for one in [*others, name]]) == [Reading(name)]
+    assert inlets([SensorReading(one) for one in [*others, name]]) == [SensorReading(name)]
 
 
 def test_the_chassis_inlet_wins_over_the_boards(local):

@@ -13,7 +13,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.sources.slurm.registry import open_source
 from exporter.sources.slurm.settings import SlurmSettings
-from exporter.sources.slurm.source import Reading
+from exporter.sources.slurm.source import SnapshotBuilder
 from tests.support.program import one, parse, select
 from tests.support.slurm.answers import has
 
@@ -119,7 +119,7 @@ def rest(context):
                 slurm = SlurmSettings(source="rest", url=url, **settings)
                 transport, dialect = open_source(slurm, context)
                 with closing(transport), transport.ask(int(time.time()), Deadline(slurm.timeout)) as replies:
-                    return Reading(replies, dialect).snapshot()
+                    return SnapshotBuilder(replies, dialect).snapshot()
             finally:
                 server.shutdown()
 

@@ -61,5 +61,5 @@ def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, time=
 
 def gather_raw(context, replies, dialect, settings=None, time=NOW):
     source = Source(Canned(lambda _: replies), dialect)
-    feed = slurm_feed(SlurmSettings(**settings or {}), 60, context, Latest(), source)
-    return parse(encode(feed.collector.collect(Round(time, Deadline(60)))))
+    task = slurm_feed(SlurmSettings(**settings or {}), 60, context, Latest(), source)
+    return parse(encode(task.collector.collect(Round(time, Deadline(60)))))

@@ -7,14 +7,14 @@ reported twice. The host lab reads one room.
 from dataclasses import replace
 from types import SimpleNamespace
 
-from exporter.agent.health import HealthBook
+from exporter.agent.health import HealthRecorder
 from exporter.collectors.gpu.collector import GpuCollector
 from exporter.collectors.gpu_jobs.feed import jobs_feeds
-from exporter.collectors.internal.collector import PROCESS, own_feed
+from exporter.collectors.internal.collector import PROCESS, internal_task
 from exporter.collectors.room.collector import RoomCollector
 from exporter.collectors.slurm.collector import slurm_feed
 from exporter.core.context import Context
-from exporter.core.contracts import Feed, Latest, Round
+from exporter.core.contracts import Latest, Round, Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.outputs.influxdb.report import Report
@@ -71,18 +71,18 @@ class Host:
         self.name = name
         self.minute = 0
         context = replace(Context.open(folder / name, once=False, dry=True), host=name)
-        feeds = [own_feed(60, context, SimpleNamespace(report=lambda: _report(name, self.minute)))]
+        tasks = [internal_task(60, context, SimpleNamespace(report=lambda: _report(name, self.minute)))]
         if name == "head":
             source = Source(Canned(lambda _: replies.slurm(self.minute)), TEXT)
-            feeds.append(slurm_feed(_SLURM, 60, context, snapshots, source))
+            tasks.append(slurm_feed(_SLURM, 60, context, snapshots, source))
         if nodes:
             readings = Latest()
             cards = SimpleNamespace(dated=False, read=lambda _: [(_reading(one, self.minute), None) for one in nodes])
-            feeds.append(Feed("gpu", GpuCollector(cards, context.state, readings, 600), 60, 30))
+            tasks.append(Task("gpu", GpuCollector(cards, context.state, readings, 600), 60, 30))
             settings = GpuSettings(source="ssh" if name == "head" else "nvml")
-            feeds += jobs_feeds(settings, _SLURM, 60, context, snapshots, readings, self._ask)
-        feeds += [Feed("room", RoomCollector(room, "netatmo", self._sensor(room)), 60, 30, room) for room in rooms]
-        self._feeds = [(feed, HealthBook(feed, context)) for feed in feeds]
+            tasks += jobs_feeds(settings, _SLURM, 60, context, snapshots, readings, self._ask)
+        tasks += [Task("room", RoomCollector(room, "netatmo", self._sensor(room)), 60, 30, room) for room in rooms]
+        self._tasks = [(task, HealthRecorder(task, context)) for task in tasks]
 
     def _ask(self, commands, _deadline):
         return [replies.job_details(self.minute, command) for command in commands]
@@ -100,14 +100,14 @@ class Host:
 
     def round(self, minute):
         self.minute = minute
-        for feed, health in self._feeds:
+        for task, health in self._tasks:
             error = None
             try:
-                yield from map(self._scripted, feed.collector.collect(Round(at(minute), Deadline(60))))
+                yield from map(self._scripted, task.collector.collect(Round(at(minute), Deadline(60))))
             except Failure as failure:
                 error = str(failure)
-            if feed.reports_health:
-                yield health.finished(at(minute), _SECONDS[feed.name] * (2 if self.name == "head" else 1), 0, error)
+            if task.reports_health:
+                yield health.finished(at(minute), _SECONDS[task.name] * (2 if self.name == "head" else 1), 0, error)
 
 
 def points(folder):

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from exporter.agent.health import HealthBook
-from exporter.core.contracts import Feed
+from exporter.agent.health import HealthRecorder
+from exporter.core.contracts import Task
 from exporter.core.points import encode
 from tests.tools.grafana.conftest import CLUSTER
 from tests.tools.grafana.expected import CHOSEN, FIGURES, GRAPHS, TABLES
@@ -208,7 +208,7 @@ def test_alert(site, title):
 
 
 def test_a_gpu_collector_that_fails_raises_only_the_milder_alert(database, context):
-    book = HealthBook(Feed("gpu", None, 60, 30), context)
+    book = HealthRecorder(Task("gpu", None, 60, 30), context)
     database.write(encode(book.finished(at(minute), 1, 0, "no driver" if minute else None) for minute in range(20)))
     assert _firing(database, "", "GPU exporter silent or failing", 10) == []
     assert _firing(database, "", "GPU exporter silent or failing", 19) == [({"host": context.host}, 1)]

@@ -9,7 +9,7 @@ SMALL_TEXT_BYTES = MAX_TEXT_BYTES // 4  # from here on, joining files costs more
 _GZIP = 31
 
 
-class Parcel(NamedTuple):
+class Batch(NamedTuple):
     packed: bytes
     points: int
     text_bytes: int
@@ -60,5 +60,5 @@ def runs(lines: Iterable[bytes], limit: int = MAX_TEXT_BYTES) -> Iterator[list[b
         yield run
 
 
-def pack(lines: Sequence[bytes], heading: bytes = b"") -> Parcel:
-    return Parcel.of(heading + b"\n".join(lines) + b"\n", len(lines))
+def pack(lines: Sequence[bytes], heading: bytes = b"") -> Batch:
+    return Batch.of(heading + b"\n".join(lines) + b"\n", len(lines))

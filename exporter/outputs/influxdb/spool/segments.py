@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from exporter.core.deadline import Deadline
 from exporter.core.state import write_atomically
-from exporter.outputs.influxdb.spool.batch import SMALL_TEXT_BYTES, Parcel
+from exporter.outputs.influxdb.spool.batch import SMALL_TEXT_BYTES, Batch
 
 _NAME = re.compile(r"([0-9]{12})-([0-9]{1,11})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]+\.v1\.ns\.lp\.gz")
 _BLOCK_BYTES = 4096
@@ -58,10 +58,10 @@ class Claim:
             self.release()
             raise
 
-    def read(self) -> Parcel:
+    def read(self) -> Batch:
         self._file.seek(0)
         size = min(os.fstat(self._file.fileno()).st_size, 2 * self.entry.text_bytes + _BLOCK_BYTES)
-        return Parcel(self._file.read(size), self.entry.points, self.entry.text_bytes)
+        return Batch(self._file.read(size), self.entry.points, self.entry.text_bytes)
 
     def release(self) -> None:
         self._file.close()
@@ -99,7 +99,7 @@ class Shelf:
                 with suppress(FileNotFoundError):
                     self._index(name)
 
-    def add(self, parcel: Parcel, like: Entry | None = None) -> Entry:
+    def add(self, parcel: Batch, like: Entry | None = None) -> Entry:
         """The newest file, or one in the place of `like`. Raises OSError."""
         with self._mutex:
             self._sequence += not like
@@ -110,7 +110,7 @@ class Shelf:
             self._insert(entry)
         return entry
 
-    def add_claimed(self, parcel: Parcel) -> Claim | None:
+    def add_claimed(self, parcel: Batch) -> Claim | None:
         """No other thread comes between. None if another process did."""
         with self._mutex:
             return self.claim(self.add(parcel))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from exporter.core.context import Context
 from exporter.core.state import make_folder, remove_drafts
 from exporter.outputs.influxdb.record import Recorder
-from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Parcel, pack, runs
+from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Batch, pack, runs
 from exporter.outputs.influxdb.spool.segments import Claim, Entry, Shelf, on_disk
 from exporter.sources.influxdb.settings import SpoolSettings
 
@@ -39,7 +39,7 @@ def folders(state_dir: Path) -> Folders:
 class Held(NamedTuple):
     """A parcel that only its holder may send. With no claim, it is in memory alone."""
 
-    parcel: Parcel
+    parcel: Batch
     claim: Claim | None
 
 
@@ -56,9 +56,9 @@ class Spool:
         self.waiting = Shelf(self._folders.waiting)
         self.refused = Shelf(self._folders.refused)
         self.lost = 0  # points that this process has evicted or found damaged
-        self._notices = context.notices
+        self._failure_log = context.failure_log
         self._recorder = recorder
-        self._memory: deque[Parcel] = deque()
+        self._memory: deque[Batch] = deque()
         self._memory_bytes = 0
         self._mutex = threading.RLock()
 
@@ -67,7 +67,7 @@ class Spool:
         with self._mutex:
             return sum(parcel.points for parcel in self._memory)
 
-    def put(self, parcel: Parcel, *, evict: bool = False) -> Held | None:
+    def put(self, parcel: Batch, *, evict: bool = False) -> Held | None:
         """On disk if the disk takes it. None if another process has taken the file up already."""
         try:
             with self._mutex:
@@ -77,13 +77,13 @@ class Spool:
         except _SendFirst:
             return Held(parcel, None)
         except OSError as error:
-            self._notices.failing(
+            self._failure_log.failing(
                 "spool",
                 f"cannot write in {self.waiting.folder} ({error.strerror}), so points wait in memory only: "
                 "free some space, make it writable for this user, or set state_dir",
             )
             return Held(parcel, None)
-        self._notices.working("spool")
+        self._failure_log.working("spool")
         return Held(parcel, claim) if claim else None
 
     def take(self, after: str = "", files: int = MAX_BATCH_FILES) -> list[Held]:
@@ -145,7 +145,7 @@ class Spool:
                 self.spill()
             if lost := sum(self._recall().points for _ in range(len(self._memory))):
                 self._count_evicted(lost)
-                self._notices.failing(
+                self._failure_log.failing(
                     "spool size",
                     f"{lost:,} points are lost, since neither InfluxDB nor the disk took them before the exit: "
                     "restore delivery, or free some space",
@@ -163,7 +163,7 @@ class Spool:
         claims = [claim for _, claim in batch if claim]
         with suppress(OSError):
             if len(claims) > 1:
-                shelf.add(Parcel.joined([parcel for parcel, _ in batch]), claims[0].entry)
+                shelf.add(Batch.joined([parcel for parcel, _ in batch]), claims[0].entry)
                 for claim in claims:
                     shelf.remove(claim)
         self.keep(batch)
@@ -195,14 +195,14 @@ class Spool:
             self._recorder.count(damaged=entry.points)
             log.warning("spool: a damaged file of %d points was moved to %s", entry.points, self._folders.damaged)
         except OSError as error:
-            self._notices.failing(
+            self._failure_log.failing(
                 "spool files", f"cannot use a file in {shelf.folder} ({error.strerror}): give it to this user"
             )
         if claim:
             claim.release()
         return None
 
-    def _set_aside(self, parcel: Parcel) -> None:
+    def _set_aside(self, parcel: Batch) -> None:
         try:
             with self._mutex:
                 self._make_room(parcel, evict=False)
@@ -210,7 +210,7 @@ class Spool:
         except OSError:
             self._evicted(parcel.points, self.refused)
 
-    def _make_room(self, parcel: Parcel, *, evict: bool) -> None:
+    def _make_room(self, parcel: Batch, *, evict: bool) -> None:
         """Raises OSError, and evicts nothing, if evicting would not make enough room."""
         make_folder(self.waiting.folder)
         self.waiting.refresh()
@@ -238,7 +238,7 @@ class Spool:
                 shelf.remove(claim)
                 self._evicted(entry.points, shelf)
 
-    def _recall(self) -> Parcel:
+    def _recall(self) -> Batch:
         parcel = self._memory.popleft()
         self._memory_bytes -= len(parcel.packed) + _PARCEL_OVERHEAD_BYTES
         return parcel
@@ -251,15 +251,15 @@ class Spool:
         self._count_evicted(points)
         fix = "free some space, or raise spool.max_size"
         if shelf is self.refused:
-            self._notices.failing("refused lines", f"there is no room to keep them all, so some are lost: {fix}")
+            self._failure_log.failing("refused lines", f"there is no room to keep them all, so some are lost: {fix}")
         else:
             cause = "there is no room for all that waits, so the oldest points are lost"
-            self._notices.failing("spool size", f"{cause}: restore delivery, {fix}")
+            self._failure_log.failing("spool size", f"{cause}: restore delivery, {fix}")
 
 
-def _under_reasons(refused: Mapping[str, list[bytes]]) -> Parcel:
+def _under_reasons(refused: Mapping[str, list[bytes]]) -> Batch:
     """Each reason is a comment before its lines."""
-    return Parcel.joined([pack(run, f"# {why}\n".encode()) for why, lines in refused.items() for run in runs(lines)])
+    return Batch.joined([pack(run, f"# {why}\n".encode()) for why, lines in refused.items() for run in runs(lines)])
 
 
 def _oldest(size: int, order: Iterable[tuple[Shelf, int]]) -> dict[Entry, Shelf]:

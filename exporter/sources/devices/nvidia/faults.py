@@ -14,8 +14,8 @@ def driver_failure(code: int | None, words: str) -> NodeFailure:
     """`code` is NVML's error or nvidia-smi's exit status, which agree. A dropped file has only the words."""
     words = excerpt(words)
     if code == _MISMATCH or "version mismatch" in words:
-        mend = "the NVIDIA library and the loaded kernel module differ: reload the module, or reboot"
-        return NodeFailure(Fault.DRIVER_MISMATCH, f"{mend} ({words})")
+        hint = "the NVIDIA library and the loaded kernel module differ: reload the module, or reboot"
+        return NodeFailure(Fault.DRIVER_MISMATCH, f"{hint} ({words})")
     if code in _NO_DRIVER or "communicate with the NVIDIA driver" in words:
         return NodeFailure(Fault.NO_DRIVER, f"no NVIDIA driver: install or load it, or use a GPU node ({words})")
     return NodeFailure(Fault.FAILED, words)

@@ -14,12 +14,12 @@ from exporter.core.state import State
 from exporter.sources.devices.nvidia.faults import driver_failure, hangs_named
 from exporter.sources.devices.nvidia.values import Trouble, add_buffer, believable, believable_pid, bus_id, card, judged
 from exporter.sources.devices.records import (
+    DeviceReading,
     Fault,
     MigInstance,
     NodeFailure,
     NodeReading,
     Process,
-    Reading,
     Summary,
     Xid,
 )
@@ -108,7 +108,7 @@ _CONVERSIONS: Mapping[str, Callable[[Any], object]] = {
 }
 
 
-def _card(index: int, raw: Mapping[str, Any]) -> Reading:
+def _card(index: int, raw: Mapping[str, Any]) -> DeviceReading:
     values: dict[str, object] = {"index": index}
     for field, value in raw.items():
         if isinstance(value, dict):
@@ -154,12 +154,12 @@ class NvmlReader:
                 continue  # another job's card
             elif name:
                 reset = _TROUBLES.get(error) is Trouble.RESET
-                node.cards.append(Reading(name.uuid, index, *name[1:], lost=True, needs_reset=reset))
+                node.cards.append(DeviceReading(name.uuid, index, *name[1:], lost=True, needs_reset=reset))
             else:
                 node.nameless.append(f"index {index}")
         return node
 
-    def _remember(self, found: list[Reading | None]) -> list[_Name | None]:
+    def _remember(self, found: list[DeviceReading | None]) -> list[_Name | None]:
         """Earlier names are kept only while the other cards are where they were: a reboot can renumber them."""
         before = self._names or self._file.load() or []
         names = [_Name(one.uuid, one.minor, one.bus_id, one.model) if one else None for one in found]

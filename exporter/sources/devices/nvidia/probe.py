@@ -14,7 +14,15 @@ from exporter.core.errors import excerpt
 from exporter.sources.devices.nvidia.smi_columns import COLUMNS, DRIVER, mebibytes
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.nvidia.values import add_buffer, believable, believable_pid, bus_id
-from exporter.sources.devices.records import Fault, MigInstance, NodeFailure, NodeReading, Process, Reading, Summary
+from exporter.sources.devices.records import (
+    DeviceReading,
+    Fault,
+    MigInstance,
+    NodeFailure,
+    NodeReading,
+    Process,
+    Summary,
+)
 
 _ALWAYS = {"index", "uuid", "model", "bus_id", DRIVER}
 _ANSWERED = (0, 14)  # 14 comes with a warning about the infoROM
@@ -97,8 +105,8 @@ class Probe:
             return NodeReading.failed(node, time, failure), memory
         first = sections["gpus"][0]
         if first.status in _CANNOT_RUN:
-            mend = f"cannot run {self._program}: install the NVIDIA driver, or set nvidia_smi to its path"
-            failure = NodeFailure(Fault.NO_DRIVER, f"{mend} ({excerpt(first.text, 100)})")
+            hint = f"cannot run {self._program}: install the NVIDIA driver, or set nvidia_smi to its path"
+            failure = NodeFailure(Fault.NO_DRIVER, f"{hint} ({excerpt(first.text, 100)})")
             return NodeReading.failed(node, time, failure), memory
         asked = first.subject.split(",")
         reading = parse_gpus(node, time, "\n".join(part.text for part in sections["gpus"]), asked, first.status)
@@ -126,7 +134,7 @@ def _for_driver(memory: Memory, driver: str | None) -> Memory:
     return Memory(stuck=memory.stuck)
 
 
-def _mark_unreadable(cards: Sequence[Reading], field: str) -> None:
+def _mark_unreadable(cards: Sequence[DeviceReading], field: str) -> None:
     for card in cards:
         card.unreadable = tuple(sorted({*card.unreadable, field}))
 
@@ -139,13 +147,13 @@ def _add_minors(node: NodeReading, text: str) -> None:
     for place in node.nameless.copy():
         if uuid := known[place].get("GPU UUID"):
             node.nameless.remove(place)
-            node.cards.append(Reading(uuid, bus_id=place, lost=True))
+            node.cards.append(DeviceReading(uuid, bus_id=place, lost=True))
     for card in node.cards:
         if card.bus_id and (minor := known[card.bus_id].get("Device Minor", "")).isdigit():
             card.minor = int(minor)
 
 
-def _add_instances(cards: Sequence[Reading], listing: str) -> None:
+def _add_instances(cards: Sequence[DeviceReading], listing: str) -> None:
     found: dict[str, list[MigInstance]] = {}
     instances: list[MigInstance] = []
     for line in listing.splitlines():
@@ -158,7 +166,7 @@ def _add_instances(cards: Sequence[Reading], listing: str) -> None:
             card.instances = found.get(card.uuid)
 
 
-def _add_buffers(cards: Sequence[Reading], report: str) -> None:
+def _add_buffers(cards: Sequence[DeviceReading], report: str) -> None:
     _, *parts = _BUFFERS_OF.split(report)
     reports = dict(zip(map(bus_id, parts[::2]), parts[1::2], strict=True))
     for card in cards:
@@ -167,7 +175,7 @@ def _add_buffers(cards: Sequence[Reading], report: str) -> None:
             add_buffer(card, field, Summary(float(mean), float(peak), int(samples)))
 
 
-def _add_processes(cards: Sequence[Reading], section: _Section, cgroups: str) -> None:
+def _add_processes(cards: Sequence[DeviceReading], section: _Section, cgroups: str) -> None:
     paths: defaultdict[int, list[str]] = defaultdict(list)
     for pid, line in _CGROUP.findall(cgroups):
         if f"{line}\n" not in paths[int(pid)]:  # a process on two cards is listed twice

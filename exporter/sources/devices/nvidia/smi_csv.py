@@ -13,7 +13,7 @@ from exporter.core.errors import excerpt
 from exporter.sources.devices.nvidia.faults import driver_failure
 from exporter.sources.devices.nvidia.smi_columns import ALIASES, COLUMNS, DRIVER, SUBSTITUTES, cell_reader
 from exporter.sources.devices.nvidia.values import Trouble, bus_id, card
-from exporter.sources.devices.records import Fault, NodeFailure, NodeReading, Reading
+from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading
 
 # What a file without a header holds: the first four, or all.
 CLASSIC = ("index", "uuid", "name", "temperature.gpu", "utilization.gpu", "utilization.memory", "power.draw")
@@ -66,7 +66,7 @@ class _Table:
     def __init__(self, node: NodeReading, layout: _Layout | None) -> None:
         self.node = node
         self.layout = layout
-        self.cards: dict[str, Reading] = {}  # a later row for a card replaces an earlier one
+        self.cards: dict[str, DeviceReading] = {}  # a later row for a card replaces an earlier one
         self.corrupt: set[str | None] = set()
         self.strange: list[str] = []
 
@@ -132,6 +132,6 @@ def _no_rows(lines: list[str], status: int | None, *, named: bool) -> NodeFailur
     if failure.fault is not Fault.FAILED:
         return failure
     if not named:
-        mend = f"give it a header with a uuid column, or the columns {', '.join(CLASSIC)}"
-        return NodeFailure(Fault.FAILED, f"no row can be read: {mend} ({excerpt(' '.join(lines[:2]), 200) or 'empty'})")
+        hint = f"give it a header with a uuid column, or the columns {', '.join(CLASSIC)}"
+        return NodeFailure(Fault.FAILED, f"no row can be read: {hint} ({excerpt(' '.join(lines[:2]), 200) or 'empty'})")
     return NodeFailure(Fault.FAILED, f"nvidia-smi: {failure}")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from exporter.sources.devices.records import Reading, Summary
+from exporter.sources.devices.records import DeviceReading, Summary
 
 
 class Trouble(enum.Enum):
@@ -90,13 +90,13 @@ def judged(field: str, value: Any) -> Any:
     return Trouble.FAULTY
 
 
-def card(values: Mapping[str, Any]) -> Reading:
+def card(values: Mapping[str, Any]) -> DeviceReading:
     """`values` has what `judged` gave, by field of Reading."""
     troubles = {}
     if Trouble in map(type, values.values()):
         troubles = {field: value for field, value in values.items() if isinstance(value, Trouble)}
         values = {field: value for field, value in values.items() if field not in troubles}
-    reading = Reading(**values)
+    reading = DeviceReading(**values)
     if reading.mig:  # whatever a MIG parent answers says nothing about its instances
         reading.utilization = reading.memory_utilization = None
         troubles.pop("utilization", None)
@@ -113,7 +113,7 @@ def card(values: Mapping[str, Any]) -> Reading:
     return reading
 
 
-def add_buffer(reading: Reading, field: str, buffer: Summary) -> None:
+def add_buffer(reading: DeviceReading, field: str, buffer: Summary) -> None:
     """Take the driver's samples of `field`, unless they are junk, or stale: the reading itself must be among them."""
     instant = getattr(reading, field)
     in_range = believable(field, buffer.mean) and believable(field, buffer.peak)

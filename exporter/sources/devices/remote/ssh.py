@@ -33,9 +33,9 @@ _REFUSALS = (
 
 def _not_started(outcome: int | str, output: str, seconds: float) -> NodeFailure:
     words = excerpt(output.strip()[-200:])
-    for phrase, fault, mend in _REFUSALS:
+    for phrase, fault, hint in _REFUSALS:
         if phrase in output and outcome != "timeout":
-            return NodeFailure(fault, f"{mend} ({words})")
+            return NodeFailure(fault, f"{hint} ({words})")
     if outcome == "timeout":
         return NodeFailure(Fault.UNREACHABLE, f"no login within {seconds:.3g} s {words}".strip())
     if outcome == _SSH_FAILED:

@@ -17,7 +17,7 @@ from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.netatmo.refresh import Request, run_refresh
 from exporter.sources.sensors.netatmo.replies import AccessExpired, Refused, ScopeMissing, parse_devices, refusal
 from exporter.sources.sensors.netatmo.tokens import TokenStore, token_store
-from exporter.sources.sensors.records import Reading
+from exporter.sources.sensors.records import SensorReading
 from exporter.sources.sensors.settings import NetatmoSettings
 
 POLL_SECONDS = 240
@@ -35,7 +35,7 @@ class Poll(msgspec.Struct):
     pause: float = 0
     failures: int = 0  # in a row
     logins: list[str] = []  # digests of the settings that those failed with, so that mended ones are tried at once
-    readings: list[Reading] = []
+    readings: list[SensorReading] = []
     error: str | None = None  # why some readings, or all, are missing
 
     def holds(self, login: str) -> bool:
@@ -52,14 +52,14 @@ class Netatmo:
         self._settings = settings
         self._state = state
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         poll = self._latest(deadline)
         try:
             return pick(poll.readings, self._settings.module, "module")
         except Failure as failure:
             raise Failure(f"{poll.error}; without that list, {failure}" if poll.error else str(failure)) from None
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return self._latest(deadline).readings
 
     def close(self) -> None:
@@ -140,7 +140,7 @@ class _Session:
     def close(self) -> None:
         self._client.close()
 
-    def _devices(self, path: str, params: dict[str, str]) -> list[Reading]:
+    def _devices(self, path: str, params: dict[str, str]) -> list[SensorReading]:
         if self._deadline.passed:
             raise self._deadline.missed_by("Netatmo")
         # An access token is used until it is refused, which needs no clock.

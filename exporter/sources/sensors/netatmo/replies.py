@@ -5,7 +5,7 @@ from typing import Any
 
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.sensors.documents import decode, dig, tables, text
-from exporter.sources.sensors.records import Reading, measured, number, percent
+from exporter.sources.sensors.records import SensorReading, measured, number, percent
 
 STALE_SECONDS = 3600  # devices report every ten minutes
 LONG_PAUSE_SECONDS = 3600
@@ -52,13 +52,13 @@ def refusal(status: int, body: bytes, retry_after: str | None = None) -> Refused
     return Refused(f"Netatmo answered HTTP {status}" + (f" ({excerpt(said, 100)})" if said else ""), pause)
 
 
-def parse_devices(body: bytes) -> list[Reading]:
+def parse_devices(body: bytes) -> list[SensorReading]:
     """The thermometers in a reply to getstationsdata or gethomecoachsdata."""
     reply = decode(body)
     if not isinstance(dig(reply, "body", "devices"), list):
         raise Failure("the reply is not Netatmo's list of devices: check url and proxy")
     now = number(dig(reply, "time_server")) or time.time()  # its own clock, as ours may be wrong
-    found: dict[str, Reading] = {}
+    found: dict[str, SensorReading] = {}
     for station in tables(reply, "body", "devices"):
         for device in (station, *tables(station, "modules")):
             identity = text(device, "_id") or text(device, "module_name")
@@ -73,15 +73,17 @@ def parse_devices(body: bytes) -> list[Reading]:
     return list(found.values())
 
 
-def _reading(device: dict[str, Any], now: float) -> Reading:
+def _reading(device: dict[str, Any], now: float) -> SensorReading:
     data = device.get("dashboard_data")
     moment = number(dig(data, "time_utc"))
     if moment is None or not 0 < moment < _LAST_TIME:
         state = "is not reachable" if device.get("reachable") is False else "has sent no reading"
-        return Reading("", problem=f"{state}: check its power and its radio or Wi-Fi link")
+        return SensorReading("", problem=f"{state}: check its power and its radio or Wi-Fi link")
     minutes = abs(now - moment) // 60
     if moment - now > STALE_SECONDS:
-        return Reading("", problem=f"is dated {minutes:.0f} minutes in the future: check its clock and this host's")
+        return SensorReading(
+            "", problem=f"is dated {minutes:.0f} minutes in the future: check its clock and this host's"
+        )
     reading = measured("", dig(data, "Temperature"))._replace(time=moment, humidity=percent(dig(data, "Humidity")))
     if now - moment > STALE_SECONDS:
         return reading._replace(problem=f"has sent nothing for {minutes:.0f} minutes: check its power and its link")

@@ -7,7 +7,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.process import Children
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import Reading, Unit, measured, percent
+from exporter.sources.sensors.records import SensorReading, Unit, measured, percent
 from exporter.sources.sensors.settings import SnmpSettings
 from exporter.sources.sensors.snmp.agent import Agent
 
@@ -46,18 +46,18 @@ class Snmp:
         self._agent = Agent(settings, children)
         self._oid = (settings.oid or "").lstrip(".")
 
-    def read(self, deadline: Deadline) -> Reading:
+    def read(self, deadline: Deadline) -> SensorReading:
         settings = self._settings
         if settings.preset:
             return pick(self.sensors(deadline), settings.sensor, "sensor")
         humidity_oid = (settings.humidity_oid or self._oid).lstrip(".")
         values = self._agent.get(list({self._oid, humidity_oid}), deadline)
         if self._oid not in values:
-            return Reading(self._oid, problem="does not exist: `cluster-exporter check` lists the OIDs near it")
+            return SensorReading(self._oid, problem="does not exist: `cluster-exporter check` lists the OIDs near it")
         humidity = percent(values.get(humidity_oid), settings.humidity_scale) if settings.humidity_oid else None
         return self._judge(self._oid, values[self._oid])._replace(humidity=humidity)
 
-    def sensors(self, deadline: Deadline) -> list[Reading]:
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
         preset = self._settings.preset
         if not preset:
             values = self._agent.walk(self._oid.rpartition(".")[0], deadline)
@@ -69,12 +69,12 @@ class Snmp:
     def close(self) -> None:
         pass
 
-    def _judge(self, oid: str, value: str) -> Reading:
+    def _judge(self, oid: str, value: str) -> SensorReading:
         settings = self._settings
         sentinels = settings.no_reading + (_APC.sentinels if oid.startswith(f"{_APC.entry}.") else ())
         return measured(oid, value, scale=settings.scale, unit=settings.unit, sentinels=sentinels)
 
-    def _geist(self, deadline: Deadline) -> Iterator[Reading]:
+    def _geist(self, deadline: Deadline) -> Iterator[SensorReading]:
         # Its temperatures are in the unit chosen for its web page.
         units = self._agent.get([f"{family}.1.7.0" for family in _GEIST_FAMILIES], deadline)
         for family in _GEIST_FAMILIES:
@@ -84,7 +84,7 @@ class Snmp:
                     table = Table(f"{family}.{number}.1", *columns, status=4, working="1")
                     yield from self._rows(table, unit or "C", deadline)
 
-    def _rows(self, table: Table, unit: Unit, deadline: Deadline) -> Iterator[Reading]:
+    def _rows(self, table: Table, unit: Unit, deadline: Deadline) -> Iterator[SensorReading]:
         rows: dict[str, dict[int | None, str]] = {}
         for oid, value in self._agent.walk(table.entry, deadline).items():
             column, _, index = oid.removeprefix(f"{table.entry}.").partition(".")
@@ -96,5 +96,5 @@ class Snmp:
                 reading = measured(name, row.get(table.temperature), scale=0.1, unit=unit, sentinels=sentinels)
                 reading = reading._replace(humidity=percent(row.get(table.humidity)))
             else:
-                reading = Reading(name, problem="is unplugged or does not answer: check its cable")
+                reading = SensorReading(name, problem="is unplugged or does not answer: check its cable")
             yield reading._replace(aliases=(f"{table.label} {index}",))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from exporter.core.deadline import Deadline, side_by_side
+from exporter.core.deadline import Deadline, run_parallel
 from exporter.core.errors import Failure
 from exporter.core.process import Child, Children
 from exporter.sources.slurm.cli.squeue_format import MarkedFormat
@@ -54,7 +54,7 @@ class CliTransport:
             yield Replies(time, asking_user(), read)
         finally:
             # A client that ignores signals takes most of a second to abandon.
-            side_by_side([child.close for child in started.values() if isinstance(child, Child)], Deadline(1))
+            run_parallel([child.close for child in started.values() if isinstance(child, Child)], Deadline(1))
 
     def close(self) -> None:
         pass

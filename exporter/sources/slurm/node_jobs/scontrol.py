@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
-from exporter.sources.slurm.clients import Clients, mend_for
+from exporter.sources.slurm.clients import Clients, hint_for
 from exporter.sources.slurm.node_jobs.allocations import TIME_MARK, Allocation, imitates_nodes, without_imitation
 
 _SHOW = "scontrol show job"
@@ -61,7 +61,7 @@ def _run(clients: Clients, commands: Sequence[str], options: Sequence[str], dead
     complaints = [line for line in child.stderr.splitlines() if line.strip() and b"Invalid job id" not in line]
     if (complaints or not replies) and not any(b"=" in reply for reply in replies):
         complaint = excerpt(complaints[-1]) if complaints else "it printed no reply"
-        raise Failure(f"{_SHOW} failed ({complaint}){mend_for(complaint)}")
+        raise Failure(f"{_SHOW} failed ({complaint}){hint_for(complaint)}")
     return [reply.decode(errors="replace").replace(time_mark, TIME_MARK) for reply in replies]
 
 
@@ -92,5 +92,5 @@ def list_pids(clients: Clients, node: str, deadline: Deadline) -> dict[str, set[
         and (not _SLURMD_IS_HERE.search(complaint) or re.search("error: .*directory", complaint))
     ):
         words = excerpt(complaint) or f"exit status {done.status}"
-        raise NoSlurmd(f"{_LISTPIDS} failed ({words}){mend_for(words) or ': let this user read SlurmdSpoolDir'}")
+        raise NoSlurmd(f"{_LISTPIDS} failed ({words}){hint_for(words) or ': let this user read SlurmdSpoolDir'}")
     return jobs

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.process import Children, python_module
-from exporter.sources.slurm.clients import Clients, asking_user, mend_for
+from exporter.sources.slurm.clients import Clients, asking_user, hint_for
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Chunks, Replies
 
@@ -24,8 +24,8 @@ class PyslurmTransport:
         def read(query: str) -> Chunks:
             if (line := child.read_line(deadline)) is None:
                 complaint = excerpt(child.stderr[-280:])
-                mend = mend_for(complaint) or f": {_REBUILD}"
-                raise Failure(f"pyslurm ended with status {child.status(deadline)} ({complaint}){mend}")
+                hint = hint_for(complaint) or f": {_REBUILD}"
+                raise Failure(f"pyslurm ended with status {child.status(deadline)} ({complaint}){hint}")
             kind, _, body = line.partition(b" ")
             if kind == b"reply":
                 return [body]
@@ -34,7 +34,7 @@ class PyslurmTransport:
                 raise Failure(f"pyslurm is not installed beside cluster-exporter: {_REBUILD}")
             if kind == b"unloadable" or any(words in complaint for words in _OTHER_PROTOCOL):
                 raise Failure(f"pyslurm seems to be built for another Slurm ({complaint}): {_REBUILD}")
-            raise Failure(f"pyslurm's {query} query failed ({complaint}){mend_for(complaint)}")
+            raise Failure(f"pyslurm's {query} query failed ({complaint}){hint_for(complaint)}")
 
         worker = python_module("exporter.sources.slurm.pyslurm.worker")
         with self._children.start("pyslurm", worker, env=self._clients.environment()) as child:

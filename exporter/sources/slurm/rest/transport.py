@@ -9,7 +9,7 @@ from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt, hide
 from exporter.core.http import Client, Reply
-from exporter.sources.slurm.clients import Clients, mend_for
+from exporter.sources.slurm.clients import Clients, hint_for
 from exporter.sources.slurm.rest.records import Complaints
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Chunks, Replies
@@ -92,12 +92,12 @@ class RestTransport:
         if (complaint := _complaint(reply, query)) is None:
             return reply.body
         if reply.status in (401, 511) or "authentication" in complaint.lower():
-            mend = ": check user and token under [slurm]; a token expires, and token_command renews it"
+            hint = ": check user and token under [slurm]; a token expires, and token_command renews it"
         elif "Unspecified error" in complaint:
-            mend = ": check that slurmctld runs, and that the token is valid and has not expired"
+            hint = ": check that slurmctld runs, and that the token is valid and has not expired"
         else:
-            mend = mend_for(complaint)
-        raise Failure(f"{self._client.server} refused the {query} query (HTTP {reply.status}, {complaint}){mend}")
+            hint = hint_for(complaint)
+        raise Failure(f"{self._client.server} refused the {query} query (HTTP {reply.status}, {complaint}){hint}")
 
     def _headers(self, deadline: Deadline) -> dict[str, str]:
         settings = self._settings
