@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from exporter.core.failure_log import FailureLog
+from exporter.core.files import remove_drafts
 from exporter.core.process import Children
-from exporter.core.state import State, remove_drafts
+from exporter.core.state import State
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import pytest
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, Timeout
-from exporter.core.state import State, file_lock, remove_drafts, write_atomically
+from exporter.core.files import file_lock, remove_drafts, write_atomically
+from exporter.core.state import State
 
 
 def test_a_file_has_its_version_and_is_private(tmp_path):
@@ -76,8 +77,8 @@ def test_a_held_lock_meets_the_deadline(tmp_path):
 
 def test_the_next_run_removes_what_a_kill_left_half_written(program, database):
     killed = (
-        "import os, pathlib, sys; from exporter import state; os.fsync = lambda _: os.kill(os.getpid(), 9); "
-        "state.write_atomically(pathlib.Path(sys.argv[1], 'health.json'), b'{}')"
+        "import os, pathlib, sys; from exporter.core import files; os.fsync = lambda _: os.kill(os.getpid(), 9); "
+        "files.write_atomically(pathlib.Path(sys.argv[1], 'health.json'), b'{}')"
     )
     subprocess.run([sys.executable, "-c", killed, program.state_dir], check=False)
     program.configure(database.config + '[[room]]\nname = "a"\nsource = "command"\ncommand = ["echo", "21"]\n')

@@ -14,6 +14,7 @@ from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from exporter.core.errors import ConfigError, hide
+from exporter.core.text import decode_text
 
 _MAX_SECRET_BYTES = 64 * 1024
 
@@ -93,18 +94,6 @@ class Polled:
         Seconds | None, Key("Time between this section's rounds. Default: the top-level `interval`.", '"5m"', least=1)
     ] = None
     timeout: Annotated[Seconds, Key("The longest that a round may take. It may exceed the interval.", least=0.1)] = 30
-
-
-def decode_text(data: bytes) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16 with or without a mark, else Windows-1252."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data[:2] and data[:2].strip(b"\0"):
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
 
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}

@@ -6,9 +6,10 @@ import tomllib
 from pathlib import Path
 from typing import TypeVar
 
-from exporter.core.config.keys import Secret, decode_text
+from exporter.core.config.keys import Secret
 from exporter.core.config.validate import Validator
 from exporter.core.errors import ConfigError
+from exporter.core.text import decode_text
 
 DEFAULT_PATH = Path("/etc/cluster-exporter/config.toml")
 MAX_BYTES = 2**20

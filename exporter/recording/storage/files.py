@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import msgspec
 
-from exporter.core.config.keys import decode_text
 from exporter.core.errors import Failure
+from exporter.core.text import decode_text
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

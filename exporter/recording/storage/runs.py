@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from exporter.core.config.keys import decode_text
 from exporter.core.errors import ConfigError, Failure, excerpt
+from exporter.core.text import decode_text
 from exporter.recording.storage import manifest
 from exporter.recording.storage.files import replacing
 from exporter.recording.storage.manifest import Manifest

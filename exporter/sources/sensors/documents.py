@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from exporter.core.config.keys import decode_text
+from exporter.core.text import decode_text
 
 MAX_BYTES = 4 * 2**20
 

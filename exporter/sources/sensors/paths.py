@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from exporter.core.config.keys import decode_text
 from exporter.core.errors import Failure, excerpt
+from exporter.core.text import decode_text
 from exporter.sources.sensors.documents import decode
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.records import SensorReading, measured, number, percent

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exporter.core.deadline import Deadline
-from exporter.core.state import write_atomically
+from exporter.core.files import write_atomically
 from exporter.outputs.influxdb.spool.batch import SMALL_TEXT_BYTES, Batch
 
 _NAME = re.compile(r"([0-9]{12})-([0-9]{1,11})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]+\.v1\.ns\.lp\.gz")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from exporter.core.context import Context
-from exporter.core.state import make_folder, remove_drafts
+from exporter.core.files import make_folder, remove_drafts
 from exporter.outputs.influxdb.record import Recorder
 from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Batch, pack, runs
 from exporter.outputs.influxdb.spool.segments import Claim, Entry, Shelf, on_disk

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from exporter.core.config.keys import decode_text
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.process import Child, Children, python_module
+from exporter.core.text import decode_text
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
 

@@ -10,7 +10,8 @@ import msgspec
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, Timeout, hide
-from exporter.core.state import State, file_lock, write_atomically
+from exporter.core.files import file_lock, write_atomically
+from exporter.core.state import State
 
 _SPARE_BYTES = 4096
 

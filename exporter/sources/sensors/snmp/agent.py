@@ -5,10 +5,10 @@ import re
 import tempfile
 from pathlib import Path
 
-from exporter.core.config.keys import decode_text
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.process import Children, NotInstalled
+from exporter.core.text import decode_text
 from exporter.sources.sensors.documents import MAX_BYTES
 from exporter.sources.sensors.settings import SnmpSettings
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from exporter.core.config.keys import decode_text
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, Failure
+from exporter.core.text import decode_text
 from exporter.sources.slurm.source import Chunks, Replies
 
 FORMAT = 1

@@ -1,0 +1,91 @@
+"""Atomic writes and file locks."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from exporter.core.deadline import Deadline
+
+_OLD_DRAFT_SECONDS = 600
+
+
+def _hand_over(descriptor: int, folder: Path) -> None:
+    """What root makes belongs to the folder's owner, so that the service user can go on with it."""
+    if os.geteuid() == 0:
+        owner = folder.stat()
+        with suppress(PermissionError):  # NFS with root_squash
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+
+
+@contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """Create a folder and its missing parents, each owned like the one above it."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o750, exist_ok=True)
+        with _opened(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
+            _hand_over(descriptor, folder.parent)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """After a crash or a power cut `path` is whole or as it was. Mode 0600. A kill can leave a draft."""
+    make_folder(path.parent)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    with _opened(path.parent, os.O_RDONLY | os.O_DIRECTORY) as folder:
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_SH)  # tells `remove_drafts` that a draft is in use
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                _hand_over(file.fileno(), path.parent)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except BaseException:
+            with suppress(OSError):
+                draft.unlink()
+            raise
+        os.fsync(folder)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed processes left half written. While another is writing there, only the old drafts."""
+    with suppress(OSError):
+        if not (drafts := list(folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"))):
+            return
+        try:
+            with _opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            drafts = [draft for draft in drafts if abs(time.time() - draft.stat().st_mtime) > _OLD_DRAFT_SECONDS]
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def file_lock(path: Path, deadline: Deadline) -> Iterator[None]:
+    """Exclude other processes and threads. Raises Timeout at the deadline, OSError if the file cannot be made."""
+    make_folder(path.parent)
+    with suppress(FileExistsError), _opened(path, os.O_RDWR | os.O_CREAT | os.O_EXCL) as created:
+        _hand_over(created, path.parent)
+    with _opened(path, os.O_RDWR | os.O_NOFOLLOW) as descriptor:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if deadline.passed:
+                    raise deadline.missed_by(f"the process that holds {path}") from None
+                time.sleep(0.01)
+        yield
