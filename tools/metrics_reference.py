@@ -5,6 +5,7 @@ import pkgutil
 
 import exporter.collectors
 from exporter.core.points import Measurement
+from exporter.outputs.influxdb.measurements import DELIVERY
 from tools.markdown import introduction, table
 
 _TYPES = {int: "integer", float: "float", str: "string", bool: "boolean"}
@@ -26,6 +27,7 @@ def by_area() -> dict[str, list[Measurement]]:
                 if isinstance(item, Measurement) and item not in seen:
                     seen.add(item)
                     areas[_AREAS[module.name.split(".")[2]]].append(item)
+    areas["The exporter"].append(DELIVERY)
     return areas
 
 

@@ -1,7 +1,6 @@
 """One dry round of the real collectors, kept as points: what `check` judges and `status` shows."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,11 +8,12 @@ from exporter.agent.config import Config
 from exporter.agent.runner import close_all, run_once, runners
 from exporter.agent.tasks import Wire
 from exporter.core.context import Context
-from exporter.core.contracts import Collector, Round, Task
+from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.failure_log import FailureLog
 from exporter.core.points import Measurement, Point
+from exporter.outputs.memory import MemoryOutput
 
 Row = dict[str, Any]
 
@@ -53,37 +53,17 @@ class _Gathered(FailureLog):
         pass
 
 
-class _Kept:
-    """Keeps a collector's points from the runner."""
-
-    def __init__(self, collector: Collector) -> None:
-        self.points: list[Point] = []
-        self._collector = collector
-
-    def collect(self, round: Round) -> Iterator[Point]:
-        self.points.extend(self._collector.collect(round))
-        return iter(())
-
-    def close(self) -> None:
-        self._collector.close()
-
-
 def survey(config: Config, context: Context, wire: Wire) -> Survey:
     failure_log = _Gathered()
     context = replace(context, failure_log=failure_log)
     tasks = wire(config, context)
-    kept = [_Kept(task.collector) for task in tasks]
-    group = runners(
-        [replace(task, collector=one) for task, one in zip(tasks, kept, strict=True)], context, None, lambda _: None
-    )
+    output = MemoryOutput()
+    group = runners(tasks, context, [output])
     try:
         run_once(group, int(time.time()))
     finally:
         close_all(group, Deadline(0))
         context.children.end_all()
-    results = [
-        Result(task, one.points, runner.failure, runner.duration)
-        for task, one, runner in zip(tasks, kept, group, strict=True)
-    ]
+    results = [Result(one.task, output.points[one.task.label], one.failure, one.duration) for one in group]
     labels = {task.label for task in tasks}
     return Survey(results, {subject: cause for subject, cause in failure_log.causes.items() if subject not in labels})

@@ -2,16 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from typing import NamedTuple
 
+from exporter.agent.batcher import Batcher
 from exporter.agent.health import HealthRecorder
 from exporter.core.context import Context
-from exporter.core.contracts import Round, Task
+from exporter.core.contracts import Output, Round, Task
 from exporter.core.deadline import Deadline, TimedCall, boundary, run_parallel, start_thread
 from exporter.core.errors import Failure, ProcessLimit, as_failure
-from exporter.core.points import Point, encode
+from exporter.core.points import Point
 
 # A collector that keeps its deadline still needs this long to end its children and say what went wrong.
 _GRACE_SECONDS = 1.5
@@ -26,15 +27,15 @@ class _Skipped(NamedTuple):
 
 
 class Runner:
-    def __init__(self, task: Task, context: Context, cluster: str | None, deliver: Callable[[list[str]], None]) -> None:
+    def __init__(self, task: Task, context: Context, outputs: Sequence[Output]) -> None:
         self.task = task
         self.peers: Sequence[Runner] = ()
         self.failure: Failure | None = Failure("no round has ended")
         self.duration = 0.0
         self.stamp: float | None = None  # of the newest round, begun or skipped
         self._failure_log = context.failure_log
-        self._cluster = cluster
-        self._deliver = deliver
+        self._outputs = outputs
+        self._batcher: Batcher | None = None  # of the running round
         self._health = HealthRecorder(task, context)
         self._worker = TimedCall(f"the {task.label} collector")
         self._changed = threading.Condition()
@@ -86,19 +87,21 @@ class Runner:
         with self._changed:
             if self._collecting and not self._retired and self.stamp is not None:
                 self._skip(self.stamp, None)
+                if self._batcher:
+                    self._batcher.discarded = True
             self._retired = True
             self._changed.notify_all()
 
     @property
-    def patience(self) -> float:
+    def longest_round(self) -> float:
         """The longest that a round can take, with its wait for others."""
         awaited = self._named(self.task.starts_after + self.task.follows)
-        return self.task.timeout + 2 * _GRACE_SECONDS + sum(peer.patience for peer in awaited)
+        return self.task.timeout + 2 * _GRACE_SECONDS + sum(peer.longest_round for peer in awaited)
 
     @property
     def stalled(self) -> bool:
         """No round has ended, well or badly, for longer than any can take."""
-        return time.monotonic() - self._ended > 2 * self.task.interval + self.patience
+        return time.monotonic() - self._ended > 2 * self.task.interval + self.longest_round
 
     def _named(self, names: tuple[str, ...]) -> list["Runner"]:
         return [peer for peer in self.peers if peer.task.name in names]
@@ -137,7 +140,7 @@ class Runner:
             try:
                 if skipped.cause:
                     self._failure_log.failing(f"{self.task.label} schedule", skipped.cause)
-                self._deliver(encode([self._health.skipped(skipped.stamp, skipped.rounds)], self._cluster))
+                self._write(self._health.skipped(skipped.stamp, skipped.rounds))
             except Exception as error:
                 self._failure_log.failing(self.task.label, str(as_failure(error)))
 
@@ -145,17 +148,10 @@ class Runner:
         try:
             for peer in self._named(self.task.follows + (() if self._rounds else self.task.starts_after)):
                 self._waiting = True
-                peer.wait(Deadline(peer.patience), stamp)
+                peer.wait(Deadline(peer.longest_round), stamp)
                 self._waiting = False
-            if self._retired:  # its collector is closed, and nobody would end a child that it started
-                return
-            began = time.monotonic()
-            lines, failure = self._collect(stamp)
-            self.duration = time.monotonic() - began
-            with self._changed:
-                self._collecting, dropped = False, self._retired
-            if not dropped:
-                self._report(stamp, lines, failure)
+            with closing(Round(stamp, Deadline(self.task.timeout))) as round:
+                self._collect(round)
         except Exception as error:
             self.failure = as_failure(error)
             self._failure_log.failing(self.task.label, str(self.failure))
@@ -166,31 +162,41 @@ class Runner:
                 self._rounds += 1
                 self._changed.notify_all()
 
-    def _collect(self, stamp: float) -> tuple[list[str], Failure | None]:
-        failures: list[Failure] = []
-
-        def points() -> Iterator[Point]:
-            try:
-                yield from self.task.collector.collect(Round(stamp, Deadline(self.task.timeout)))
-            except Exception as error:
-                failures.append(as_failure(error))
-
+    def _collect(self, round: Round) -> None:
+        with self._changed:
+            if self._retired:  # its collector is closed, and nobody would end a child that it started
+                return
+            self._batcher = batcher = Batcher(self.task.label, round, self._outputs)
+        began, failure = time.monotonic(), None
         try:
-            lines = self._worker.call(
-                Deadline(self.task.timeout + _GRACE_SECONDS), lambda: encode(points(), self._cluster)
-            )
+            limit = Deadline(self.task.timeout + _GRACE_SECONDS)
+            self._worker.call(limit, lambda: batcher.add(self.task.collector.collect(round)))
         except Exception as error:
-            return [], as_failure(error)
-        return lines, failures.pop() if failures else None
+            failure = as_failure(error)
+        self.duration = time.monotonic() - began
+        with self._changed:
+            self._collecting = False
+            if self._retired:
+                return
+        try:
+            batcher.write(self._health_points(round.time, batcher.count, failure), last=True)
+        except Exception as error:  # an output did not take the round's points
+            failure = as_failure(error)
+            self._write(*self._health_points(round.time, 0, failure))
+        self._log(failure)
 
-    def _report(self, stamp: float, lines: list[str], failure: Failure | None) -> None:
+    def _health_points(self, stamp: float, count: int, failure: Failure | None) -> list[Point]:
         error = str(failure) if failure else None
-        if self.task.reports_health:
-            lines += encode([self._health.finished(stamp, self.duration, len(lines), error)], self._cluster)
-        self._deliver(lines)
+        return [self._health.finished(stamp, self.duration, count, error)] if self.task.reports_health else []
+
+    def _write(self, *points: Point) -> None:
+        for output in self._outputs:
+            output.write(self.task.label, points)
+
+    def _log(self, failure: Failure | None) -> None:
         self.failure = failure
-        if error:
-            self._failure_log.failing(self.task.label, error)
+        if failure:
+            self._failure_log.failing(self.task.label, str(failure))
         else:
             self._failure_log.working(self.task.label)
         # Well inside the interval, so that rounds of about its length do not log a start and an end each.
@@ -198,10 +204,8 @@ class Runner:
             self._failure_log.working(f"{self.task.label} schedule")
 
 
-def runners(
-    tasks: Sequence[Task], context: Context, cluster: str | None, deliver: Callable[[list[str]], None]
-) -> list[Runner]:
-    made = [Runner(task, context, cluster, deliver) for task in tasks]
+def runners(tasks: Sequence[Task], context: Context, outputs: Sequence[Output]) -> list[Runner]:
+    made = [Runner(task, context, outputs) for task in tasks]
     for runner in made:
         runner.peers = made
     return made
@@ -212,7 +216,7 @@ def run_once(group: Sequence[Runner], stamp: float) -> bool:
     for runner in group:
         runner.begin(stamp)
     for runner in group:
-        runner.wait(Deadline(runner.patience))
+        runner.wait(Deadline(runner.longest_round))
     return not any(runner.failure for runner in group)
 
 
@@ -221,7 +225,7 @@ def close_all(group: Sequence[Runner], rounds_end: Deadline) -> None:
     for runner in group:
         runner.wait(rounds_end)
         runner.retire()
-    closing = Deadline(0.7)
-    run_parallel([runner.task.collector.close for runner in group], closing)
+    limit = Deadline(0.7)
+    run_parallel([runner.task.collector.close for runner in group], limit)
     for runner in group:
-        runner.wait_for_count(closing)
+        runner.wait_for_count(limit)

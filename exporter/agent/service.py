@@ -81,7 +81,7 @@ def serve(daemon: Daemon, read_config: Callable[[], Config], early: Iterable[int
     try:
         daemon.start()
         systemd.tell("READY=1")
-        while not daemon.output_closed:
+        while not daemon.stdout.closed:
             if systemd.watchdog_seconds and daemon.collecting:
                 systemd.tell("WATCHDOG=1")
             numbers = _arrived(signals, min(1, systemd.watchdog_seconds / 3 or 1))
@@ -101,8 +101,8 @@ def serve(daemon: Daemon, read_config: Callable[[], Config], early: Iterable[int
         systemd.tell("STOPPING=1")
         daemon.stop()
         _ignore((*_STOPS, *_REQUESTS))
-    if daemon.output_failure:
-        raise daemon.output_failure
+    if daemon.stdout.failure:
+        raise daemon.stdout.failure
 
 
 def serve_once(daemon: Daemon) -> int:
@@ -117,6 +117,6 @@ def serve_once(daemon: Daemon) -> int:
     status = daemon.once()
     _ignore(_REQUESTS)
     gc.freeze()  # spares the interpreter a last collection on its way out
-    if daemon.output_failure:
-        raise daemon.output_failure
+    if daemon.stdout.failure:
+        raise daemon.stdout.failure
     return status

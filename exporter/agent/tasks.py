@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from exporter.agent.config import Config
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Task
+from exporter.core.contracts import Task
 from exporter.core.errors import ConfigError
+from exporter.core.latest import Latest
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.settings import SlurmSettings
 

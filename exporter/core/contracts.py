@@ -1,9 +1,10 @@
-"""What a collector is, and what it is handed."""
+"""What a collector and an output are, and what the runner hands them."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from exporter.core.deadline import Deadline
 from exporter.core.points import Point
@@ -11,9 +12,32 @@ from exporter.core.points import Point
 T = TypeVar("T")
 
 
-class Round(NamedTuple):
-    time: float  # the stamp of this round's points, in epoch seconds
-    deadline: Deadline
+class Round:
+    """One run of a collector. Its state may move only in `on_commit`, so that it is never ahead of the data."""
+
+    def __init__(self, time: float, deadline: Deadline) -> None:
+        self.time = time  # of this round's points, in epoch seconds
+        self.deadline = deadline
+        self.callbacks: list[Callable[[], object]] = []
+        self._held: ExitStack | None = ExitStack()
+        self._mutex = threading.Lock()
+
+    def on_commit(self, callback: Callable[[], object]) -> None:
+        """Call it once every output has accepted the points that were yielded so far, and never otherwise."""
+        self.callbacks.append(callback)
+
+    def hold(self, lock: AbstractContextManager[T]) -> T:
+        """Take `lock` until the round is over, and so until after its callbacks."""
+        with self._mutex:
+            if self._held is None:
+                raise self.deadline.missed_by("the collector")
+            return self._held.enter_context(lock)
+
+    def close(self) -> None:
+        with self._mutex:
+            held, self._held = self._held, None
+        if held:
+            held.close()
 
 
 class Collector(Protocol):
@@ -23,21 +47,23 @@ class Collector(Protocol):
         """Yield points, or raise Failure if the source as a whole failed. Points yielded before that are kept."""
 
     def close(self) -> None:
-        """Let go of threads, children and connections. May be called during a round, from another thread."""
+        """Release threads, children and connections. May be called during a round, from another thread."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """A collector with its place in the schedule."""
+    """A collector with its schedule."""
 
-    name: str
+    name: str  # the `collector` tag
     collector: Collector
     interval: float
     timeout: float
     room: str | None = None
-    starts_after: tuple[str, ...] = ()  # its first round waits for these feeds' first
-    follows: tuple[str, ...] = ()  # each of its rounds waits for these feeds' round of the same time
+    starts_after: tuple[str, ...] = ()  # its first round waits for the first round of these tasks
+    follows: tuple[str, ...] = ()  # each of its rounds waits for their round of the same time
+    jitter: float = 0  # many hosts run it at the same instant, so each may delay its writes by up to this
     release: Callable[[], None] | None = None  # what SIGUSR1 does
+    details: Callable[[], str] | None = None  # more lines for `check`, which may ask the source again
     reports_health: bool = True
 
     @property
@@ -45,31 +71,14 @@ class Task:
         return f"{self.name} {self.room}" if self.room else self.name
 
 
-class Stamped(NamedTuple, Generic[T]):
-    time: float
-    record: T
-    complete: bool = True  # else its source failed midway
+class Output(Protocol):
+    def write(self, task: str, points: Sequence[Point]) -> None:
+        """The points are accepted when this returns. It never waits on a network, and any thread may call it."""
 
+    def health(self, time: float) -> Iterable[Point]:
+        """Points about the output itself."""
 
-class Latest(Generic[T]):
-    """One collector's newest record, for another that needs it. One that needs every record raises `keep`."""
+    def flush(self) -> bool:
+        """Deliver what is waiting, at the end of `--once`. True if nothing failed."""
 
-    def __init__(self) -> None:
-        self.keep = 1
-        self._records: list[tuple[Stamped[T], Deadline]] = []
-        self._mutex = threading.Lock()
-
-    def put(self, time: float, record: T, *, fresh_for: float, complete: bool = True) -> None:
-        with self._mutex:
-            self._records = [*self._records, (Stamped(time, record, complete), Deadline(fresh_for))][-self.keep :]
-
-    def get(self) -> Stamped[T] | None:
-        """None when there is no record or it is stale."""
-        return next((stamped for stamped, stale in self._records[-1:] if not stale.passed), None)
-
-    def take_until(self, time: float) -> list[Stamped[T]]:
-        """Remove and return the records up to `time`, oldest first."""
-        with self._mutex:
-            taken = [stamped for stamped, _ in self._records if stamped.time <= time]
-            self._records = [pair for pair in self._records if pair[0].time > time and not pair[1].passed]
-        return taken
+    def close(self, deadline: Deadline) -> None: ...

@@ -4,6 +4,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from exporter.core.contracts import Round
 from exporter.core.state import State
 
 T = TypeVar("T")
@@ -31,14 +32,16 @@ class Baseline(Generic[T]):
         """Call it before the counters are read, so that they are sure to be the newer ones."""
         return self._file.load()
 
-    def advance(self, before: Counted[T] | None, time: float, counters: T) -> bool:
+    def claim(self, before: Counted[T] | None, round: Round) -> bool:
         """Whether this round may write the increase since `before`. If not, the next one has it.
 
         It may not if another process has counted meanwhile, or has written points of this time, which ours would
         replace.
         """
-        with self._file.locked():
-            if self._file.load() != before or (before and 0 <= before.time - time < _CLOCK_STEP_SECONDS):
-                return False
-            self._file.save(Counted(time, counters))
-        return True
+        if not round.hold(self._file.locked()) or self._file.load() != before:
+            return False
+        return not (before and 0 <= before.time - round.time < _CLOCK_STEP_SECONDS)
+
+    def advance(self, round: Round, counters: T) -> None:
+        """Call it after the points with the increase are yielded."""
+        round.on_commit(lambda: self._file.save(Counted(round.time, counters)))

@@ -41,14 +41,12 @@ class StateFile(Generic[T]):
         self._migrations = migrations
         self._vital = vital
         self._on_disk = vital or not dry
-        self._unsaved: T | None = None
+        self._unsaved: bytes | None = None  # encoded, so that a change to what `load` gave is not saved with it
         self._mutex = threading.Lock()
 
     def load(self) -> T | None:
-        if self._unsaved is not None:
-            return self._unsaved
         try:
-            envelope = msgspec.json.decode(self.path.read_bytes(), type=_Envelope)
+            envelope = msgspec.json.decode(self._unsaved or self.path.read_bytes(), type=_Envelope)
             if envelope.version == self._version:
                 return msgspec.json.decode(envelope.data, type=self._kind)
             if migrate := self._migrations.get(envelope.version):
@@ -67,12 +65,13 @@ class StateFile(Generic[T]):
         return None
 
     def save(self, value: T) -> None:
+        data = msgspec.json.encode({"version": self._version, "data": value})
         if not self._vital:
-            self._unsaved = value
+            self._unsaved = data
         if not self._on_disk:
             return
         try:
-            write_atomically(self.path, msgspec.json.encode({"version": self._version, "data": value}))
+            write_atomically(self.path, data)
             self._unsaved = None
         except OSError as error:
             if self._vital:
@@ -80,9 +79,9 @@ class StateFile(Generic[T]):
             log.debug("cannot write %s: %s", self.path, error.strerror)
 
     @contextmanager
-    def locked(self, deadline: Deadline | None = None) -> Iterator[None]:
-        """Hold around a load and its save, against other threads and processes."""
-        deadline = deadline or Deadline(1)
+    def locked(self, deadline: Deadline | None = None) -> Iterator[bool]:
+        """Hold around a load and its save. Gives False if another thread or process kept the lock too long."""
+        deadline, ours = deadline or Deadline(1), True
         with ExitStack() as held:
             try:
                 if not self._mutex.acquire(timeout=deadline.remaining):
@@ -96,7 +95,8 @@ class StateFile(Generic[T]):
             except Failure:
                 if self._vital:
                     raise
-            yield
+                ours = False
+            yield ours
 
 
 class State:

@@ -12,9 +12,10 @@ from exporter.collectors.gpu_jobs.feed import jobs_feeds
 from exporter.collectors.room.collector import RoomCollector
 from exporter.collectors.slurm.collector import slurm_feed
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Task
+from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, excerpt
+from exporter.core.latest import Latest
 from exporter.demo import hardware, slurm
 from exporter.sources.devices.job_settings import JobSettings
 from exporter.sources.devices.records import NodeReading
@@ -79,7 +80,7 @@ def tasks(only: Collection[str], config: Config, context: Context) -> list[Task]
 
 def warm_up(config: Config, context: Context) -> None:
     """The last minutes' rounds, so that `status` has what a running exporter leaves, idle GPUs included."""
-    group = runners(tasks((), replace(config, interval=60), context), context, CLUSTER, lambda _: None)
+    group = runners(tasks((), replace(config, interval=60), context), context, [])
     now = int(time.time())
     for minutes in range(_WARM_MINUTES, -1, -1):
         run_once(group, now - 1 - 60 * minutes)

@@ -79,7 +79,7 @@ def test_a_slow_reader_of_one_round_takes_none_of_its_time(context, monkeypatch)
         writes.append((bool(second.stamps), bytes(data).decode()))
         return len(data)
 
-    monkeypatch.setattr("exporter.agent.daemon.os", SimpleNamespace(write=write))
+    monkeypatch.setattr("exporter.outputs.stdout.os", SimpleNamespace(write=write))
     assert Daemon(Config(), context, lambda *_: tasks).once() == 0
     assert all(collected for collected, _ in writes)
     assert len(select(parse("".join(text for _, text in writes)), "probe")) == 2

@@ -1,5 +1,6 @@
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,12 +10,12 @@ from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from tests.support.program import eventually, one, parse, select
-from tests.support.standins.collectors import PROBE, Scripted
+from tests.support.standins.collectors import PROBE, Lines, Scripted
 
 
 def group(context, *tasks):
-    lines = []
-    return runners(tasks, context, None, lines.extend), lines
+    lines = Lines()
+    return runners(tasks, context, [lines]), lines
 
 
 def test_a_failing_source_costs_no_other_its_points_and_keeps_its_own(context):
@@ -79,7 +80,7 @@ def test_a_collector_that_ignores_its_deadline_is_abandoned_and_not_started_twic
 
 
 @pytest.mark.parametrize(("link", "waits_again"), [("follows", True), ("starts_after", False)])
-def test_a_feed_waits_for_the_one_it_needs(context, link, waits_again):
+def test_a_task_waits_for_the_one_it_needs(context, link, waits_again):
     gate = threading.Event()
     second = Scripted()
     made, _ = group(context, Task("b", second, 60, 30, **{link: ("a",)}), Task("a", Scripted(gate=gate), 60, 30))
@@ -108,13 +109,13 @@ def test_a_round_that_still_waits_for_another_does_not_start_after_a_stop(contex
 
 
 def test_an_output_that_blocks_holds_two_threads_and_every_skipped_round_is_counted(context):
-    gate, lines = threading.Event(), []
+    gate, lines = threading.Event(), Lines()
 
-    def deliver(some):
+    def write(task, points):
         gate.wait(120)
-        lines.extend(some)
+        lines.write(task, points)
 
-    (runner,) = runners([Task("blocked", Scripted(), 0.001, 30)], context, None, deliver)
+    (runner,) = runners([Task("blocked", Scripted(), 0.001, 30)], context, [SimpleNamespace(write=write)])
     runner.begin(0)
     time.sleep(0.01)  # past its interval, as the first round may meet a boundary without being slow
     for stamp in range(1, 51):

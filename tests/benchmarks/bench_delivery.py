@@ -40,8 +40,8 @@ def make_backlog(state_dir, points):
     shipper = Rig(state_dir, nowhere(), database="none").shipper()
     for number in range(points // SERIES):
         stamp = (EPOCH - points // SERIES + number) * 10**9
-        shipper.submit([f"{key} value={chance.randrange(30, 90)}.0 {stamp}" for key in keys])
-    shipper.stop(Deadline(5))
+        shipper.write_lines([f"{key} value={chance.randrange(30, 90)}.0 {stamp}" for key in keys])
+    shipper.close(Deadline(5))
 
 
 def by_curl(state_dir, database):
@@ -97,7 +97,7 @@ def long_outage(folder):
     shipper, costs, calls = rig.daemon(), [], 3 * 64 * 60
     for number in range(calls):
         batch, began = lines(10 * number, 10 * number + 10), time.process_time()
-        shipper.submit(batch)
+        shipper.write_lines(batch)
         time.sleep(0.001)
         costs.append(time.process_time() - began)
     rig.close()
@@ -114,7 +114,7 @@ def soak(state_dir, url, destination):
     logging.disable()
     pace.FIRST_BACKOFF_SECONDS, pace.MAX_BACKOFF_SECONDS = 0.01, 0.1
     chance, context = random.Random(2), Context.open(state_dir, once=False)
-    shipper = InfluxOutput(InfluxSettings(url=url, timeout=0.3, **destination), SpoolSettings(), context, spread=0)
+    shipper = InfluxOutput(InfluxSettings(url=url, timeout=0.3, **destination), SpoolSettings(), context)
     scripts = ["echo 1"] * 96 + ["exit 1", "echo junk", "trap '' TERM; sleep 60", "sleep 60 & echo 1"]
 
     def from_child(round):
@@ -125,7 +125,7 @@ def soak(state_dir, url, destination):
         return [PROBE.point(round.time, f"steady{number}", value=number) for number in range(50)]
 
     tasks = [Task("child", Scripted(from_child), 1, 0.2), Task("steady", Scripted(steady), 1, 5)]
-    group = runners([*tasks, internal_task(1, context, shipper)], context, None, shipper.submit)
+    group = runners([*tasks, internal_task(1, context, [shipper])], context, [shipper])
     process = psutil.Process()
     shipper.start()
     for number in range(1, ROUNDS + 1):
@@ -140,7 +140,7 @@ def soak(state_dir, url, destination):
                 f"{len(process.children(recursive=True))} children, {process.num_fds()} open files",
                 flush=True,
             )
-    shipper.stop(Deadline(5))
+    shipper.close(Deadline(5))
 
 
 def soaks(folder):

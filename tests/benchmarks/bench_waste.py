@@ -15,8 +15,7 @@ import psutil
 from exporter.collectors.gpu_jobs.feed import jobs_feeds
 from exporter.collectors.gpu_jobs.ledger import PERIOD_SECONDS
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Round
-from exporter.core.deadline import Deadline
+from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
@@ -25,6 +24,7 @@ from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
+from tests.support.standins.collectors import one_round
 
 NODES, CARDS = 2000, 4
 WEEK = 7 * 86400
@@ -116,7 +116,7 @@ def bench_round(folder):
             stamp, [NodeReading(name, stamp, some) for name, some in zip(names, cards, strict=True)], fresh_for=60
         )
         began = time.monotonic()
-        lines = encode(task.collector.collect(Round(stamp, Deadline(60))))
+        lines = encode(one_round(task.collector, stamp))
         took.append(time.monotonic() - began)
     print(f"a round of attribution, {len(lines):,} points: {sorted(took)[2]:.2f} s")
 

@@ -6,20 +6,20 @@ import pytest
 
 from exporter.collectors.slurm.collector import slurm_feed
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Round
-from exporter.core.deadline import Deadline
+from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.demo import slurm
 from exporter.sources.slurm.cli.dialect import TEXT
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Canned, Source
+from tests.support.standins.collectors import one_round
 
 T0 = int(time.time()) - 3600
 
 
 @pytest.fixture
 def run(tmp_path, database):
-    def one_round(seconds, submitted, meanwhile=lambda: None):
+    def cron_run(seconds, submitted, meanwhile=lambda: None):
         def replies(_):
             meanwhile()
             diag = f"Data since midnight (86400)\nServer thread count: 3\nJobs submitted: {submitted}\n"
@@ -27,9 +27,9 @@ def run(tmp_path, database):
 
         context = Context.open(tmp_path, once=True)
         task = slurm_feed(SlurmSettings(), 60, context, Latest(), Source(Canned(replies), TEXT))
-        database.write(encode(task.collector.collect(Round(T0 + seconds, Deadline(30)))))
+        database.write(encode(one_round(task.collector, T0 + seconds)))
 
-    return one_round
+    return cron_run
 
 
 def total(database):

@@ -2,12 +2,11 @@ from functools import partial
 
 import pytest
 
-from exporter.core.contracts import Round
-from exporter.core.deadline import Deadline
 from exporter.core.points import encode
 from exporter.demo import cluster, setup
 from tests.support.program import one, parse, select
 from tests.support.servers.launch import free_port
+from tests.support.standins.collectors import one_round
 
 
 def test_it_needs_nothing_and_leaves_nothing(program, database, tmp_path):
@@ -26,7 +25,7 @@ def test_its_replies_say_what_its_model_holds_and_change_over_time(context, tmp_
     tasks = setup.tasks((), setup.config(None, tmp_path), context)
     seen = set()
     for moment in range(1_800_000_000, 1_800_090_000, 3001):
-        lines = parse(encode(point for task in tasks for point in task.collector.collect(Round(moment, Deadline(60)))))
+        lines = parse(encode(point for task in tasks for point in one_round(task.collector, moment)))
         value, running = partial(one, lines), cluster.running(moment)
         assert value("ncpus_allocated", partition="all")["value"] == sum(job.cpus for job in running)
         assert value("slurm_snapshot")["unreadable"] == value("gpu_jobs_all")["unknown"] == 0

@@ -126,11 +126,11 @@ def resend(config: Config) -> tuple[str, bool]:
         raise Failure(f"cannot write in {folders(config.state_dir).waiting} ({error.strerror}): {hint}") from None
     finally:
         recorder.save()
-    shipper = InfluxOutput(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context, spread=0)
+    shipper = InfluxOutput(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context)
     try:
-        sound = shipper.drain()
+        sound = shipper.flush()
     finally:
-        shipper.stop(Deadline(1))
+        shipper.close(Deadline(1))
     after = read_report(config.state_dir)
     lost = after.evicted + after.damaged - before.evicted - before.damaged
     return (

@@ -6,9 +6,10 @@ from typing import Protocol
 
 from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.health import Expected, health_points
-from exporter.core.contracts import Latest, Round
+from exporter.core.contracts import Round
 from exporter.core.counters import Baseline
 from exporter.core.errors import Failure
+from exporter.core.latest import Latest
 from exporter.core.points import Point
 from exporter.core.state import State
 from exporter.sources.devices.nvidia.values import energy_step
@@ -59,9 +60,11 @@ class GpuCollector:
             # Also after a failure, so that nobody takes the round before for this one.
             self._readings.put(round.time, nodes, fresh_for=self._fresh_for, complete=complete)
         earlier = before.counters if before else {}
-        counts = bool(counters) and self._counters.advance(before, round.time, earlier | counters)
+        counts = bool(counters) and self._counters.claim(before, round)
         for node, expected in waiting:
             yield from self._points(node, expected, round.time, earlier if counts else {})
+        if counts:
+            self._counters.advance(round, earlier | counters)
         require_one_read(nodes)
 
     def _points(

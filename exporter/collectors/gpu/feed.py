@@ -5,8 +5,9 @@ from exporter.collectors.gpu.own_node import OwnNode
 from exporter.collectors.gpu.roster import Roster
 from exporter.collectors.gpu.sources import FilesSource, LocalSource, SshSource
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Task
+from exporter.core.contracts import Task
 from exporter.core.errors import ConfigError
+from exporter.core.latest import Latest
 from exporter.sources.devices.records import NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.settings import SlurmSettings
@@ -43,5 +44,6 @@ def gpu_feed(
         interval,
         settings.timeout,
         starts_after=("slurm",) if snapshots and needs_slurm else (),
+        jitter=interval if settings.local and not snapshots else 0,
         release=source.release if isinstance(source, LocalSource) else None,
     )

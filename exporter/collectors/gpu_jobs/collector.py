@@ -1,7 +1,6 @@
 """Joins each round's GPU readings to the jobs that hold the cards."""
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 
 import msgspec
 
@@ -12,8 +11,9 @@ from exporter.collectors.gpu_jobs.placement import place
 from exporter.collectors.gpu_jobs.strays import stray_points
 from exporter.collectors.gpu_jobs.totals import Totals
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Round, Stamped
+from exporter.core.contracts import Round
 from exporter.core.errors import Failure
+from exporter.core.latest import Latest, Stamped
 from exporter.core.points import Point
 from exporter.sources.devices.job_settings import JobSettings
 from exporter.sources.devices.records import Fault, NodeReading
@@ -79,15 +79,13 @@ class JobsCollector:
                 self._count_unconfirmed(readings)
         if not census:
             return
-        with self._file.locked():
-            memory = self._file.load() or _Memory()
-            # As when `--once` runs beside the daemon. Its sums would count twice, or replace that round's.
-            if counted := 0 <= memory.pace.time - round.time <= memory.pace.longest_step(self._list_interval):
-                memory = deepcopy(memory)
-            points = self._round(memory, readings, census, round.time, counted=counted)
-            if not counted:
-                self._file.save(memory)
-        yield from points
+        locked = round.hold(self._file.locked())
+        memory = self._file.load() or _Memory()
+        # As when `--once` runs beside the daemon. Its sums would count twice, or replace that round's.
+        counted = not locked or 0 <= memory.pace.time - round.time <= memory.pace.longest_step(self._list_interval)
+        yield from self._round(memory, readings, census, round.time, counted=counted)
+        if not counted:
+            round.on_commit(lambda: self._file.save(memory))
         if census.failure:
             raise census.failure
 

@@ -10,8 +10,9 @@ from exporter.collectors.gpu_jobs.head import HeadFinder
 from exporter.collectors.gpu_jobs.node import NodeFinder
 from exporter.collectors.gpu_jobs.questions import Ask, Questions
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Task
+from exporter.core.contracts import Task
 from exporter.core.errors import ConfigError
+from exporter.core.latest import Latest
 from exporter.sources.devices.records import NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.clients import Clients

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from exporter.collectors.gpu_jobs.census import Census, Tenants
 from exporter.collectors.gpu_jobs.questions import Questions
-from exporter.core.contracts import Latest, Round
+from exporter.core.contracts import Round
 from exporter.core.errors import Failure
+from exporter.core.latest import Latest
 from exporter.sources.cgroups.jobs import job_of, job_of_local
 from exporter.sources.devices.records import Process
 from exporter.sources.slurm.node_jobs.allocations import HOLDING, Allocation, from_detail, hosts

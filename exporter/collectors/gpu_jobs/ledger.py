@@ -29,7 +29,7 @@ class Book(Struct):
     """What the ledger keeps between rounds."""
 
     holdings: dict[str, dict[int, Holding | None]] = {}  # by node and index; None where no job is named
-    closed: list[Summary] = []  # in the last round
+    closed: list[Summary] = []  # 0.1.0 saved these before it wrote them
 
 
 class Outcome(NamedTuple):
@@ -54,6 +54,7 @@ class Ledger:
         self._time = time
         self._before = book
         self._book = Book()
+        self._closed = book.closed
 
     def enter(self, node: str, seat: Seat, holder: Holder | None, read_at: float, rules: Rules) -> Outcome:
         state, reason = seat.doubt or ("unknown", _NO_UTILIZATION)
@@ -121,7 +122,7 @@ class Ledger:
         return holding
 
     def _sum_up(self, node: str, idx: int, holding: Holding) -> None:
-        self._book.closed.append(Summary(node, idx, holding.holder, holding.tally, holding.until))
+        self._closed.append(Summary(node, idx, holding.holder, holding.tally, holding.until))
 
     def close(self) -> Book:
         """Ends the holdings that were not entered. Returns the book for the next round."""
@@ -132,8 +133,7 @@ class Ledger:
                 if not holding or holding.until < self._time:
                     tags = node, str(idx), self._view
                     self.points.append(JOB.point(self._time, *tags, state="free", idle=0, idle_for=0, **_NO_JOB))
-        # Each is written twice, alike: the book is saved before a round's points are, and a crash may come between.
-        for one in self._before.closed + self._book.closed:
+        for one in self._closed:
             tags = one.node, str(one.idx), self._view
             self.points.append(SUMMARY.point(one.until, *tags, **_fields(one.holder, one.tally)))
         return self._book

@@ -8,6 +8,7 @@ from exporter.collectors.gpu_jobs.holding import Tally
 from exporter.collectors.gpu_jobs.ledger import Outcome
 from exporter.collectors.gpu_jobs.measurements import ACCOUNT, ALL, PARTITION, USER
 from exporter.core.points import Point, Value
+from exporter.core.series import ended
 
 _BY = {"user": USER, "account": ACCOUNT, "partition": PARTITION}
 _GAINED = ("idle_seconds", "instant_idle_seconds", "energy", "energy_estimated")  # as in `waste`
@@ -45,18 +46,13 @@ class Totals(NamedTuple):
     def by_name(
         self, outcomes: Sequence[Outcome], kinds: Collection[str], names: dict[str, set[str]], *, complete: bool
     ) -> Iterator[Point]:
-        """`names` has those of the last round by kind, which get a zero if they have left, and then this round's.
-
-        Only a complete round shows that a name has left.
-        """
+        """`names` has those of the last round by kind, which get a zero if they have left, and then this round's."""
         for kind, measurement in _BY.items():
             groups: defaultdict[str, list[Outcome]] = defaultdict(list)
             for outcome in outcomes if kind in kinds else ():
                 if outcome.holder and (name := getattr(outcome.holder, kind)) is not None:
                     groups[name].append(outcome)
-            absent = names.get(kind, set()) - groups.keys()
-            for name in sorted({*groups, *absent} if complete else groups):
+            for name in [*sorted(groups), *ended(names, kind, groups, complete=complete)]:
                 yield measurement.point(
                     self.time, name, self.reporter, self.view, **self._figures(groups.get(name, ()))
                 )
-            names[kind] = set(groups) if complete else {*groups, *absent}

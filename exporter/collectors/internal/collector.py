@@ -2,13 +2,12 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from exporter import __version__
 from exporter.core.context import Context
-from exporter.core.contracts import Round, Task
+from exporter.core.contracts import Output, Round, Task
 from exporter.core.points import Field, Measurement, Point
 
 COLLECTOR = Measurement(
@@ -39,32 +38,11 @@ PROCESS = Measurement(
     },
 )
 
-DELIVERY = Measurement(
-    "exporter_delivery",
-    "The spool and the way to InfluxDB. These points are spooled too, so an outage shows once it is over. "
-    "The counters go on across restarts.",
-    tags={"host": "The exporter's host."},
-    fields={
-        "ok": Field(int, "1 if the last attempt to send a round got through, else 0."),
-        "backlog_points": Field(int, "Points that wait, without the round that is on its way."),
-        "backlog_bytes": Field(int, "Their size on disk.", "bytes"),
-        "backlog_age": Field(int, "How long the oldest on disk has waited; 0 with no backlog.", "s"),
-        "set_aside": Field(int, "Refused points that are kept for `cluster-exporter spool --resend`."),
-        "stored": Field(int, "Counter of points that InfluxDB acknowledged."),
-        "refused": Field(int, "Counter of points that InfluxDB refused."),
-        "evicted": Field(int, "Counter of points lost for lack of room."),
-        "damaged": Field(int, "Counter of points in damaged spool files."),
-        "last_success": Field(int, "When points were last stored.", "epoch s"),
-        "last_error": Field(str, "Why sending last failed, or lines were last refused."),
-        "last_error_time": Field(int, "When that was.", "epoch s"),
-    },
-)
-
 
 class InternalCollector:
-    def __init__(self, host: str, shipper: Any) -> None:
+    def __init__(self, host: str, outputs: Sequence[Output]) -> None:
         self._host = host
-        self._shipper = shipper
+        self._outputs = outputs
 
     def collect(self, round: Round) -> Iterator[Point]:
         times = os.times()
@@ -77,28 +55,12 @@ class InternalCollector:
             open_files=len(os.listdir("/proc/self/fd")) - 1,
             version=__version__,
         )
-        if self._shipper:
-            report = self._shipper.report()
-            yield DELIVERY.point(
-                round.time,
-                self._host,
-                ok=report.ok,
-                backlog_points=report.backlog_points,
-                backlog_bytes=report.backlog_bytes,
-                backlog_age=max(0, round.time - (report.backlog_since or round.time)),
-                set_aside=report.set_aside_points,
-                stored=report.stored,
-                refused=report.refused,
-                evicted=report.evicted,
-                damaged=report.damaged,
-                last_success=report.last_delivery,
-                last_error=report.last_error,
-                last_error_time=report.last_error_time,
-            )
+        for output in self._outputs:
+            yield from output.health(round.time)
 
     def close(self) -> None:
         pass
 
 
-def internal_task(interval: float, context: Context, shipper: Any) -> Task:
-    return Task("exporter", InternalCollector(context.host, shipper), interval, timeout=10, reports_health=False)
+def internal_task(interval: float, context: Context, outputs: Sequence[Output]) -> Task:
+    return Task("exporter", InternalCollector(context.host, outputs), interval, timeout=10, reports_health=False)

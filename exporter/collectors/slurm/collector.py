@@ -6,7 +6,7 @@ from exporter.collectors.slurm.bookings import booking_points
 from exporter.collectors.slurm.capacity import capacities, capacity_points, partition_points
 from exporter.collectors.slurm.caveats import caveats, jobs_hidden, snapshot_point
 from exporter.collectors.slurm.classic import classic_points
-from exporter.collectors.slurm.departures import Departures
+from exporter.collectors.slurm.closing_zeros import ClosingZeros
 from exporter.collectors.slurm.nodes import node_point
 from exporter.collectors.slurm.owners import ACCOUNT, USER, owner_points
 from exporter.collectors.slurm.queue import queue_points, queues
@@ -15,8 +15,9 @@ from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
 from exporter.collectors.slurm.work import Workload
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Round, Task
+from exporter.core.contracts import Round, Task
 from exporter.core.errors import ConfigError, Failure
+from exporter.core.latest import Latest
 from exporter.core.points import Point
 from exporter.sources.slurm.privacy import user_names_allowed
 from exporter.sources.slurm.registry import open_source
@@ -34,7 +35,7 @@ class SlurmCollector:
         self._interval = interval
         self._failure_log = context.failure_log
         self._snapshots = snapshots
-        self._departures = Departures(context.state)
+        self._state = context.state
         self._scheduler = SchedulerPoints(context.state)
 
     def collect(self, round: Round) -> Iterator[Point]:
@@ -59,20 +60,21 @@ class SlurmCollector:
         user_names = user_names_allowed(settings, snapshot)
         yield from (node_point(time, node, user_names=user_names) for node in with_reason)
         hidden = jobs_hidden(snapshot)
-        complete = snapshot.complete and hidden is False
+        zeros = ClosingZeros(self._state, complete=snapshot.complete and hidden is False)
         workload = Workload(snapshot.jobs, scopes)
         queue = queues(workload, scopes)
         yield from classic_points(time, capacity, queue)
         yield from capacity_points(time, capacity)
         yield from partition_points(time, snapshot.partitions)
-        yield from queue_points(time, queue, self._departures, complete)
+        yield from queue_points(time, queue, zeros)
         yield from wait_points(time, workload, scopes, self._interval)
         if user_names and settings.per_user is not False:
-            yield from owner_points(USER, time, workload, settings.max_names, self._departures, complete)
+            yield from owner_points(USER, time, workload, settings.max_names, zeros)
         if settings.per_account:
-            yield from owner_points(ACCOUNT, time, workload, settings.max_names, self._departures, complete)
+            yield from owner_points(ACCOUNT, time, workload, settings.max_names, zeros)
+        zeros.save_after(round)
         if snapshot.scheduler:
-            yield from self._scheduler.points(time, snapshot.scheduler)
+            yield from self._scheduler.points(round, time, snapshot.scheduler)
         yield from booking_points(snapshot)
         self._report(snapshot, scopes)
         yield snapshot_point(snapshot, hidden)

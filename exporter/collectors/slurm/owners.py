@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from exporter.collectors.slurm.departures import Departures
+from exporter.collectors.slurm.closing_zeros import ClosingZeros
 from exporter.collectors.slurm.queue import ACTIVE_FIELDS
 from exporter.collectors.slurm.work import Amount, Workload
 from exporter.core.points import EMPTY_TAG, Measurement, Point
@@ -20,7 +20,7 @@ ACCOUNT = Measurement(
 
 
 def owner_points(
-    measurement: Measurement, time: float, workload: Workload, most: int, departures: Departures, complete: bool
+    measurement: Measurement, time: float, workload: Workload, most: int, zeros: ClosingZeros
 ) -> Iterator[Point]:
     (tag,) = measurement.tags
     # An account can be named as the tag of no account is, and its point would replace that one.
@@ -39,9 +39,8 @@ def owner_points(
         running, pending = owners.pop(name)
         all_running, all_pending = owners.get(OTHER, (Amount(), Amount()))
         owners[OTHER] = all_running.plus(running), all_pending.plus(pending)
-    return departures.with_zeros(
+    return zeros.points(
         measurement,
         time,
         {(name,): running.fields("running") | pending.fields("pending") for name, (running, pending) in owners.items()},
-        complete,
     )

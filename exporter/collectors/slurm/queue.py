@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from exporter.collectors.slurm.departures import Departures
+from exporter.collectors.slurm.closing_zeros import ClosingZeros
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
 from exporter.collectors.slurm.work import OBSTACLES, Amount, Workload
 from exporter.core.points import Field, Measurement, Point
@@ -90,7 +90,7 @@ def queues(workload: Workload, scopes: Scopes) -> dict[Scope, Queue]:
     return found
 
 
-def queue_points(time: float, found: Mapping[Scope, Queue], departures: Departures, complete: bool) -> Iterator[Point]:
+def queue_points(time: float, found: Mapping[Scope, Queue], zeros: ClosingZeros) -> Iterator[Point]:
     for scope, queue in found.items():
         yield QUEUE.point(
             time,
@@ -101,9 +101,8 @@ def queue_points(time: float, found: Mapping[Scope, Queue], departures: Departur
             **{f"{name}_jobs": queue.obstacles[name].jobs for name in OBSTACLES},
         )
         yield JOBS.point(time, *scope, **{state: queue.states[state].jobs for state in _STATES})
-    yield from departures.with_zeros(
+    yield from zeros.points(
         PENDING,
         time,
         {(*scope, code): amount._asdict() for scope, queue in found.items() for code, amount in queue.reasons.items()},
-        complete,
     )

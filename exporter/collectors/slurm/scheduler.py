@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
+from exporter.core.contracts import Round
 from exporter.core.counters import Baseline, Counted
 from exporter.core.points import Field, Measurement, Point, Value
 from exporter.core.state import State
@@ -93,7 +94,7 @@ class SchedulerPoints:
         """Before Slurm is asked."""
         self._before = self._baseline.load()
 
-    def points(self, time: float, scheduler: Scheduler) -> Iterator[Point]:
+    def points(self, round: Round, time: float, scheduler: Scheduler) -> Iterator[Point]:
         figures = scheduler.figures
         now = _Counts(
             figures.get("req_time_start"),
@@ -101,10 +102,12 @@ class SchedulerPoints:
             {rpc.name: rpc.count for rpc in scheduler.rpcs},
             {rpc.name: rpc.microseconds for rpc in scheduler.rpcs},
         )
-        counts = self._baseline.advance(self._before, time, now)
+        counts = self._baseline.claim(self._before, round)
         before = self._before.counters if self._before and counts else None
         yield _scheduler_point(time, figures, now, before)
         yield from _rpc_points(time, now, before)
+        if counts:
+            self._baseline.advance(round, now)
 
 
 def _scheduler_point(time: float, figures: Mapping[str, int], now: _Counts, before: _Counts | None) -> Point:

@@ -2,13 +2,16 @@
 
 import threading
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline, TimedCall, start_thread
 from exporter.core.errors import ProcessLimit, Timeout, as_failure
+from exporter.core.points import Point, encode
 from exporter.outputs.influxdb.courier import Courier
+from exporter.outputs.influxdb.measurements import delivery_point
 from exporter.outputs.influxdb.pace import Backoff, rest_after, share
 from exporter.outputs.influxdb.record import Recorder
 from exporter.outputs.influxdb.report import Report, report_of
@@ -37,13 +40,14 @@ class _Fresh:
 
 
 class InfluxOutput:
-    def __init__(self, influx: InfluxSettings, spool: SpoolSettings, context: Context, *, spread: float) -> None:
+    def __init__(self, influx: InfluxSettings, spool: SpoolSettings, context: Context, *, jitter: float = 0) -> None:
+        self.cluster: str | None = None
         self._context = context
         self._recorder = Recorder(context.state)
         self._spool = Spool(spool, context, self._recorder)
         self._courier = Courier(influx, self._spool, self._recorder, context)
         self._new_settings: InfluxSettings | None = None
-        self._spread = spread
+        self._jitter = jitter
         self._fresh: list[_Fresh] = []
         self._fresh_backoff, self._backlog_backoff = Backoff(), Backoff()
         self._next_save = self._next_sweep = Deadline(0)
@@ -54,10 +58,16 @@ class InfluxOutput:
         self._started = self._closed = False
         self._thread: threading.Thread | None = None
 
-    def submit(self, lines: list[str]) -> None:
+    def write(self, task: str, points: Sequence[Point]) -> None:
+        self.write_lines(encode(points, self.cluster))
+
+    def health(self, time: float) -> Iterable[Point]:
+        return [delivery_point(time, self._context.host, self.report())]
+
+    def write_lines(self, lines: list[str]) -> None:
         """On disk when this returns, if the disk takes it."""
         stamp = lines[-1].rpartition(" ")[2] if lines else ""
-        due = Deadline(max(self._spread * share(self._context.host), _GATHER_SECONDS))
+        due = Deadline(max(self._jitter * share(self._context.host), _GATHER_SECONDS))
         for run in runs(line.encode(errors="replace") for line in lines):
             parcel = pack(run)
             with self._spooling:
@@ -80,7 +90,7 @@ class InfluxOutput:
         except ProcessLimit as error:
             self._failed("delivery", str(error))
 
-    def stop(self, deadline: Deadline) -> None:
+    def close(self, deadline: Deadline) -> None:
         """One last try to send. Back by the deadline whatever hangs."""
         self._stop_by = sending = Deadline(deadline.remaining * 0.7)
         self._wake.set()
@@ -96,12 +106,12 @@ class InfluxOutput:
         except ProcessLimit:
             self._put_away()
 
-    def reconfigure(self, influx: InfluxSettings, spool: SpoolSettings, *, spread: float) -> None:
+    def reconfigure(self, influx: InfluxSettings, spool: SpoolSettings, *, jitter: float) -> None:
         with self._mutex:
-            self._spool.settings, self._spread, self._new_settings = spool, spread, influx
+            self._spool.settings, self._jitter, self._new_settings = spool, jitter, influx
         self._wake.set()
 
-    def drain(self) -> bool:
+    def flush(self) -> bool:
         """This run's points, then the backlog for a bounded time. True if nothing failed, was refused or was lost."""
         self._spool.sweep()
         sound = self._courier.throttled.passed

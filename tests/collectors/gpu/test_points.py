@@ -7,14 +7,14 @@ from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.feed import gpu_feed
 from exporter.collectors.gpu.health import Expected, health_points, node_problems
 from exporter.collectors.gpu.roster import Roster
-from exporter.core.contracts import Latest, Round
-from exporter.core.deadline import Deadline
+from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.devices.nvidia.values import card, judged
 from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.snapshot import Gpus, Node, Snapshot
 from tests.support.program import one, parse
+from tests.support.standins.collectors import one_round
 from tests.support.standins.nvml import LOST
 
 
@@ -77,7 +77,7 @@ def test_each_rounds_readings_are_handed_on(gpus, context, monkeypatch):
     gpus.activate(monkeypatch)
     readings, stamp = Latest(), int(time.time())
     task = gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings)
-    list(task.collector.collect(Round(stamp, Deadline(60))))
+    list(one_round(task.collector, stamp))
     (node,) = readings.get().record
     assert (readings.get().time, node.node, node.time, node.cards[0].uuid) == (stamp, "n1", stamp, gpus.uuid(0))
 
@@ -87,7 +87,7 @@ def test_one_round_names_a_lost_card_and_lets_go_of_nvml(gpus, context, monkeypa
     gpus.activate(monkeypatch)
     readings = Latest()
     with closing(gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings).collector) as collector:
-        list(collector.collect(Round(int(time.time()), Deadline(30))))
+        list(one_round(collector, int(time.time())))
     (node,) = readings.get().record
     assert node_problems(node) == ["GPU 1: lost"]
     assert gpus.open_sessions == 0

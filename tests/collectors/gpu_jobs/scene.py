@@ -9,9 +9,8 @@ from msgspec import structs
 from exporter.collectors.gpu.collector import GpuCollector
 from exporter.collectors.gpu_jobs.feed import jobs_feeds
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Round
-from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
+from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.devices.job_settings import JobSettings
 from exporter.sources.devices.records import DeviceReading, NodeReading, Process
@@ -21,6 +20,7 @@ from exporter.sources.slurm.node_jobs.allocations import TIME_MARK
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
 from tests.support.program import parse, select
+from tests.support.standins.collectors import one_round
 
 T0 = 1_700_000_000
 
@@ -100,13 +100,13 @@ class Scene:
         if source:
             with suppress(Failure):
                 gpus = GpuCollector(SimpleNamespace(dated=False, read=source), context.state, readings, 600)
-                list(gpus.collect(Round(time, Deadline(30))))
+                list(one_round(gpus, time))
         else:
             readings.put(time, [reading or NodeReading("g1", time, self.cards)], fresh_for=600)
         points, self.failure = [], None
         self.interval = task.interval
         try:
-            points.extend(task.collector.collect(Round(time, Deadline(30))))
+            points.extend(one_round(task.collector, time))
         except Failure as failure:
             self.failure = str(failure)
         return encode(points)

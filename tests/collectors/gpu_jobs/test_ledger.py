@@ -106,7 +106,7 @@ def test_a_suspended_job_is_not_blamed(tmp_path):
     assert select(scene.round(180), "gpu_job")[0].fields["idle_seconds"] == 60
 
 
-def test_summaries_add_up_and_are_written_twice_alike(scene, monkeypatch):
+def test_summaries_add_up_and_are_written_once(scene, monkeypatch):
     monkeypatch.setattr("exporter.collectors.gpu_jobs.ledger.PERIOD_SECONDS", 7200)
     written = []
     for minute in range(301):
@@ -116,8 +116,7 @@ def test_summaries_add_up_and_are_written_twice_alike(scene, monkeypatch):
     closing = scene.round(301 * 60)
     written += select(closing, "gpu_job_summary") + select(scene.round(302 * 60), "gpu_job_summary")
     assert not select(scene.round(303 * 60), "gpu_job_summary")
-    assert written[::2] == written[1::2]
-    periods = [line.fields for line in written[::2]]
+    periods = [line.fields for line in written]
     assert len(periods) == 3
     assert sum(period["seen_seconds"] for period in periods) == 300 * 60
     assert sum(period["idle_seconds"] for period in periods) == (60 + 300 - 115) * 60

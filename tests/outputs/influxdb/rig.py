@@ -47,10 +47,10 @@ class Rig:
         self.spool = {"min_free": 0}
         self._shippers = []
 
-    def shipper(self, *, once=False, spread=0, **influx):
+    def shipper(self, *, once=False, jitter=0, **influx):
         settings = InfluxSettings(**self.influx | influx)
         context = Context.open(self.state_dir, once=once)
-        self._shippers.append(InfluxOutput(settings, SpoolSettings(**self.spool), context, spread=spread))
+        self._shippers.append(InfluxOutput(settings, SpoolSettings(**self.spool), context, jitter=jitter))
         return self._shippers[-1]
 
     def daemon(self, **options):
@@ -62,9 +62,9 @@ class Rig:
         """What a cron run does."""
         shipper = self.shipper(once=True, **influx)
         for batch in rounds:
-            shipper.submit(batch)
-        stored = shipper.drain()
-        shipper.stop(Deadline(30))
+            shipper.write_lines(batch)
+        stored = shipper.flush()
+        shipper.close(Deadline(30))
         return stored
 
     def backlog(self, *rounds):
@@ -88,4 +88,4 @@ class Rig:
 
     def close(self):
         for shipper in self._shippers:
-            shipper.stop(Deadline(1))
+            shipper.close(Deadline(1))

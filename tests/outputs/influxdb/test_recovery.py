@@ -40,16 +40,16 @@ def full_disk():
 def test_a_sending_thread_that_cannot_start_is_started_with_the_next_round(rig, database, caplog):
     with no_threads():
         daemon = rig.daemon()
-        daemon.submit([line(0)])
+        daemon.write_lines([line(0)])
     assert "cannot start a thread" in caplog.text
-    daemon.submit([line(1)])
+    daemon.write_lines([line(1)])
     eventually(lambda: values(database) == [0, 1])
 
 
 def test_requests_that_cannot_start_a_thread_are_tried_again(either, standin):
     daemon = either.daemon()
     with no_threads() as start:
-        daemon.submit([line(0)])
+        daemon.write_lines([line(0)])
         eventually(lambda: start.call_count > 2)
     assert daemon.report().ok is False
     eventually(lambda: standin.stored == [line(0)])
@@ -65,9 +65,9 @@ def test_a_cron_run_without_threads_fails_and_keeps_its_points(either, standin):
 def test_stopping_without_threads_still_moves_memory_to_the_disk(rig):
     daemon = rig.shipper()
     with full_disk():
-        daemon.submit([line(0)])
+        daemon.write_lines([line(0)])
     with no_threads():
-        daemon.stop(Deadline(30))
+        daemon.close(Deadline(30))
     assert rig.zcat() == [line(0)]
 
 
@@ -86,9 +86,9 @@ def test_the_sending_thread_outlives_an_error_anywhere(rig, database, owner, nam
 def test_an_error_during_a_reload_does_not_end_delivery(rig, database):
     daemon = rig.daemon(url=nowhere())
     with broken(shipper, "Courier", MemoryError()) as fault:
-        daemon.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), spread=0)
+        daemon.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0))
         eventually(lambda: fault.called)
-    daemon.submit([line(0)])
+    daemon.write_lines([line(0)])
     eventually(lambda: values(database) == [0], seconds=20)
 
 
@@ -101,14 +101,14 @@ def test_a_clock_step_holds_up_nothing(rig, proxy, database, monkeypatch, clocks
     proxy.always((429, b"", {"Retry-After": "0.2" if daemon else "600"}))
     if daemon:
         running = rig.daemon()
-        running.submit([line(0)])
+        running.write_lines([line(0)])
         eventually(lambda: proxy.requests)
     else:
         assert not rig.once([line(0)])
     monkeypatch.setattr(time, "time", after)
     proxy.always(None)
     if daemon:
-        running.submit([line(1)])
+        running.write_lines([line(1)])
     else:
         assert rig.once([line(1)])
     eventually(lambda: (values(database), rig.files()) == ([0, 1], []))
@@ -117,7 +117,7 @@ def test_a_clock_step_holds_up_nothing(rig, proxy, database, monkeypatch, clocks
 def test_a_round_in_memory_reaches_the_disk_as_soon_as_there_is_room(rig):
     daemon = rig.daemon(url=nowhere())
     with full_disk():
-        daemon.submit([line(0)])
+        daemon.write_lines([line(0)])
     eventually(lambda: rig.zcat() == [line(0)], seconds=10)
 
 

@@ -167,7 +167,7 @@ def test_a_lone_line_that_is_too_large_is_set_aside(either, standin):
 def test_a_full_cache_backs_off_and_shrinks_batches(rig, proxy, database, quick_backoff):
     full = (500, {"error": "engine: cache-max-memory-size exceeded: (2000/1000)"})
     proxy.rule = lambda request: full if len(request.lines) > 300 else None
-    rig.daemon().submit(lines(2000))
+    rig.daemon().write_lines(lines(2000))
     eventually(lambda: rig.report.stored == 2000)
     first, second = proxy.requests[:2]
     assert second.time - first.time >= 0.01
@@ -184,7 +184,7 @@ def test_a_failure_amid_small_requests_keeps_just_what_is_left(either, standin):
 
 def test_a_lost_acknowledgement_resends_the_same_bytes(rig, proxy, database, quick_backoff):
     proxy.rule = lambda request: LOSE_REPLY if len(proxy.requests) == 1 else None
-    rig.daemon().submit(lines(5))
+    rig.daemon().write_lines(lines(5))
     eventually(lambda: rig.report.stored)
     first, second = proxy.requests
     assert first.body == second.body
@@ -195,9 +195,9 @@ def test_a_lost_acknowledgement_resends_the_same_bytes(rig, proxy, database, qui
 def test_the_daemon_honours_retry_after(either, standin, quick_backoff, status):
     standin.rule = lambda request: (status, b"", {"Retry-After": "1"}) if len(standin.requests) == 1 else None
     shipper = either.daemon()
-    shipper.submit(lines(1))
+    shipper.write_lines(lines(1))
     eventually(lambda: standin.requests)
-    shipper.submit(lines(1, 2))
+    shipper.write_lines(lines(1, 2))
     eventually(lambda: len(standin.stored) == 2)
     assert standin.requests[1].time - standin.requests[0].time >= 1
 

@@ -39,7 +39,7 @@ def test_below_the_floor_the_backlog_is_sent_and_not_evicted(rig, database, fill
     fill(blocks)
     if daemon:
         shipper = rig.shipper()
-        shipper.submit([line(10)])
+        shipper.write_lines([line(10)])
         shipper.start()
         eventually(lambda: rig.report.stored + rig.report.evicted == 11)
     else:
@@ -76,7 +76,7 @@ def test_files_that_another_run_is_sending_do_not_count_as_room(rig, fill):
     rig.backlog(*singly(3))
     other = rig.shipper(url=nowhere())
     for batch in singly(3, 10):
-        other.submit(batch)
+        other.write_lines(batch)
     fill(5)
     rig.backlog([line(10)])
     assert rig.zcat() == lines(10)
@@ -91,7 +91,7 @@ def test_in_an_outage_at_the_cap_new_rounds_reach_the_disk(rig, proxy, quick_bac
     shipper = rig.daemon() if daemon else None
     for number in (16, 17):
         if shipper:
-            shipper.submit([line(number)])
+            shipper.write_lines([line(number)])
             eventually(lambda number=number: line(number) in rig.zcat(), seconds=10)
         else:
             assert not rig.once([line(number)])
@@ -162,6 +162,6 @@ def test_a_stopping_daemon_evicts_no_backlog_for_want_of_time(rig, proxy, fill):
     fill(5)
     proxy.always((502, b""))
     shipper = rig.shipper()
-    shipper.submit([line(10)])
-    shipper.stop(Deadline(30))
+    shipper.write_lines([line(10)])
+    shipper.close(Deadline(30))
     assert (rig.zcat(), rig.report.evicted) == (lines(10), 1)

@@ -15,7 +15,7 @@ from tests.support.standins.influx import HANG, TRICKLE
 
 
 def test_points_are_on_disk_when_submit_returns(rig, proxy):
-    rig.shipper().submit(lines(3))
+    rig.shipper().write_lines(lines(3))
     assert (rig.zcat(), proxy.requests) == (lines(3), [])
 
 
@@ -29,7 +29,7 @@ def test_after_an_outage_the_daemon_sends_the_newest_round_first(rig, proxy, dat
     proxy.always((500, b""))
     shipper = rig.daemon()
     for number in range(5):
-        shipper.submit([line(number)])
+        shipper.write_lines([line(number)])
         eventually(lambda number=number: [request.lines for request in proxy.requests[-2:]] == [[line(number)]] * 2)
     accepted = []
     proxy.rule = lambda request: accepted.append(request.lines)
@@ -77,9 +77,9 @@ def test_a_round_that_always_fails_blocks_no_other_in_the_daemon(rig, proxy, qui
     rig.backlog(*([line(number)] for number in range(20)))
     proxy.rule = lambda request: (500, b"") if {line(3), line(20)} & set(request.lines) else None
     shipper = rig.daemon()
-    shipper.submit([line(20)])
+    shipper.write_lines([line(20)])
     eventually(lambda: any(request.lines == [line(20)] for request in proxy.requests))
-    shipper.submit([line(21)])
+    shipper.write_lines([line(21)])
     eventually(lambda: rig.report.stored == 20)
     assert rig.zcat() == [line(3), line(20)]
 
@@ -89,10 +89,10 @@ def test_an_outage_brings_no_storm_of_requests_or_log_lines(rig, proxy, caplog):
     caplog.clear()
     proxy.always((502, b""))
     shipper = rig.shipper()
-    shipper.submit(lines(1))
+    shipper.write_lines(lines(1))
     shipper.start()
     while len(proxy.requests) < 3:
-        shipper.submit(lines(1))
+        shipper.write_lines(lines(1))
         time.sleep(0.05)
     first, second, third = (request.time for request in proxy.requests[:3])
     assert second - first >= 0.5
@@ -133,9 +133,9 @@ def test_nodes_with_one_config_spread_their_writes_evenly():
 
 def test_a_spread_round_waits_for_its_moment_and_is_no_backlog(rig, proxy, monkeypatch):
     monkeypatch.setattr("exporter.outputs.influxdb.output.share", lambda host: 0.5)
-    shipper, began = rig.shipper(spread=2), time.monotonic()
-    shipper.submit(lines(2))
-    shipper.submit(lines(2, 4))
+    shipper, began = rig.shipper(jitter=2), time.monotonic()
+    shipper.write_lines(lines(2))
+    shipper.write_lines(lines(2, 4))
     assert shipper.report().backlog_points == 0
     shipper.start()
     assert eventually(lambda: proxy.requests)[0].time - began >= 1
@@ -143,9 +143,9 @@ def test_a_spread_round_waits_for_its_moment_and_is_no_backlog(rig, proxy, monke
 
 
 def test_stopping_sends_what_waits_for_its_moment(rig, database):
-    shipper = rig.daemon(spread=10**9)
-    shipper.submit(lines(2))
-    shipper.stop(Deadline(30))
+    shipper = rig.daemon(jitter=10**9)
+    shipper.write_lines(lines(2))
+    shipper.close(Deadline(30))
     assert (values(database), rig.report.stored) == ([0, 1], 2)
 
 
@@ -153,10 +153,10 @@ def test_stopping_sends_what_waits_for_its_moment(rig, database):
 def test_stopping_does_not_wait_for_a_hung_server(either, standin, caplog, fault):
     standin.always(fault)
     shipper = either.daemon(timeout=10000)
-    shipper.submit(lines(2))
+    shipper.write_lines(lines(2))
     eventually(lambda: standin.requests)
-    shipper.submit(lines(2, 4))
-    shipper.stop(Deadline(1))
+    shipper.write_lines(lines(2, 4))
+    shipper.close(Deadline(1))
     assert (either.zcat(), caplog.messages) == (lines(4), [])
 
 
@@ -164,17 +164,17 @@ def test_new_settings_end_the_back_off_and_lose_nothing(rig, database, monkeypat
     monkeypatch.setattr(pace, "FIRST_BACKOFF_SECONDS", 10000)
     monkeypatch.setattr(pace, "MAX_BACKOFF_SECONDS", 10000)
     shipper = rig.daemon(url=nowhere())
-    shipper.submit(lines(2))
+    shipper.write_lines(lines(2))
     eventually(lambda: rig.report.last_error)
-    shipper.submit(lines(2, 4))
-    shipper.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), spread=0)
+    shipper.write_lines(lines(2, 4))
+    shipper.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0))
     eventually(lambda: values(database) == [0, 1, 2, 3])
 
 
 def test_the_shipper_outlives_a_bug(rig, database, quick_backoff, monkeypatch, caplog):
     with monkeypatch.context() as broken:
         broken.setattr(courier.Sender, "send", lambda *_: 1 / 0)
-        rig.daemon().submit(lines(2))
+        rig.daemon().write_lines(lines(2))
         eventually(lambda: "ZeroDivisionError" in caplog.text)
     eventually(lambda: values(database) == [0, 1])
 
@@ -184,13 +184,13 @@ def test_overlapping_runs_beside_a_daemon_send_and_count_each_point_once(rig, pr
     daemon = rig.daemon()
 
     def run(number):
-        daemon.submit([line(500 + number)])
+        daemon.write_lines([line(500 + number)])
         return rig.once([line(number)], [line(100 + number)])
 
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(run, range(24)))
     eventually(lambda: not rig.files())
-    daemon.stop(Deadline(30))
+    daemon.close(Deadline(30))
     expected = lines(24) + lines(100, 124) + lines(500, 524) + lines(1000, 4000)
     assert sorted(text for request in proxy.requests for text in request.lines) == sorted(expected)
     assert rig.report.stored == len(expected)
@@ -198,7 +198,7 @@ def test_overlapping_runs_beside_a_daemon_send_and_count_each_point_once(rig, pr
 
 def test_a_run_does_not_wait_for_another_whose_request_hangs(rig, proxy, database):
     proxy.refuse("value=0i", HANG)
-    rig.daemon(timeout=10000).submit(lines(1))
+    rig.daemon(timeout=10000).write_lines(lines(1))
     eventually(lambda: proxy.requests)
     assert rig.once([line(1)])
     assert (values(database), rig.zcat()) == ([1], lines(1))
@@ -207,7 +207,7 @@ def test_a_run_does_not_wait_for_another_whose_request_hangs(rig, proxy, databas
 def test_a_round_that_is_being_spooled_is_no_backlog(rig):
     shipper, seen = rig.shipper(), set()
     with ThreadPoolExecutor(1) as pool:
-        spooling = pool.submit(lambda: [shipper.submit([line(number)]) for number in range(30)])
+        spooling = pool.write_lines(lambda: [shipper.write_lines([line(number)]) for number in range(30)])
         while not spooling.done():
             seen.add(shipper.report().backlog_points)
     assert seen <= {0}

@@ -143,7 +143,7 @@ def test_an_outage_with_a_bad_disk_is_bridged_in_memory(rig, proxy, database, qu
     proxy.always((500, b""))
     shipper = rig.daemon()
     for number in range(100):
-        shipper.submit([line(number)])
+        shipper.write_lines([line(number)])
     eventually(lambda: proxy.requests)
     proxy.always(None)
     eventually(lambda: values(database) == list(range(100)))
@@ -155,8 +155,8 @@ def test_memory_has_a_cap_and_moves_to_a_disk_that_recovers(rig, monkeypatch):
     with monkeypatch.context() as full:
         full.setattr(shelf, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "full")))
         for number in range(100):
-            shipper.submit([line(number)])
-    shipper.stop(Deadline(30))
+            shipper.write_lines([line(number)])
+    shipper.close(Deadline(30))
     evicted = rig.report.evicted
     assert 0 < evicted < 100
     assert rig.zcat() == lines(evicted, 100)
@@ -168,7 +168,7 @@ def test_a_long_outage_leaves_few_files_and_drains_in_few_requests(rig, proxy, d
     for start in range(0, 400, 4):
         rounds = [[line(number)] for number in range(start, start + 4)]
         for batch in rounds if shipper else ():
-            shipper.submit(batch)
+            shipper.write_lines(batch)
         if not shipper:
             rig.backlog(*rounds)
     eventually(lambda: len(rig.files()) < 100)
@@ -184,10 +184,10 @@ def test_a_round_does_not_list_a_long_backlog_again(rig, monkeypatch):
     for number in range(10000):
         os.link(model, model.with_name(model.name.replace(".v1.", f"{number:x}.v1.")))
     shipper = rig.shipper(url=nowhere())
-    shipper.submit([line(1)])
+    shipper.write_lines([line(1)])
     listdir = Mock(wraps=os.listdir)
     monkeypatch.setattr(os, "listdir", listdir)
-    shipper.submit([line(2)])
+    shipper.write_lines([line(2)])
     assert shipper.report().backlog_points == 10001
     assert rig.folder not in [call.args[0] for call in listdir.call_args_list]
 
@@ -213,15 +213,15 @@ def test_stopping_sends_what_is_in_memory_alone(rig, database, monkeypatch):
     monkeypatch.setattr(shelf, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "full")))
     shipper = rig.shipper()
     for number in range(100):
-        shipper.submit([line(number)])
-    shipper.stop(Deadline(30))
+        shipper.write_lines([line(number)])
+    shipper.close(Deadline(30))
     assert (values(database), rig.report.evicted) == (list(range(100)), 0)
 
 
 def test_rounds_that_wait_do_not_each_hold_a_file_open(rig):
     shipper, before = rig.shipper(), len(os.listdir("/proc/self/fd"))
     for number in range(100):
-        shipper.submit([line(number)])
+        shipper.write_lines([line(number)])
     assert len(os.listdir("/proc/self/fd")) - before < 50
 
 

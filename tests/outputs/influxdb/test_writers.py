@@ -68,7 +68,7 @@ def test_a_rotated_token_is_used_without_a_reload(either, standin, tmp_path):
     shipper = either.daemon(token=Secret.in_file(file, "token_file"))
     for count, token in enumerate(["first", "second"], 1):
         file.write_text(f"{token}\n")
-        shipper.submit(lines(1))
+        shipper.write_lines(lines(1))
         eventually(lambda count=count: len(standin.stored) == count)
     assert [request.headers["Authorization"] for request in standin.requests] == ["Token first", "Token second"]
 

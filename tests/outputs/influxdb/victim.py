@@ -26,7 +26,7 @@ from tests.support.standins.collectors import PROBE, Scripted
 def serve(folder, url, database, run):
     serials = itertools.count(run * 10**6)
     journal = os.open(folder / "journal", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    submit = InfluxOutput.submit
+    submit = InfluxOutput.write_lines
 
     def submit_and_note(shipper, lines):
         submit(shipper, lines)
@@ -35,7 +35,7 @@ def serve(folder, url, database, run):
     def collect(round):
         return [PROBE.point(EPOCH - 10**6 + n / 1000, f"s{n % 7}", value=n) for n in itertools.islice(serials, 25)]
 
-    InfluxOutput.submit = submit_and_note
+    InfluxOutput.write_lines = submit_and_note
     pace.FIRST_BACKOFF_SECONDS = pace.MAX_BACKOFF_SECONDS = 0.05
     spool._MERGE_FROM_FILES = 4  # so that kills fall into merges too
     config = Config(

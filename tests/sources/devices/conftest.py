@@ -5,12 +5,12 @@ import pytest
 
 from exporter.collectors.gpu.feed import gpu_feed
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Round
-from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
+from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.devices.settings import GpuSettings
 from tests.support.program import parse
+from tests.support.standins.collectors import one_round
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def collect(gpus, tmp_path, monkeypatch):
         task = gpu_feed(GpuSettings(source=source, node_name="n1"), None, 60, context, None, Latest())
         points, run.failure = [], None
         try:
-            for point in task.collector.collect(Round(stamp or next(stamps), Deadline(seconds))):
+            for point in one_round(task.collector, stamp or next(stamps), seconds):
                 points.append(point)
         except Failure as failure:
             run.failure = str(failure)

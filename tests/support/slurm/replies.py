@@ -1,14 +1,14 @@
 """Writes the clients' replies as Slurm does, and runs the real collector on them."""
 
 from exporter.collectors.slurm.collector import slurm_feed
-from exporter.core.contracts import Latest, Round
-from exporter.core.deadline import Deadline
+from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.slurm.cli.dialect import TEXT
 from exporter.sources.slurm.cli.squeue import COLUMNS
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Canned, Source
 from tests.support.program import parse
+from tests.support.standins.collectors import one_round
 
 NOW = 1_800_000_000
 PUBLIC = "PrivateData             = none\nSlurmUser               = slurm(64030)\n"
@@ -62,4 +62,4 @@ def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, time=
 def gather_raw(context, replies, dialect, settings=None, time=NOW):
     source = Source(Canned(lambda _: replies), dialect)
     task = slurm_feed(SlurmSettings(**settings or {}), 60, context, Latest(), source)
-    return parse(encode(task.collector.collect(Round(time, Deadline(60)))))
+    return parse(encode(one_round(task.collector, time)))

@@ -1,6 +1,10 @@
-"""A collector that does what a test tells it."""
+"""A collector that does what a test tells it, an output that keeps lines, and a round without the runner."""
 
-from exporter.core.points import Field, Measurement
+from contextlib import closing
+
+from exporter.core.contracts import Round
+from exporter.core.deadline import Deadline
+from exporter.core.points import Field, Measurement, encode
 
 PROBE = Measurement("probe", "", tags={"source": ""}, fields={"value": Field(int, "")})
 
@@ -20,3 +24,18 @@ class Scripted:
 
     def close(self):
         self.closed = True
+
+
+class Lines(list):
+    def write(self, task, points):
+        self.extend(encode(points))
+
+
+def one_round(collector, time, seconds=60):
+    """Yields its points. As in the runner, what it registered is committed also when it then fails."""
+    with closing(Round(time, Deadline(seconds))) as round:
+        try:
+            yield from collector.collect(round)
+        finally:
+            for callback in round.callbacks:
+                callback()

@@ -14,9 +14,10 @@ from exporter.collectors.internal.collector import PROCESS, internal_task
 from exporter.collectors.room.collector import RoomCollector
 from exporter.collectors.slurm.collector import slurm_feed
 from exporter.core.context import Context
-from exporter.core.contracts import Latest, Round, Task
-from exporter.core.deadline import Deadline
+from exporter.core.contracts import Task
 from exporter.core.errors import Failure
+from exporter.core.latest import Latest
+from exporter.outputs.influxdb.measurements import delivery_point
 from exporter.outputs.influxdb.report import Report
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Fault, NodeReading, Process, Xid
@@ -25,6 +26,7 @@ from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.slurm.cli.dialect import TEXT
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Canned, Source
+from tests.support.standins.collectors import one_round
 from tests.tools.grafana import replies
 from tests.tools.grafana.replies import CHANGE, MINUTES, SLURM_FAILS, STOPPED, at
 
@@ -71,7 +73,13 @@ class Host:
         self.name = name
         self.minute = 0
         context = replace(Context.open(folder / name, once=False, dry=True), host=name)
-        tasks = [internal_task(60, context, SimpleNamespace(report=lambda: _report(name, self.minute)))]
+        tasks = [
+            internal_task(
+                60,
+                context,
+                [SimpleNamespace(health=lambda time: [delivery_point(time, name, _report(name, self.minute))])],
+            )
+        ]
         if name == "head":
             source = Source(Canned(lambda _: replies.slurm(self.minute)), TEXT)
             tasks.append(slurm_feed(_SLURM, 60, context, snapshots, source))
@@ -103,7 +111,7 @@ class Host:
         for task, health in self._tasks:
             error = None
             try:
-                yield from map(self._scripted, task.collector.collect(Round(at(minute), Deadline(60))))
+                yield from map(self._scripted, one_round(task.collector, at(minute)))
             except Failure as failure:
                 error = str(failure)
             if task.reports_health:

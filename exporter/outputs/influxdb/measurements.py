@@ -1,0 +1,44 @@
+"""What the InfluxDB output writes about itself."""
+
+from exporter.core.points import Field, Measurement, Point
+from exporter.outputs.influxdb.report import Report
+
+DELIVERY = Measurement(
+    "exporter_delivery",
+    "The spool and the way to InfluxDB. These points are spooled too, so an outage shows once it is over. "
+    "The counters go on across restarts.",
+    tags={"host": "The exporter's host."},
+    fields={
+        "ok": Field(int, "1 if the last attempt to send a round got through, else 0."),
+        "backlog_points": Field(int, "Points that wait, without the round that is on its way."),
+        "backlog_bytes": Field(int, "Their size on disk.", "bytes"),
+        "backlog_age": Field(int, "How long the oldest on disk has waited; 0 with no backlog.", "s"),
+        "set_aside": Field(int, "Refused points that are kept for `cluster-exporter spool --resend`."),
+        "stored": Field(int, "Counter of points that InfluxDB acknowledged."),
+        "refused": Field(int, "Counter of points that InfluxDB refused."),
+        "evicted": Field(int, "Counter of points lost for lack of room."),
+        "damaged": Field(int, "Counter of points in damaged spool files."),
+        "last_success": Field(int, "When points were last stored.", "epoch s"),
+        "last_error": Field(str, "Why sending last failed, or lines were last refused."),
+        "last_error_time": Field(int, "When that was.", "epoch s"),
+    },
+)
+
+
+def delivery_point(time: float, host: str, report: Report) -> Point:
+    return DELIVERY.point(
+        time,
+        host,
+        ok=report.ok,
+        backlog_points=report.backlog_points,
+        backlog_bytes=report.backlog_bytes,
+        backlog_age=max(0, time - (report.backlog_since or time)),
+        set_aside=report.set_aside_points,
+        stored=report.stored,
+        refused=report.refused,
+        evicted=report.evicted,
+        damaged=report.damaged,
+        last_success=report.last_delivery,
+        last_error=report.last_error,
+        last_error_time=report.last_error_time,
+    )
