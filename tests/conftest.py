@@ -55,3 +55,8 @@ def context(tmp_path):
     made = Context.open(tmp_path / "state", once=True)
     yield made
     made.children.end_all()
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests(monkeypatch):
+    monkeypatch.setattr("exporter.core.errors._hidden", {})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, get_origin
 
-from exporter.agent.config import Config
+from exporter.agent.config import config_type
 from exporter.core.config.keys import Secret, Unit
 from exporter.core.config.schema import Entry, by_source, entries
 from tools.markdown import introduction, table
@@ -28,11 +28,11 @@ class _Table(NamedTuple):
 def _plain(section: type) -> list[Entry]:
     """Its own values: those that it must have first, and those that every section has last."""
     found = [entry for entry in entries(section) if not entry.tables]
-    shared = ("interval", "timeout") if section is not Config else ()
+    shared = ("interval", "timeout") if section is not config_type() else ()
     return sorted(found, key=lambda entry: (not entry.required, entry.name in shared))
 
 
-def _tables(section: type = Config, prefix: str = "") -> Iterator[_Table]:
+def _tables(section: type, prefix: str = "") -> Iterator[_Table]:
     for entry in entries(section):
         if entry.tables and get_origin(entry.kind) is tuple:
             for source, kind in by_source(entry).items():
@@ -69,8 +69,8 @@ def _row(entry: Entry) -> tuple[str, ...]:
 
 def page() -> str:
     heads = ("Key", "Type", "Default", "Meaning")
-    parts = [introduction("config.md"), "## Top level", table(heads, map(_row, _plain(Config)))]
-    tables = list(_tables())
+    parts = [introduction("config.md"), "## Top level", table(heads, map(_row, _plain(config_type())))]
+    tables = list(_tables(config_type()))
     for one in tables:
         kinds = [other for other in tables if other.header == one.header]
         shared = [entry for entry in one.keys if all(entry in other.keys for other in kinds)]
@@ -97,8 +97,8 @@ def example() -> str:
     parts = [
         "## Every key of cluster-exporter, with its default or an example. Remove the # before those that you need.\n"
         "## Made by `make generate` from the declarations in exporter/.\n",
-        *map(_commented, _plain(Config)),
+        *map(_commented, _plain(config_type())),
     ]
-    for one in _tables():
+    for one in _tables(config_type()):
         parts += [f"\n## {one.meaning.replace('`', '')}\n# {one.header}\n", *map(_commented, one.keys)]
     return "\n".join(parts)

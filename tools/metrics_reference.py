@@ -2,33 +2,26 @@
 
 import importlib
 import pkgutil
+from collections.abc import Iterator
 
-import exporter.collectors
+from exporter.collectors import FOLDERS, plugins
 from exporter.core.points import Measurement
-from exporter.outputs.influxdb.measurements import DELIVERY
 from tools.markdown import introduction, table
 
 _TYPES = {int: "integer", float: "float", str: "string", bool: "boolean"}
-_AREAS = {
-    "slurm": "Slurm",
-    "gpu": "GPUs",
-    "gpu_jobs": "Jobs on GPUs",
-    "room": "Rooms",
-    "internal": "The exporter",
-}
+
+
+def _declared_in(package: str) -> Iterator[Measurement]:
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        for value in vars(importlib.import_module(module.name)).values():
+            items = value.values() if isinstance(value, dict) else [value]
+            yield from (item for item in items if isinstance(item, Measurement))
 
 
 def by_area() -> dict[str, list[Measurement]]:
-    areas: dict[str, list[Measurement]] = {title: [] for title in _AREAS.values()}
-    seen: set[Measurement] = set()
-    for module in pkgutil.walk_packages(exporter.collectors.__path__, "exporter.collectors."):
-        for value in vars(importlib.import_module(module.name)).values():
-            for item in value.values() if isinstance(value, dict) else [value]:
-                if isinstance(item, Measurement) and item not in seen:
-                    seen.add(item)
-                    areas[_AREAS[module.name.split(".")[2]]].append(item)
-    areas["The exporter"].append(DELIVERY)
-    return areas
+    packages = {one.title: [f"exporter.collectors.{folder}"] for one, folder in zip(plugins(), FOLDERS, strict=True)}
+    packages["The exporter"] = ["exporter.collectors.internal", "exporter.outputs"]
+    return {title: list({one: 0 for name in names for one in _declared_in(name)}) for title, names in packages.items()}
 
 
 def declared() -> dict[str, Measurement]:
@@ -36,10 +29,13 @@ def declared() -> dict[str, Measurement]:
 
 
 def _section(measurement: Measurement) -> str:
-    tags = [(f"`{name}`", "tag", "", meaning) for name, meaning in measurement.tags.items()]
-    fields = [(f"`{name}`", _TYPES[one.type], one.unit, one.meaning) for name, one in measurement.fields.items()]
-    rows = table(("Key", "Type", "Unit", "Meaning"), tags + fields)
-    return f"### `{measurement.name}`\n\n{measurement.meaning}\n\n{rows}"
+    tags = [(f"`{name}`", "tag", "", "", meaning) for name, meaning in measurement.tags.items()]
+    fields = [
+        (f"`{name}`", _TYPES[one.type], one.kind, one.unit, one.meaning) for name, one in measurement.fields.items()
+    ]
+    rows = table(("Key", "Type", "Kind", "Unit", "Meaning"), tags + fields)
+    event = " Each point is an event." * measurement.event
+    return f"### `{measurement.name}`\n\n{measurement.meaning}{event}\n\n{rows}"
 
 
 def page() -> str:

@@ -1,16 +1,18 @@
-"""The whole config."""
+"""The whole config: the top-level keys, the outputs, and a section for each plugin."""
 
 import os
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, make_dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from types import GenericAlias
+from typing import Annotated, Any, Self
 
+from exporter.collectors import plugins, sections
 from exporter.core.config.keys import BadKey, Key, Seconds
-from exporter.core.config.load import read
-from exporter.sources.devices.settings import GpuSettings
+from exporter.core.config.load import check_secrets, read
+from exporter.core.plugin import Plugin
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
-from exporter.sources.sensors.settings import RoomSettings
-from exporter.sources.slurm.settings import SlurmSettings
 
 
 def default_state_dir() -> Path:
@@ -41,21 +43,43 @@ class Config:
     spool: Annotated[SpoolSettings, Key("Points wait on disk until InfluxDB has stored them.")] = field(
         default_factory=SpoolSettings
     )
-    slurm: Annotated[SlurmSettings | None, Key("Nodes, partitions and jobs.")] = None
-    gpu: Annotated[GpuSettings | None, Key("The GPUs of this host, or of the whole cluster.")] = None
-    room: Annotated[tuple[RoomSettings, ...], Key("One table for each thermometer.")] = ()
 
-    @property
-    def sections(self) -> list[object]:
-        """Those whose secrets a round needs."""
-        return [self.influxdb, self.slurm if self.slurm and self.slurm.collect else None, self.gpu, *self.room]
+    def section(self, name: str) -> Any:
+        """A plugin's section: None, or an empty tuple, if the config lacks it."""
+        return getattr(self, name, None)
+
+    def with_sections(self, **values: Any) -> Self:
+        return replace(self, **values)
+
+    def enabled(self) -> list[tuple[Plugin[Any], Any]]:
+        """Each plugin that is to run, with its settings; one with a repeated section once for each table."""
+        return [
+            (plugin, settings)
+            for plugin in plugins()
+            if (section := self.section(plugin.section))
+            for settings in (section if plugin.repeated else [section])
+            if plugin.enabled(settings)
+        ]
+
+    def check_secrets(self) -> None:
+        check_secrets(self.influxdb, *(settings for _, settings in self.enabled()))
 
     def __post_init__(self) -> None:
-        names = [room.name for room in self.room]
-        for name in names:
-            if names.count(name) > 1:
-                raise BadKey("room", f"two rooms are named {name!r}: give each its own name")
+        for section, plugin in sections().items():
+            names = Counter(table.name for table in self.section(section) or ()) if plugin.repeated else {}
+            for name in (name for name, times in names.items() if times > 1):
+                raise BadKey(section, f"two {section}s are named {name!r}: give each its own name")
+
+
+@cache
+def config_type() -> type[Config]:
+    """Config, with a field for each plugin's section."""
+    fields = []
+    for section, plugin in sections().items():
+        kind: Any = GenericAlias(tuple, (plugin.settings, ...)) if plugin.repeated else plugin.settings | None
+        fields.append((section, Annotated[kind, Key(plugin.description)], () if plugin.repeated else None))
+    return make_dataclass("Config", fields, bases=(Config,), frozen=True, kw_only=True)
 
 
 def load(path: Path | None) -> Config:
-    return read(path, Config) if path else Config()
+    return read(path, config_type()) if path else config_type()()

@@ -4,11 +4,10 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from exporter.agent import tasks as wiring
 from exporter.agent.config import Config
 from exporter.agent.runner import Runner, close_all, run_once, runners
+from exporter.agent.tasks import BuildTasks, build_tasks
 from exporter.collectors.internal.collector import internal_task
-from exporter.core.config.load import check_secrets
 from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
@@ -27,12 +26,12 @@ def _jitter(tasks: list[Task]) -> float:
 class Daemon:
     """Prints its points if the config has no `[influxdb]`. Starting or stopping twice is harmless, from any thread."""
 
-    def __init__(self, config: Config, context: Context, wire: wiring.Wire = wiring.tasks) -> None:
-        check_secrets(*config.sections)
+    def __init__(self, config: Config, context: Context, build: BuildTasks = build_tasks) -> None:
+        config.check_secrets()
         self.stdout = StdoutOutput(config.cluster, buffered=context.once)
         self._config = config
         self._context = context
-        self._wire = wire
+        self._build = build
         self._switch = threading.Lock()
         self._schedule: Schedule | None = None
         self._runners: list[Runner] = []
@@ -42,7 +41,7 @@ class Daemon:
     def once(self) -> int:
         """One round, sent with any backlog. Returns the exit status."""
         try:
-            self._open_outputs(tasks := self._wire(self._config, self._context))
+            self._open_outputs(tasks := self._build(self._config, self._context))
             self._runners = self._runners_of(tasks)
             stamp = int(time.time())
             collected = run_once(self._runners[:-1], stamp)
@@ -63,7 +62,7 @@ class Daemon:
 
         with self._switch:
             if not self._schedule:
-                self._open_outputs(tasks := self._wire(self._config, self._context))
+                self._open_outputs(tasks := self._build(self._config, self._context))
                 if self._influxdb:
                     self._influxdb.start()
                 schedule = Schedule()
@@ -85,9 +84,9 @@ class Daemon:
         """Go on with another config. After a ConfigError the old one is still running."""
         if config.state_dir != self._config.state_dir or bool(config.influxdb) != bool(self._config.influxdb):
             raise ConfigError("changing state_dir, or adding or removing [influxdb], needs a restart")
-        check_secrets(*config.sections)
+        config.check_secrets()
         with self._switch:
-            tasks = self._wire(config, self._context)
+            tasks = self._build(config, self._context)
             if self._influxdb and config.influxdb:
                 self._influxdb.reconfigure(config.influxdb, config.spool, jitter=_jitter(tasks))
             self._config = config

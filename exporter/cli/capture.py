@@ -33,7 +33,7 @@ def command(config_path: Path | None, folder: Path) -> None:
 
     config = load(locate(named_config(config_path)))
     for failure in capture(
-        config.slurm or SlurmSettings(), Context.open(config.state_dir, once=True, dry=True), folder
+        config.section("slurm") or SlurmSettings(), Context.open(config.state_dir, once=True, dry=True), folder
     ):
         click.echo(f"cluster-exporter: left out: {failure}", err=True)
     click.echo(f"Saved in {folder}. Node and partition names and drain reasons are kept: read it before you share it.")

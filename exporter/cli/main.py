@@ -46,12 +46,24 @@ class _LazyGroup(click.Group):
         return command
 
 
-def _sections(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    names = tuple(name.strip() for value in values for name in value.split(","))
-    for name in names:
-        if name not in ("slurm", "gpu", "room"):
-            raise click.BadParameter(f"{name!r} is not one of slurm, gpu and room")
-    return names
+class _Sections(click.ParamType[list[str]]):
+    """The plugins are imported only if this option is used or explained."""
+
+    name = "sections"
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return ",".join(self._known())
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> list[str]:
+        names = [name.strip() for name in value.split(",")]
+        for name in (name for name in names if name not in self._known()):
+            self.fail(f"{name!r} is not one of {', '.join(self._known())}", param, ctx)
+        return names
+
+    def _known(self) -> list[str]:
+        from exporter.collectors import sections
+
+        return list(sections())
 
 
 def _start_log(*, daemon: bool, verbose: bool) -> None:
@@ -88,7 +100,7 @@ def _unwind_on_signals() -> None:
 @config_option
 @click.option("--once", is_flag=True, help="Do one round, send it with any backlog, and exit.")
 @click.option("--stdout", is_flag=True, help="Print line protocol; neither spool nor send.")
-@click.option("--only", multiple=True, callback=_sections, metavar="slurm,gpu,room", help="Collect only these.")
+@click.option("--only", multiple=True, type=_Sections(), help="Collect only these sections.")
 @click.option("--demo", is_flag=True, help="Collect from a bundled cluster, tagged cluster=demo.")
 @click.option("--verbose", "-v", is_flag=True, help="Log details.")
 @click.version_option(__version__, message="%(prog)s %(version)s")
@@ -98,7 +110,7 @@ def cli(
     config_path: Path | None,
     once: bool,
     stdout: bool,
-    only: tuple[str, ...],
+    only: tuple[list[str], ...],
     demo: bool,
     verbose: bool,
 ) -> None:
@@ -123,13 +135,13 @@ def cli(
     from exporter.cli.site import open_site
     from exporter.core.context import Context
 
-    site = open_site(config_path, only=only, send=not stdout)
+    site = open_site(config_path, only=[name for names in only for name in names], send=not stdout)
     config = site.read_config()
     if not config.influxdb and sys.stdout is None:  # the next file or socket to be opened would get the points
         raise Failure("cannot print the points, as stdout is closed: redirect it, or send them with [influxdb]")
     watched = not once or verbose or sys.stderr.isatty()
     context = Context.open(config.state_dir, once=once, dry=not config.influxdb, watched=watched)
-    daemon = Daemon(config, context, site.wire)
+    daemon = Daemon(config, context, site.build)
     if once:
         ctx.exit(service.serve_once(daemon))
     service.serve(daemon, site.read_config, early)

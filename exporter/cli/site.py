@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
-from exporter.agent import tasks as wiring
 from exporter.agent.config import Config, load
+from exporter.agent.tasks import BuildTasks, build_tasks, select
 from exporter.core.config.load import locate
 
 
 class Site(NamedTuple):
     config_path: Path | None
     read_config: Callable[[], Config]
-    wire: wiring.Wire
+    build: BuildTasks
     demo: bool
 
 
@@ -24,7 +23,7 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
     root = click.get_current_context().find_root()
     if not root.params["demo"]:
         path = locate(named)
-        return Site(path, lambda: _sending(wiring.select(load(locate(named)), only), send), wiring.tasks, demo=False)
+        return Site(path, lambda: _sending(select(load(locate(named)), only), send), build_tasks, demo=False)
 
     import tempfile
 
@@ -33,12 +32,12 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
     folder = root.with_resource(tempfile.TemporaryDirectory(prefix="cluster-exporter-", ignore_cleanup_errors=True))
 
     def read_config() -> Config:
-        config = _sending(setup.config(named, Path(folder)), send)
+        config = _sending(select(setup.config(named, Path(folder)), only), send)
         if config.influxdb:
             setup.refuse_real_database(config.influxdb)
         return config
 
-    return Site(named, read_config, partial(setup.tasks, only), demo=True)
+    return Site(named, read_config, setup.tasks, demo=True)
 
 
 def _sending(config: Config, send: bool) -> Config:

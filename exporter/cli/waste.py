@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from exporter.cli.durations import span
 from exporter.cli.options import Duration, config_option, named_config
 from exporter.core.errors import ConfigError, Failure, excerpt, printable
+from exporter.core.wording import span
 
 if TYPE_CHECKING:
     from exporter.reports.waste.ranking import Cell, Ranking

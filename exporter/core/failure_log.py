@@ -7,6 +7,7 @@ import time
 import msgspec
 
 from exporter.core.state import State
+from exporter.core.wording import local_time
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +19,6 @@ class _Episode(msgspec.Struct):
     since: float
     logged: float
     causes: list[str]
-
-
-def local_time(epoch: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(epoch))
 
 
 class FailureLog:

@@ -2,26 +2,42 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from enum import StrEnum
 from math import isfinite
 from typing import Any, NamedTuple
 
 Value = int | float | str | bool | None
+Row = dict[str, Any]
 
 MAX_TAG_CHARS = 256
 MAX_STRING_CHARS = 4096
 EMPTY_TAG = "(none)"
 
 
-class Field(NamedTuple):
-    type: type[int] | type[float] | type[str] | type[bool]
-    meaning: str
-    unit: str = ""
+class Kind(StrEnum):
+    """How a field's values may be combined over time."""
+
+    GAUGE = "gauge"  # a level at one time: take the mean or the last
+    COUNTER = "counter"  # a running total, which may restart: take the difference
+    DELTA = "delta"  # what was added since the point before: take the sum
+    TEXT = "text"
+
+
+class Field:
+    def __init__(self, type: type, meaning: str, unit: str = "", *, kind: Kind = Kind.GAUGE) -> None:
+        self.type = type
+        self.meaning = meaning
+        self.unit = unit
+        self.kind = Kind.TEXT if type is str else kind
 
 
 class Measurement:
     """Declared once, at module level: the encoder, the metrics reference and the dashboard tests read it."""
 
-    def __init__(self, name: str, meaning: str, *, tags: Mapping[str, str], fields: Mapping[str, Field]) -> None:
+    def __init__(
+        self, name: str, meaning: str, *, tags: Mapping[str, str], fields: Mapping[str, Field], event: bool = False
+    ) -> None:
+        """An `event`'s points each record something that happened. Other points sample a state, round by round."""
         keys = [*tags, *fields, "cluster", "time"]
         # InfluxDB 3 refuses a tag and a field of one name; 1.x would hide the mistake.
         if len(set(keys)) != len(keys) or not all(re.fullmatch("[a-z][a-z0-9_]*", key) for key in [name, *keys]):
@@ -30,10 +46,18 @@ class Measurement:
         self.meaning = meaning
         self.tags = tags
         self.fields = fields
+        self.event = event
 
     def point(self, time: float, /, *tags: str | None, **fields: Value) -> "Point":
         """A point at `time` (epoch seconds), with tag values in declared order. None leaves a tag or field out."""
         return Point(self, time, tags, fields)
+
+    def rows(self, points: Iterable["Point"]) -> list[Row]:
+        """Its own points among these, each as its tags and all its declared fields, with None for the absent ones."""
+        blank: Row = dict.fromkeys(self.fields)
+        return [
+            blank | one.named_tags | dict(one.fields) | {"time": one.time} for one in points if one.measurement is self
+        ]
 
 
 class Point(NamedTuple):

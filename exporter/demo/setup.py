@@ -1,40 +1,42 @@
-"""The demo's config and feeds, and the guard that keeps it out of a real database."""
+"""The demo's config and tasks, and the guard that keeps it out of a real database."""
 
 import time
-from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from exporter.agent.config import Config, load
 from exporter.agent.runner import close_all, run_once, runners
-from exporter.collectors.gpu.collector import GpuCollector
-from exporter.collectors.gpu_jobs.feed import jobs_feeds
-from exporter.collectors.room.collector import RoomCollector
-from exporter.collectors.slurm.collector import slurm_feed
+from exporter.agent.tasks import build_tasks
+from exporter.collectors import sections
+from exporter.core.config.keys import Secret
 from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, excerpt
-from exporter.core.latest import Latest
 from exporter.demo import hardware, slurm
 from exporter.sources.devices.job_settings import JobSettings
-from exporter.sources.devices.records import NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.influxdb.settings import InfluxSettings
+from exporter.sources.sensors.settings import NetatmoSettings
 from exporter.sources.slurm.cli.dialect import TEXT
 from exporter.sources.slurm.settings import SlurmSettings
-from exporter.sources.slurm.snapshot import Snapshot
 from exporter.sources.slurm.source import Canned, Source
 
 CLUSTER = "demo"
-_TIMEOUT = 30
 _WARM_MINUTES = 25
 
 
 def config(named: Path | None, state_dir: Path) -> Config:
     """Of a named config it takes only where to send, and how often."""
-    given = load(named) if named else Config(interval=10)
-    return replace(given, cluster=CLUSTER, state_dir=state_dir, slurm=None, gpu=None, room=())
+    given = load(named) if named else replace(load(None), interval=10)
+    login: dict[str, Any] = dict.fromkeys(("client_id", "client_secret", "refresh_token"), Secret.of(""))
+    ours = {
+        "slurm": SlurmSettings(groups={"cpu": ("batch", "debug")}),
+        "gpu": GpuSettings(source="ssh", jobs=JobSettings(idle_after=60)),
+        "room": tuple(NetatmoSettings(name=room, source="netatmo", **login) for room in hardware.ROOMS),
+    }
+    return replace(given, cluster=CLUSTER, state_dir=state_dir).with_sections(**dict.fromkeys(sections()) | ours)
 
 
 def refuse_real_database(settings: InfluxSettings) -> None:
@@ -54,33 +56,25 @@ def refuse_real_database(settings: InfluxSettings) -> None:
         )
 
 
-def tasks(only: Collection[str], config: Config, context: Context) -> list[Task]:
-    interval = config.interval
-    snapshots: Latest[Snapshot] = Latest()
-    readings: Latest[list[NodeReading]] = Latest()
-    settings = SlurmSettings(groups={"cpu": ("batch", "debug")})
-    gpu = GpuSettings(source="ssh", jobs=JobSettings(idle_after=60))
+def tasks(config: Config, context: Context) -> list[Task]:
+    listed_at = [0.0]
 
-    def ask(commands: Sequence[str], _deadline: Deadline) -> list[str]:
-        latest = snapshots.get()
-        return slurm.job_details(latest.time, commands) if latest else []
+    def replies(time: float) -> dict[str, bytes]:
+        listed_at[0] = time
+        return slurm.replies(time)
 
-    made = [
-        slurm_feed(settings, interval, context, snapshots, Source(Canned(slurm.replies), TEXT)),
-        Task("gpu", GpuCollector(hardware.Gpus(), context.state, readings, interval + _TIMEOUT), interval, _TIMEOUT),
-        *jobs_feeds(gpu, settings, interval, context, snapshots, readings, ask),
-        *(
-            Task("room", RoomCollector(room, "netatmo", hardware.Station(room)), interval, _TIMEOUT, room=room)
-            for room in hardware.ROOMS
-        ),
-    ]
-    wanted = {*only, "jobs"} if {"slurm", "gpu"} <= set(only) else only
-    return [task for task in made if not only or task.name in wanted]
+    sources = {
+        "slurm": Source(Canned(replies), TEXT),
+        "gpu": hardware.Gpus(),
+        "jobs": lambda commands, _deadline: slurm.job_details(listed_at[0], commands),
+        "room": hardware.Station,
+    }
+    return build_tasks(config, context, sources)
 
 
 def warm_up(config: Config, context: Context) -> None:
     """The last minutes' rounds, so that `status` has what a running exporter leaves, idle GPUs included."""
-    group = runners(tasks((), replace(config, interval=60), context), context, [])
+    group = runners(tasks(replace(config, interval=60), context), context, [])
     now = int(time.time())
     for minutes in range(_WARM_MINUTES, -1, -1):
         run_once(group, now - 1 - 60 * minutes)

@@ -92,6 +92,6 @@ def test_the_round_after_a_refused_one_has_its_sums(tmp_path, measurement, figur
     lines = Lines()
     for minute in range(4):
         context = Context.open(tmp_path, once=True)
-        tasks = setup.tasks((), replace(setup.config(None, tmp_path), interval=60), context)
+        tasks = setup.tasks(replace(setup.config(None, tmp_path), interval=60), context)
         run_once(runners(tasks, context, [refusing(measurement)] * (minute == 2) + [lines]), T0 + 60 * minute)
     assert sum(figure(line.fields) for line in select(parse(lines), measurement)) == total

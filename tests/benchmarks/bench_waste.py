@@ -12,7 +12,6 @@ from pathlib import Path
 
 import psutil
 
-from exporter.collectors.gpu_jobs.feed import jobs_feeds
 from exporter.collectors.gpu_jobs.ledger import PERIOD_SECONDS
 from exporter.core.context import Context
 from exporter.core.latest import Latest
@@ -24,7 +23,7 @@ from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
-from tests.support.standins.collectors import one_round
+from tests.support.standins.collectors import build, one_round
 
 NODES, CARDS = 2000, 4
 WEEK = 7 * 86400
@@ -104,7 +103,9 @@ def bench_round(folder):
     ]  # fmt: skip
     snapshots, readings = Latest(), Latest()
     context = Context.open(folder / "state", once=False)
-    (task,) = jobs_feeds(GpuSettings(source="ssh"), SlurmSettings(), 60, context, snapshots, readings)
+    task = build(
+        "jobs", GpuSettings(source="ssh"), context, slurm=SlurmSettings(), snapshots=snapshots, readings=readings
+    )
     took = []
     for stamp in range(60, 360, 60):
         snapshots.put(stamp, Snapshot(nodes, [], jobs, controller=Controller(frozenset(), "slurm")), fresh_for=60)

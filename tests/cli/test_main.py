@@ -23,7 +23,7 @@ def test_every_command_has_help_with_examples(program):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("--only slurm,gpus", "'gpus' is not one of slurm, gpu and room"),
+        ("--only slurm,gpus", "'gpus' is not one of slurm, gpu, room"),
         ("--once --only room", "the config collects none of that"),
         ("--once status", "do not go with status"),
         ("--demo spool", "--demo goes with check and status"),

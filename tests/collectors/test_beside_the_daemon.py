@@ -4,15 +4,13 @@ import time
 
 import pytest
 
-from exporter.collectors.slurm.collector import slurm_feed
 from exporter.core.context import Context
-from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.demo import slurm
 from exporter.sources.slurm.cli.dialect import TEXT
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Canned, Source
-from tests.support.standins.collectors import one_round
+from tests.support.standins.collectors import build, one_round
 
 T0 = int(time.time()) - 3600
 
@@ -26,7 +24,7 @@ def run(tmp_path, database):
             return slurm.replies(T0) | {"diag": diag.encode()}
 
         context = Context.open(tmp_path, once=True)
-        task = slurm_feed(SlurmSettings(), 60, context, Latest(), Source(Canned(replies), TEXT))
+        task = build("slurm", SlurmSettings(), context, source=Source(Canned(replies), TEXT))
         database.write(encode(one_round(task.collector, T0 + seconds)))
 
     return cron_run

@@ -7,7 +7,7 @@ from typing import get_origin
 import click
 
 import exporter
-from exporter.agent.config import Config
+from exporter.agent.config import config_type
 from exporter.cli.main import cli
 from exporter.core.config.schema import by_source, entries
 from tools.metrics_reference import declared
@@ -27,7 +27,7 @@ def commands(command=cli, path="cluster-exporter"):
             yield from commands(command.get_command(context, name), f"{path} {name}")
 
 
-def config_keys(section=Config, prefix=""):
+def config_keys(section, prefix=""):
     for entry in entries(section):
         if entry.tables and get_origin(entry.kind) is tuple:
             for source, kind in by_source(entry).items():
@@ -72,4 +72,4 @@ def json_keys(label, value):
 
 
 def offered():
-    return {*commands(), *config_keys(), *measurements(), *python_names()}
+    return {*commands(), *config_keys(config_type()), *measurements(), *python_names()}

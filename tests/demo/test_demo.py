@@ -22,7 +22,7 @@ def test_it_needs_nothing_and_leaves_nothing(program, database, tmp_path):
 
 
 def test_its_replies_say_what_its_model_holds_and_change_over_time(context, tmp_path):
-    tasks = setup.tasks((), setup.config(None, tmp_path), context)
+    tasks = setup.tasks(setup.config(None, tmp_path), context)
     seen = set()
     for moment in range(1_800_000_000, 1_800_090_000, 3001):
         lines = parse(encode(point for task in tasks for point in one_round(task.collector, moment)))

@@ -24,14 +24,13 @@ def command(config_path: Path | None) -> None:
     """Try the config, each source and InfluxDB, without writing a point."""
     from exporter.cli.check.sources import check
     from exporter.cli.site import open_site
-    from exporter.core.config.load import check_secrets
     from exporter.core.errors import printable
 
     site = open_site(named_config(config_path))
     config = site.read_config()
-    check_secrets(*config.sections)
+    config.check_secrets()
     status = 0
-    for subject, verdict, text, bad_config in check(config, site.config_path, site.wire, demo=site.demo):
+    for subject, verdict, text, bad_config in check(config, site.config_path, site.build, demo=site.demo):
         status = max(status, 2 if bad_config else int(verdict == "failed"))
         mark = click.style(f"{verdict:8}", fg=_COLOURS[verdict], bold=True)
         lines = map(printable, f"{subject}: {text}".split("\n"))

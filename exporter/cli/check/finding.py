@@ -8,7 +8,3 @@ class Finding(NamedTuple):
     verdict: Literal["ok", "warning", "failed"]
     text: str  # what was found, or the cause and the mend; it may have several lines
     bad_config: bool = False
-
-
-def listed(lines: list[str], most: int) -> str:
-    return "\n".join(lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most))

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from exporter.cli.check.finding import Finding, listed
+from exporter.cli.check.finding import Finding
 from exporter.collectors.gpu import cards
 from exporter.collectors.room import collector as room
 from exporter.collectors.slurm import classic
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
+from exporter.core.wording import listed
 from exporter.outputs.influxdb.spool.batch import Batch
 from exporter.sources.influxdb.replies import Kind, judge, message
 from exporter.sources.influxdb.server import Server, database_and_policy, v3_database

@@ -10,7 +10,7 @@ from exporter.core.config.load import check_secrets
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, Failure, excerpt
-from exporter.core.failure_log import local_time
+from exporter.core.wording import local_time
 from exporter.outputs.influxdb.record import Recorder
 from exporter.outputs.influxdb.report import Report, read_report, read_shelf
 from exporter.outputs.influxdb.spool.batch import Batch, pack

@@ -12,7 +12,7 @@ from exporter.core.errors import ConfigError, as_failure
 
 if TYPE_CHECKING:
     from exporter.agent.config import Config
-    from exporter.agent.tasks import Wire
+    from exporter.agent.tasks import BuildTasks
     from exporter.core.context import Context
 
 _EXAMPLES = """\b
@@ -39,12 +39,12 @@ def command(config_path: Path | None, own: bool, whole: bool, as_json: bool, che
     from exporter.cli.status.state import live_state, own_state
     from exporter.cli.status.tables import Tables
 
-    config, context, wire = _open(config_path)
+    config, context, build = _open(config_path)
     tables = Tables(whole=whole)
     exporter = own_state(config, context.state)
     if not as_json:
         tables.own(exporter)  # before any source can keep us waiting
-    live = {} if own else live_state(config, context, wire)
+    live = {} if own else live_state(config, context, build)
     if as_json:
         click.echo(json.dumps({"exporter": exporter, **live}, indent=2))
     elif live:
@@ -52,7 +52,7 @@ def command(config_path: Path | None, own: bool, whole: bool, as_json: bool, che
     sys.exit(1 if exporter["error"] or live.get("errors") else 0)
 
 
-def _open(config_path: Path | None) -> tuple["Config", "Context", "Wire"]:
+def _open(config_path: Path | None) -> tuple["Config", "Context", "BuildTasks"]:
     from exporter.cli.site import open_site
     from exporter.core.context import Context
 
@@ -63,7 +63,7 @@ def _open(config_path: Path | None) -> tuple["Config", "Context", "Wire"]:
         from exporter.demo.setup import warm_up
 
         warm_up(config, context)
-    return config, context, site.wire
+    return config, context, site.build
 
 
 def _check(config_path: Path | None, *, alone: bool) -> NoReturn:

@@ -44,7 +44,8 @@ def check(config: Config, folder: State) -> tuple[Level, str]:
     if state["error"] or not state["collectors"]:
         cause = state["error"] or f"no round is recorded in {state['state_dir']}: is this the exporter's config?"
         return Level.UNKNOWN, line(Level.UNKNOWN, cause)
-    problems = _problems(state, max(config.interval, (config.gpu and config.gpu.interval) or 0))
+    gpu = config.section("gpu")  # a GPU node may delay its writes by its interval
+    problems = _problems(state, max(config.interval, (gpu and gpu.interval) or 0))
     level = max((level for level, _ in problems), default=Level.OK)
     working = [row["collector"] for row in state["collectors"] if row["state"] == "ok"]
     figures = f"collectors_ok={len(working)};;;0;{len(state['collectors'])}"

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from exporter.agent.config import Config
-from exporter.agent.dry_run import Row, Survey, survey
+from exporter.agent.dry_run import DryRun, dry_run
 from exporter.agent.health import Health, health_file
-from exporter.agent.tasks import Wire
+from exporter.agent.tasks import BuildTasks
 from exporter.collectors.gpu import cards
 from exporter.collectors.gpu import health as gpu
 from exporter.collectors.gpu_jobs import measurements as gpu_jobs
@@ -19,7 +19,7 @@ from exporter.collectors.room import collector as room
 from exporter.collectors.slurm import capacity, nodes, queue
 from exporter.core.context import Context
 from exporter.core.errors import Failure
-from exporter.core.points import Measurement
+from exporter.core.points import Measurement, Row
 from exporter.core.state import State
 from exporter.outputs.influxdb.report import read_report
 
@@ -38,18 +38,6 @@ def _collector(name: str, health: Health) -> Row:
     return {"collector": name, "state": state} | {key: getattr(health, key) for key in kept}
 
 
-def _wanted(config: Config, label: str) -> bool:
-    """False for a collector whose section has left the config."""
-    name, _, room_name = label.partition(" ")
-    sections = {
-        "slurm": config.slurm and config.slurm.collect,
-        "gpu": config.gpu,
-        "jobs": config.gpu and config.gpu.jobs.collect is not False,
-        "room": any(one.name == room_name for one in config.room),
-    }
-    return bool(sections.get(name, True))
-
-
 def own_state(config: Config, state: State) -> dict[str, Any]:
     """From `state_dir` alone."""
     found: dict[str, Any] = {"state_dir": str(state.folder), "error": None, "collectors": [], "delivery": None}
@@ -58,8 +46,9 @@ def own_state(config: Config, state: State) -> dict[str, Any]:
     except Failure as failure:
         return found | {"error": str(failure)}
     rows = [_collector(name, health) for name, health in sorted((health_file(state).load() or {}).items())]
-    # With none left, this is not the exporter's config, and the exporter has stopped.
-    found["collectors"] = [row for row in rows if row["state"] != "silent" or _wanted(config, row["collector"])] or rows
+    enabled = {f"{plugin.name} {one.name}" if plugin.repeated else plugin.name for plugin, one in config.enabled()}
+    # A collector that has left the config goes once it is silent. With none left, the exporter has stopped.
+    found["collectors"] = [row for row in rows if row["state"] != "silent" or row["collector"] in enabled] or rows
     if config.influxdb:
         try:
             found["delivery"] = msgspec.to_builtins(read_report(state.folder))
@@ -72,7 +61,7 @@ def _picked(row: Row, *keys: str) -> Row:
     return {key: row[key] for key in keys}
 
 
-def _partitions(found: Survey) -> list[Row]:
+def _partitions(found: DryRun) -> list[Row]:
     states = {row["partition"]: row["state"] for row in found.rows(capacity.PARTITION)}
     rows = [
         _picked(held, "scope", "partition")
@@ -88,7 +77,7 @@ def _partitions(found: Survey) -> list[Row]:
     return sorted(rows, key=lambda row: ("partition", "group", "cluster").index(row["scope"]))
 
 
-def _nodes_out(found: Survey) -> list[Row]:
+def _nodes_out(found: DryRun) -> list[Row]:
     keys = ("node", "state", "failed", "reason", "reason_user", "reason_time")
     out = [
         _picked(row, *keys) | {"failed": bool(row["failed"])} for row in found.rows(nodes.NODE) if not row["in_service"]
@@ -96,7 +85,7 @@ def _nodes_out(found: Survey) -> list[Row]:
     return sorted(out, key=lambda row: not row["failed"])
 
 
-def _by_node(found: Survey, measurement: Measurement, field: str = "value") -> dict[str, list[Any]]:
+def _by_node(found: DryRun, measurement: Measurement, field: str = "value") -> dict[str, list[Any]]:
     values = defaultdict(list)
     for row in found.rows(measurement):
         if row[field] is not None:
@@ -104,7 +93,7 @@ def _by_node(found: Survey, measurement: Measurement, field: str = "value") -> d
     return values
 
 
-def _gpu_nodes(found: Survey) -> list[Row]:
+def _gpu_nodes(found: DryRun) -> list[Row]:
     load, heat, power = (_by_node(found, one) for one in (cards.UTILIZATION, cards.TEMPERATURE, cards.POWER_DRAW))
     rows = [
         _picked(row, "node", "state", "problem", "cards")
@@ -118,7 +107,7 @@ def _gpu_nodes(found: Survey) -> list[Row]:
     return sorted(rows, key=lambda row: (not row["problem"], row["node"]))
 
 
-def _idle_jobs(found: Survey) -> list[Row]:
+def _idle_jobs(found: DryRun) -> list[Row]:
     jobs: dict[str, Row] = {}
     for row in found.rows(gpu_jobs.JOB):
         if row["idle"]:
@@ -130,7 +119,7 @@ def _idle_jobs(found: Survey) -> list[Row]:
     return sorted(jobs.values(), key=lambda job: (-job["idle_gpus"], job["job"]))
 
 
-def _rooms(found: Survey) -> list[Row]:
+def _rooms(found: DryRun) -> list[Row]:
     heat, damp = ({row["room"]: row for row in found.rows(one)} for one in (room.TEMPERATURE, room.HUMIDITY))
     return [
         _picked(row, "room", "source", "error")
@@ -143,9 +132,10 @@ def _rooms(found: Survey) -> list[Row]:
     ]
 
 
-def live_state(config: Config, context: Context, wire: Wire) -> dict[str, Any]:
+def live_state(config: Config, context: Context, build: BuildTasks) -> dict[str, Any]:
     """One dry round. `errors` names the sources that failed, whose tables are then empty for want of an answer."""
-    found = survey(replace(config, slurm=config.slurm and replace(config.slurm, per_node=True)), context, wire)
+    slurm = config.section("slurm")
+    found = dry_run(config.with_sections(slurm=slurm and replace(slurm, per_node=True)), context, build)
     return {
         "errors": {result.task.label: str(result.error) for result in found.results if result.error},
         "warnings": found.warnings,

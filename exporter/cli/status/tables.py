@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from exporter.cli.durations import span
 from exporter.core.errors import printable
+from exporter.core.wording import span
 
 _MOST_ROWS = 25
 _PIPE_WIDTH = 10_000  # a row stays one line for grep

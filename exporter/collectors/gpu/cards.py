@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
-from exporter.core.points import Field, Measurement, Point, Value
+from exporter.core.points import Field, Kind, Measurement, Point, Value
 from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, DeviceReading
 
 CARD_TAGS = {"node": "The node.", "uuid": "The card's UUID."}
@@ -25,25 +25,29 @@ _AS_READ = {
     "memory_total": Field(int, "All memory.", "bytes"),
     "memory_temperature": Field(float, "The memory's temperature.", "°C"),
     "power_limit": Field(float, "The power limit in force.", "W"),
-    "energy": Field(float, "The energy counter, which restarts with the driver or a reset. NVML only.", "J"),
+    "energy": Field(
+        float, "The energy counter, which restarts with the driver or a reset. NVML only.", "J", kind=Kind.COUNTER
+    ),
     "fan": Field(float, "Fan speed, as a share of its nominal top speed.", "%"),
     "graphics_clock": Field(int, "The graphics clock.", "MHz"),
     "sm_clock": Field(int, "The streaming multiprocessors' clock.", "MHz"),
     "memory_clock": Field(int, "The memory clock.", "MHz"),
     "clock_reasons": Field(int, "NVML's mask of the reasons for the present clocks. An idle card shows 1."),
-    "ecc_corrected": Field(int, "Corrected memory errors since the driver was loaded."),
-    "ecc_uncorrected": Field(int, "Uncorrected memory errors since the driver was loaded."),
-    "ecc_corrected_lifetime": Field(int, "Corrected memory errors in the card's life."),
-    "ecc_uncorrected_lifetime": Field(int, "Uncorrected memory errors in the card's life."),
-    "remapped_correctable": Field(int, "Memory rows remapped for corrected errors."),
-    "remapped_uncorrectable": Field(int, "Memory rows remapped for uncorrected errors."),
-    "retired_correctable": Field(int, "Memory pages retired for corrected errors, before Ampere."),
-    "retired_uncorrectable": Field(int, "Memory pages retired for uncorrected errors, before Ampere."),
+    "ecc_corrected": Field(int, "Corrected memory errors since the driver was loaded.", kind=Kind.COUNTER),
+    "ecc_uncorrected": Field(int, "Uncorrected memory errors since the driver was loaded.", kind=Kind.COUNTER),
+    "ecc_corrected_lifetime": Field(int, "Corrected memory errors in the card's life.", kind=Kind.COUNTER),
+    "ecc_uncorrected_lifetime": Field(int, "Uncorrected memory errors in the card's life.", kind=Kind.COUNTER),
+    "remapped_correctable": Field(int, "Memory rows remapped for corrected errors.", kind=Kind.COUNTER),
+    "remapped_uncorrectable": Field(int, "Memory rows remapped for uncorrected errors.", kind=Kind.COUNTER),
+    "retired_correctable": Field(int, "Memory pages retired for corrected errors, before Ampere.", kind=Kind.COUNTER),
+    "retired_uncorrectable": Field(
+        int, "Memory pages retired for uncorrected errors, before Ampere.", kind=Kind.COUNTER
+    ),
     "pcie_generation": Field(int, "The PCIe link's generation. An idle card may lower it."),
     "pcie_generation_max": Field(int, "The best generation that card and slot allow."),
     "pcie_width": Field(int, "The PCIe link's lanes."),
     "pcie_width_max": Field(int, "The most lanes that card and slot allow."),
-    "pcie_replays": Field(int, "PCIe replays so far. NVML only."),
+    "pcie_replays": Field(int, "PCIe replays so far. NVML only.", kind=Kind.COUNTER),
     "mig": Field(int, "1 if the card is in MIG mode, else 0."),
     "minor": Field(int, "N of /dev/nvidiaN."),
     "bus_id": Field(str, "The PCI address."),
@@ -81,7 +85,9 @@ CARD = Measurement(
         "temperature_mean": Field(float, "Mean core temperature.", "°C"),
         "temperature_peak": Field(float, "Highest core temperature.", "°C"),
         **_AS_READ,
-        "energy_used": Field(float, "Energy since the card's point before, for summing. NVML only.", "J"),
+        "energy_used": Field(
+            float, "Energy since the card's point before, for summing. NVML only.", "J", kind=Kind.DELTA
+        ),
         "energy_incomplete": Field(int, "1 if the counter restarted, so that `energy_used` is too low, else 0."),
         "throttled": Field(int, "1 if any of the next three is, else 0."),
         "throttled_power": Field(int, "1 if the power limit holds the clocks down, as is usual at full load, else 0."),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from exporter.collectors.gpu.cards import CARD_TAGS
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Kind, Measurement, Point
 from exporter.sources.devices.records import DeviceReading, Fault, NodeReading
 
 # Double-bit ECC, row remapping, NVLink, off the bus, uncontained and unrecovered ECC, GSP faults and a failed start.
@@ -27,7 +27,7 @@ HEALTH = Measurement(
         "remap_failed": Field(int, "1 if remapping a memory row has ever failed, else 0."),
         "fabric_ok": Field(int, "On NVSwitch from Hopper on: 1 if it has joined a healthy NVLink fabric, else 0."),
         "unreadable": Field(int, "Values that failed or were junk. Those that the card does not have do not count."),
-        "xids": Field(int, "Xid events since the round before, where a daemon on the node listens."),
+        "xids": Field(int, "Xid events since the round before, where a daemon on the node listens.", kind=Kind.DELTA),
     },
 )
 
@@ -36,11 +36,12 @@ XID = Measurement(
     "Xid events, stamped within a sample of when they came. Only a daemon that holds NVML open on the node hears them.",
     tags=CARD_TAGS | {"code": "The Xid."},
     fields={
-        "events": Field(int, "How many came."),
+        "events": Field(int, "How many came.", kind=Kind.DELTA),
         "critical": Field(
             int, f"1 for those that point at the hardware ({', '.join(map(str, sorted(CRITICAL_XIDS)))}), else 0."
         ),
     },
+    event=True,
 )
 
 NODE = Measurement(

@@ -7,12 +7,15 @@ from exporter.collectors.gpu.own_node import OwnNode
 from exporter.collectors.gpu.roster import Roster
 from exporter.core.context import Context
 from exporter.core.contracts import Round
-from exporter.core.errors import Failure
+from exporter.core.errors import ConfigError, Failure
+from exporter.core.latest import Latest
 from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
 from exporter.sources.devices.registry import local_reader
 from exporter.sources.devices.remote.files import FilesReader
 from exporter.sources.devices.sampler import Sampler
 from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.slurm.settings import SlurmSettings
+from exporter.sources.slurm.snapshot import Snapshot
 
 Nodes = Iterator[tuple[NodeReading, Expected | None]]
 
@@ -108,3 +111,16 @@ class FilesSource:
 
     def close(self) -> None:
         self._reader.close()
+
+
+def open_source(
+    settings: GpuSettings, slurm: SlurmSettings | None, context: Context, snapshots: Latest[Snapshot] | None
+) -> LocalSource | SshSource | FilesSource:
+    roster = Roster(snapshots, context.state)
+    if settings.local:
+        return LocalSource(settings, OwnNode(settings.node_name, slurm, context), roster, context)
+    if settings.source == "files":
+        return FilesSource(settings, roster, context)
+    if not settings.nodes and not slurm:
+        raise ConfigError('gpu.nodes: missing: source = "ssh" needs nodes = "gpu[01-16]", or [slurm] to list them')
+    return SshSource(settings, roster, context)

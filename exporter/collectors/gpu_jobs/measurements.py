@@ -1,6 +1,6 @@
 """What attribution writes. Jobs are fields, so the series do not grow with them."""
 
-from exporter.core.points import Field, Measurement
+from exporter.core.points import Field, Kind, Measurement
 
 _VIEW = "`head` or `node`, or what `view` says. Two views may both tell of one GPU: never sum across them."
 _GPU_TAGS = {"node": "The node.", "idx": "Slurm's index of the GPU on that node, its `IDX`.", "view": _VIEW}
@@ -13,15 +13,23 @@ _JOB = {
     "job_start": Field(int, "When this run of it began.", "epoch s"),
     "job_gpus": Field(int, "The GPUs that it holds on all its nodes."),
 }
-_INSTANT = Field(float, "The part of `idle_seconds` that rests on one instant a round, which can miss bursts.", "s")
-_TALLY = {
-    "since": Field(float, "The start of the period that the next five cover. It ends at the point's time.", "epoch s"),
-    "seen_seconds": Field(float, "The time in the period for which the GPU's utilization is known.", "s"),
-    "idle_seconds": Field(float, "The part of that in which it was idle.", "s"),
-    "instant_idle_seconds": _INSTANT,
-    "energy": Field(float, "The energy that it used in the period.", "J"),
-    "energy_estimated": Field(float, "The part of that which was integrated from power, for want of a counter.", "J"),
-}
+_INSTANT = "The part of `idle_seconds` that rests on one instant a round, which can miss bursts."
+
+
+def _period(kind: Kind) -> dict[str, Field]:
+    return {
+        "since": Field(
+            float, "The start of the period that the next five cover. It ends at the point's time.", "epoch s"
+        ),
+        "seen_seconds": Field(
+            float, "The time in the period for which the GPU's utilization is known.", "s", kind=kind
+        ),
+        "idle_seconds": Field(float, "The part of that in which it was idle.", "s", kind=kind),
+        "instant_idle_seconds": Field(float, _INSTANT, "s", kind=kind),
+        "energy": Field(float, "The energy that it used in the period.", "J", kind=kind),
+        "energy_estimated": Field(float, "The part of that which was integrated from power.", "J", kind=kind),
+    }
+
 
 JOB = Measurement(
     "gpu_job",
@@ -44,7 +52,7 @@ JOB = Measurement(
         "memory_used": Field(int, "Memory in use.", "bytes"),
         "power_draw": Field(float, "Power.", "W"),
         "processes": Field(int, "Compute processes on the card."),
-        **_TALLY,
+        **_period(Kind.COUNTER),
     },
 )
 
@@ -53,7 +61,8 @@ SUMMARY = Measurement(
     "What a job did with one GPU over a period of about six hours, or until it let go. Periods of one series do not "
     "overlap, so their figures add up. `waste` reads these.",
     tags=_GPU_TAGS,
-    fields={**_JOB, **_TALLY},
+    fields={**_JOB, **_period(Kind.DELTA)},
+    event=True,
 )
 
 STRAY = Measurement(
@@ -75,20 +84,23 @@ _TOTAL = {
     "busy": Field(int, "Those that are at or above `idle_below`."),
     "idle": Field(int, "Those that have been below it for `idle_after`."),
     "unknown": Field(int, "Those that are unknown, ambiguous or shared. The rest are quiet."),
-    "allocated_seconds": Field(float, "`allocated` times the time since the last round: it can be summed.", "GPU s"),
-    "busy_seconds": Field(
-        float, "The same for `busy`, by the share of its readings since then that were busy.", "GPU s"
+    "allocated_seconds": Field(
+        float, "`allocated` times the time since the last round: it can be summed.", "GPU s", kind=Kind.DELTA
     ),
-    "unknown_seconds": Field(float, "The same for `unknown`.", "GPU s"),
+    "busy_seconds": Field(
+        float, "The same for `busy`, by the share of its readings since then that were busy.", "GPU s", kind=Kind.DELTA
+    ),
+    "unknown_seconds": Field(float, "The same for `unknown`.", "GPU s", kind=Kind.DELTA),
     "idle_seconds": Field(
         float,
         "Idle time found since the last round: its sum is that of `waste`. A GPU that has just become idle adds the "
         "whole `idle_after` for which it has been quiet.",
         "GPU s",
+        kind=Kind.DELTA,
     ),
-    "instant_idle_seconds": _INSTANT._replace(unit="GPU s"),
-    "energy": Field(float, "The energy that they used since their last reading.", "J"),
-    "energy_estimated": Field(float, "The part of that which was integrated from power.", "J"),
+    "instant_idle_seconds": Field(float, _INSTANT, "GPU s", kind=Kind.DELTA),
+    "energy": Field(float, "The energy that they used since their last reading.", "J", kind=Kind.DELTA),
+    "energy_estimated": Field(float, "The part of that which was integrated from power.", "J", kind=Kind.DELTA),
 }
 _CLOSING = "on the nodes that the reporter reads. One that has left gets one closing zero."
 

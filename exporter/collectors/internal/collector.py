@@ -8,7 +8,7 @@ from pathlib import Path
 from exporter import __version__
 from exporter.core.context import Context
 from exporter.core.contracts import Output, Round, Task
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Kind, Measurement, Point
 
 COLLECTOR = Measurement(
     "exporter_collector",
@@ -18,7 +18,9 @@ COLLECTOR = Measurement(
         "ok": Field(int, "1 if the source as a whole answered, else 0."),
         "duration": Field(float, "How long the round took.", "s"),
         "points": Field(int, "Points collected in the round."),
-        "skipped": Field(int, "Rounds lost so far: behind a slow one, unable to start, or cut short by a stop."),
+        "skipped": Field(
+            int, "Rounds lost so far: behind a slow one, unable to start, or cut short by a stop.", kind=Kind.COUNTER
+        ),
         "last_success": Field(int, "When a round last succeeded.", "epoch s"),
         "last_error": Field(str, "Why a round last failed."),
         "last_error_time": Field(int, "When a round last failed.", "epoch s"),
@@ -31,7 +33,7 @@ PROCESS = Measurement(
     tags={"host": "The exporter's host."},
     fields={
         "memory": Field(int, "Resident memory.", "bytes"),
-        "cpu_time": Field(float, "CPU time used since it started.", "s"),
+        "cpu_time": Field(float, "CPU time used since it started.", "s", kind=Kind.COUNTER),
         "threads": Field(int, "Threads."),
         "open_files": Field(int, "Open files and sockets."),
         "version": Field(str, "The exporter's version."),

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-from exporter.core.context import Context
-from exporter.core.contracts import Round, Task
+from exporter.core.contracts import Round
 from exporter.core.errors import as_failure
 from exporter.core.points import Field, Measurement, Point
 from exporter.sources.sensors.records import Thermometer
-from exporter.sources.sensors.registry import complaint, open_thermometer
-from exporter.sources.sensors.settings import RoomSettings
+from exporter.sources.sensors.registry import complaint
 
 _ROOM = {"room": "The room's `name` in the config."}
 
@@ -68,8 +66,3 @@ class RoomCollector:
 
     def close(self) -> None:
         self._thermometer.close()
-
-
-def room_feed(settings: RoomSettings, interval: float, context: Context) -> Task:
-    collector = RoomCollector(settings.name, settings.source, open_thermometer(settings, context))
-    return Task("room", collector, interval, settings.timeout, room=settings.name)

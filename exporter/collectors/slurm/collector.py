@@ -15,12 +15,11 @@ from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
 from exporter.collectors.slurm.work import Workload
 from exporter.core.context import Context
-from exporter.core.contracts import Round, Task
+from exporter.core.contracts import Round
 from exporter.core.errors import ConfigError, Failure
 from exporter.core.latest import Latest
 from exporter.core.points import Point
 from exporter.sources.slurm.privacy import user_names_allowed
-from exporter.sources.slurm.registry import open_source
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Snapshot
 from exporter.sources.slurm.source import SnapshotBuilder, Source
@@ -90,15 +89,3 @@ class SlurmCollector:
 
     def close(self) -> None:
         self._source.transport.close()
-
-
-def slurm_feed(
-    settings: SlurmSettings,
-    interval: float,
-    context: Context,
-    snapshots: Latest[Snapshot],
-    source: Source | None = None,
-) -> Task:
-    """`source` stands in for the one that the settings name."""
-    collector = SlurmCollector(source or open_source(settings, context), settings, interval, context, snapshots)
-    return Task("slurm", collector, interval, settings.timeout)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from exporter.core.contracts import Round
 from exporter.core.counters import Baseline, Counted
-from exporter.core.points import Field, Measurement, Point, Value
+from exporter.core.points import Field, Kind, Measurement, Point, Value
 from exporter.core.state import State
 from exporter.sources.slurm.snapshot import Scheduler
 
@@ -53,11 +53,8 @@ SCHEDULER = Measurement(
         "backfill_last_time": Field(int, "When backfill last ran.", "epoch s"),
         "counting_since": Field(int, "When the counters were last reset.", "epoch s"),
         "reset": _RESET,
-        **{
-            name + suffix: Field(int, _INCREASE if suffix else f"{meaning} since `counting_since`.")
-            for name, _, meaning in _COUNTERS
-            for suffix in ("", "_increase")
-        },
+        **{name: Field(int, f"{what} since `counting_since`.", kind=Kind.COUNTER) for name, _, what in _COUNTERS},
+        **{f"{name}_increase": Field(int, _INCREASE, kind=Kind.DELTA) for name, _, _ in _COUNTERS},
     },
 )
 RPC = Measurement(
@@ -65,10 +62,10 @@ RPC = Measurement(
     "Requests to the controller by type, since its start or the last `sdiag -r`.",
     tags={"rpc": "The message type, such as `REQUEST_JOB_INFO`."},
     fields={
-        "calls": Field(int, "Requests."),
-        "calls_increase": Field(int, _INCREASE),
-        "seconds": Field(float, "Time spent on them.", "s"),
-        "seconds_increase": Field(float, _INCREASE, "s"),
+        "calls": Field(int, "Requests.", kind=Kind.COUNTER),
+        "calls_increase": Field(int, _INCREASE, kind=Kind.DELTA),
+        "seconds": Field(float, "Time spent on them.", "s", kind=Kind.COUNTER),
+        "seconds_increase": Field(float, _INCREASE, "s", kind=Kind.DELTA),
         "reset": _RESET,
     },
 )

@@ -1,6 +1,6 @@
 """What the InfluxDB output writes about itself."""
 
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Kind, Measurement, Point
 from exporter.outputs.influxdb.report import Report
 
 DELIVERY = Measurement(
@@ -14,10 +14,10 @@ DELIVERY = Measurement(
         "backlog_bytes": Field(int, "Their size on disk.", "bytes"),
         "backlog_age": Field(int, "How long the oldest on disk has waited; 0 with no backlog.", "s"),
         "set_aside": Field(int, "Refused points that are kept for `cluster-exporter spool --resend`."),
-        "stored": Field(int, "Counter of points that InfluxDB acknowledged."),
-        "refused": Field(int, "Counter of points that InfluxDB refused."),
-        "evicted": Field(int, "Counter of points lost for lack of room."),
-        "damaged": Field(int, "Counter of points in damaged spool files."),
+        "stored": Field(int, "Counter of points that InfluxDB acknowledged.", kind=Kind.COUNTER),
+        "refused": Field(int, "Counter of points that InfluxDB refused.", kind=Kind.COUNTER),
+        "evicted": Field(int, "Counter of points lost for lack of room.", kind=Kind.COUNTER),
+        "damaged": Field(int, "Counter of points in damaged spool files.", kind=Kind.COUNTER),
         "last_success": Field(int, "When points were last stored.", "epoch s"),
         "last_error": Field(str, "Why sending last failed, or lines were last refused."),
         "last_error_time": Field(int, "When that was.", "epoch s"),

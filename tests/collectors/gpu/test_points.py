@@ -4,7 +4,6 @@ from contextlib import closing
 import pytest
 
 from exporter.collectors.gpu.cards import card_points
-from exporter.collectors.gpu.feed import gpu_feed
 from exporter.collectors.gpu.health import Expected, health_points, node_problems
 from exporter.collectors.gpu.roster import Roster
 from exporter.core.latest import Latest
@@ -14,7 +13,7 @@ from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.snapshot import Gpus, Node, Snapshot
 from tests.support.program import one, parse
-from tests.support.standins.collectors import one_round
+from tests.support.standins.collectors import build, one_round
 from tests.support.standins.nvml import LOST
 
 
@@ -76,7 +75,7 @@ def test_nodes_that_are_asleep_or_down_are_not_visited(context):
 def test_each_rounds_readings_are_handed_on(gpus, context, monkeypatch):
     gpus.activate(monkeypatch)
     readings, stamp = Latest(), int(time.time())
-    task = gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings)
+    task = build("gpu", GpuSettings(node_name="n1"), context, readings=readings)
     list(one_round(task.collector, stamp))
     (node,) = readings.get().record
     assert (readings.get().time, node.node, node.time, node.cards[0].uuid) == (stamp, "n1", stamp, gpus.uuid(0))
@@ -86,7 +85,7 @@ def test_one_round_names_a_lost_card_and_lets_go_of_nvml(gpus, context, monkeypa
     gpus.cards([{}, {"error": LOST}])
     gpus.activate(monkeypatch)
     readings = Latest()
-    with closing(gpu_feed(GpuSettings(node_name="n1"), None, 60, context, None, readings).collector) as collector:
+    with closing(build("gpu", GpuSettings(node_name="n1"), context, readings=readings).collector) as collector:
         list(one_round(collector, int(time.time())))
     (node,) = readings.get().record
     assert node_problems(node) == ["GPU 1: lost"]

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from msgspec import structs
 
 from exporter.collectors.gpu.collector import GpuCollector
-from exporter.collectors.gpu_jobs.feed import jobs_feeds
 from exporter.core.context import Context
 from exporter.core.errors import Failure
 from exporter.core.latest import Latest
@@ -20,7 +19,7 @@ from exporter.sources.slurm.node_jobs.allocations import TIME_MARK
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
 from tests.support.program import parse, select
-from tests.support.standins.collectors import one_round
+from tests.support.standins.collectors import build, one_round
 
 T0 = 1_700_000_000
 
@@ -94,7 +93,7 @@ class Scene:
         snapshots.put(time - snapshot_age, structs.replace(whole, **snapshot), fresh_for=600)
         context = replace(Context.open(self.folder, once=True), host="head")
         gpu = GpuSettings(source="ssh", jobs=self.settings)
-        (task,) = jobs_feeds(gpu, self.slurm, 60, context, snapshots, readings, self._ask)
+        task = build("jobs", gpu, context, slurm=self.slurm, snapshots=snapshots, readings=readings, source=self._ask)
         for other in others:
             readings.put(other.time, [other], fresh_for=600)
         if source:

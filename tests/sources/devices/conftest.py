@@ -3,14 +3,12 @@ import time
 
 import pytest
 
-from exporter.collectors.gpu.feed import gpu_feed
 from exporter.core.context import Context
 from exporter.core.errors import Failure
-from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.devices.settings import GpuSettings
 from tests.support.program import parse
-from tests.support.standins.collectors import one_round
+from tests.support.standins.collectors import build, one_round
 
 
 @pytest.fixture
@@ -22,7 +20,7 @@ def collect(gpus, tmp_path, monkeypatch):
     def run(source, seconds=60, stamp=None):
         gpus.activate(monkeypatch)
         context = Context.open(tmp_path / "state", once=True)
-        task = gpu_feed(GpuSettings(source=source, node_name="n1"), None, 60, context, None, Latest())
+        task = build("gpu", GpuSettings(source=source, node_name="n1"), context)
         points, run.failure = [], None
         try:
             for point in one_round(task.collector, stamp or next(stamps), seconds):

@@ -1,14 +1,12 @@
 """Writes the clients' replies as Slurm does, and runs the real collector on them."""
 
-from exporter.collectors.slurm.collector import slurm_feed
-from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.slurm.cli.dialect import TEXT
 from exporter.sources.slurm.cli.squeue import COLUMNS
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Canned, Source
 from tests.support.program import parse
-from tests.support.standins.collectors import one_round
+from tests.support.standins.collectors import build, one_round
 
 NOW = 1_800_000_000
 PUBLIC = "PrivateData             = none\nSlurmUser               = slurm(64030)\n"
@@ -61,5 +59,5 @@ def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, time=
 
 def gather_raw(context, replies, dialect, settings=None, time=NOW):
     source = Source(Canned(lambda _: replies), dialect)
-    task = slurm_feed(SlurmSettings(**settings or {}), 60, context, Latest(), source)
+    task = build("slurm", SlurmSettings(**settings or {}), context, source=source)
     return parse(encode(one_round(task.collector, time)))

@@ -2,8 +2,10 @@
 
 from contextlib import closing
 
+from exporter.collectors import plugins
 from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
+from exporter.core.plugin import BuildContext
 from exporter.core.points import Field, Measurement, encode
 
 PROBE = Measurement("probe", "", tags={"source": ""}, fields={"value": Field(int, "")})
@@ -39,3 +41,11 @@ def one_round(collector, time, seconds=60):
         finally:
             for callback in round.callbacks:
                 callback()
+
+
+def build(name, settings, context, *, source=None, slurm=None, **records):
+    """A plugin's one task, at an interval of a minute. `records` are `snapshots` and `readings`."""
+    (plugin,) = (plugin for plugin in plugins() if plugin.name == name)
+    shared = {{"snapshots": "slurm", "readings": "gpu"}[key]: latest for key, latest in records.items()}
+    (task,) = plugin.build(settings, BuildContext(context, 60, {"slurm": slurm}, {name: source}, shared))
+    return task

@@ -9,10 +9,8 @@ from types import SimpleNamespace
 
 from exporter.agent.health import HealthRecorder
 from exporter.collectors.gpu.collector import GpuCollector
-from exporter.collectors.gpu_jobs.feed import jobs_feeds
 from exporter.collectors.internal.collector import PROCESS, internal_task
 from exporter.collectors.room.collector import RoomCollector
-from exporter.collectors.slurm.collector import slurm_feed
 from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.errors import Failure
@@ -26,7 +24,7 @@ from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.slurm.cli.dialect import TEXT
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Canned, Source
-from tests.support.standins.collectors import one_round
+from tests.support.standins.collectors import build, one_round
 from tests.tools.grafana import replies
 from tests.tools.grafana.replies import CHANGE, MINUTES, SLURM_FAILS, STOPPED, at
 
@@ -82,13 +80,15 @@ class Host:
         ]
         if name == "head":
             source = Source(Canned(lambda _: replies.slurm(self.minute)), TEXT)
-            tasks.append(slurm_feed(_SLURM, 60, context, snapshots, source))
+            tasks.append(build("slurm", _SLURM, context, snapshots=snapshots, source=source))
         if nodes:
             readings = Latest()
             cards = SimpleNamespace(dated=False, read=lambda _: [(_reading(one, self.minute), None) for one in nodes])
             tasks.append(Task("gpu", GpuCollector(cards, context.state, readings, 600), 60, 30))
             settings = GpuSettings(source="ssh" if name == "head" else "nvml")
-            tasks += jobs_feeds(settings, _SLURM, 60, context, snapshots, readings, self._ask)
+            tasks.append(
+                build("jobs", settings, context, slurm=_SLURM, snapshots=snapshots, readings=readings, source=self._ask)
+            )
         tasks += [Task("room", RoomCollector(room, "netatmo", self._sensor(room)), 60, 30, room) for room in rooms]
         self._tasks = [(task, HealthRecorder(task, context)) for task in tasks]
 

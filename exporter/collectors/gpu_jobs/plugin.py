@@ -1,40 +1,39 @@
-"""From the config to attribution's feed, wherever it can work."""
+"""Which job holds each GPU, and whether it uses it."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from exporter.collectors.gpu_jobs.census import Finder
-from exporter.collectors.gpu_jobs.collector import JobsCollector
-from exporter.collectors.gpu_jobs.head import HeadFinder
-from exporter.collectors.gpu_jobs.node import NodeFinder
-from exporter.collectors.gpu_jobs.questions import Ask, Questions
-from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.errors import ConfigError
-from exporter.core.latest import Latest
-from exporter.sources.devices.records import NodeReading
+from exporter.core.plugin import BuildContext, Plugin
+from exporter.core.points import Point
+from exporter.core.wording import count
 from exporter.sources.devices.settings import GpuSettings
-from exporter.sources.slurm.clients import Clients
-from exporter.sources.slurm.node_jobs import scontrol as allocations_cli
 from exporter.sources.slurm.settings import SlurmSettings
-from exporter.sources.slurm.snapshot import Snapshot
 
 
-def jobs_feeds(
-    gpu: GpuSettings,
-    slurm: SlurmSettings | None,
-    interval: float,
-    context: Context,
-    snapshots: Latest[Snapshot] | None,
-    readings: Latest[list[NodeReading]],
-    ask: Ask | None = None,
-) -> list[Task]:
-    """One feed, or none where there is no Slurm. `interval` is the top-level one; `ask` stands in for scontrol."""
+def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
+    """No task where there is no Slurm. The source that can be replaced is `scontrol show job`."""
+    from exporter.collectors.gpu_jobs.collector import JobsCollector
+    from exporter.collectors.gpu_jobs.head import HeadFinder
+    from exporter.collectors.gpu_jobs.node import NodeFinder
+    from exporter.collectors.gpu_jobs.questions import Questions
+    from exporter.sources.slurm.clients import Clients
+    from exporter.sources.slurm.node_jobs import scontrol
+
+    context, interval, slurm, ask = (
+        build.context,
+        build.interval,
+        build.sections.get("slurm"),
+        build.sources.get("jobs"),
+    )
+    snapshots, readings = build.records.get("slurm"), build.records["gpu"]
     settings = gpu.jobs
     timeout = min(gpu.timeout, slurm.timeout) if slurm else gpu.timeout
     slurm = slurm or SlurmSettings()
-    if settings.collect is False or not (snapshots or _on_a_node(gpu, slurm)):
+    if not (snapshots or _on_a_node(gpu, slurm)):
         return []
     if not slurm.per_account:
         settings = replace(settings, totals=tuple(kind for kind in settings.totals if kind != "account"))
@@ -44,8 +43,8 @@ def jobs_feeds(
     view = settings.view or ("node" if gpu.local else "head")
     clients = Clients(slurm, context.children)
     questions = Questions(
-        ask or partial(allocations_cli.ask, clients),
-        None if ask else partial(allocations_cli.with_owner, clients),
+        ask or partial(scontrol.ask, clients),
+        None if ask else partial(scontrol.with_owner, clients),
         context.state,
         view,
         most=settings.max_questions,
@@ -53,7 +52,7 @@ def jobs_feeds(
         spread=0 if snapshots else min(interval, timeout) / 4,
     )
 
-    finder: Finder
+    finder: HeadFinder | NodeFinder
     if snapshots:
         finder = HeadFinder(
             snapshots, slurm, questions, gpu_interval=gpu_interval, slurm_interval=slurm_interval, local=gpu.local
@@ -74,3 +73,22 @@ def _on_a_node(gpu: GpuSettings, slurm: SlurmSettings) -> bool:
             f'gpu.jobs.collect: with source = "{gpu.source}" the jobs come from [slurm]: collect that too'
         )
     return gpu.local and bool(gpu.jobs.collect or shutil.which("scontrol", path=slurm.bin_dir))
+
+
+def _summarize(points: Sequence[Point]) -> str:
+    from exporter.collectors.gpu_jobs.measurements import ALL
+
+    for totals in ALL.rows(points):
+        return f"{count(totals['allocated'], 'GPU')} held by jobs, {totals['unknown']:,} of them in unknown use"
+    return "no jobs are attributed, as this host runs no slurmd that this user can see"
+
+
+PLUGIN = Plugin(
+    name="jobs",
+    title="Jobs on GPUs",
+    section="gpu",
+    settings=GpuSettings,
+    build=_build,
+    enabled=lambda gpu: gpu.jobs.collect is not False,
+    summarize=_summarize,
+)
