@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-releases test-system bench generate lock
+.PHONY: demo test test-unit lint test-releases test-system bench generate lock
 
 demo: .venv/.runtime  ## A bundled cluster, as points and as tables: no Slurm, GPU or database needed
 	$(BIN)/cluster-exporter --demo --once | grep -E '^(ncpus_allocated|utilization|room_temperature),'
@@ -12,6 +12,10 @@ demo: .venv/.runtime  ## A bundled cluster, as points and as tables: no Slurm, G
 test: .venv/.dev  ## All tests; the servers that they need are unpacked into .servers/
 	@$(BIN)/python -m compileall -q exporter
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+test-unit: .venv/.dev  ## The tests that need no real server; most of them wait, so more run at once
+	@$(BIN)/python -m compileall -q exporter
+	$(BIN)/pytest -n 6 --dist worksteal -m "not server and not releases and not system" $(ARGS)
 
 lint: .venv/.dev  ## ruff, mypy and the import layers
 	$(BIN)/ruff check

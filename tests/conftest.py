@@ -3,6 +3,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.servers import launch
+
 pytest_plugins = [
     "tests.support.host",
     "tests.support.program",
@@ -13,6 +15,8 @@ pytest_plugins = [
     "tests.support.servers.sshd",
     "tests.support.servers.slurm",
 ]
+
+SERVER_FIXTURES = {"influxdb", "small", "sshd", "browser"}
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -25,6 +29,18 @@ def pytest_configure():
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SERVER_FIXTURES.intersection(getattr(item, "fixturenames", ())):
+            item.add_marker("server")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    launch.Server.allowed = any(map(item.get_closest_marker, ("server", "releases", "system")))
 
 
 def pytest_addoption(parser):

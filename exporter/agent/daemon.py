@@ -1,4 +1,4 @@
-"""Joins collectors, schedule and delivery. A head node and a GPU node differ only in their config."""
+"""Joins the collectors, the schedule and the outputs. A head node and a GPU node differ only in their config."""
 
 import threading
 import time
@@ -96,7 +96,7 @@ class Daemon:
                 self._launch(tasks, self._schedule)
 
     def release(self) -> None:
-        """Let go of the GPUs for a while."""
+        """Release the GPUs for a while, so that they can be reset."""
         for runner in self._runners:
             if runner.task.release:
                 runner.task.release()

@@ -37,10 +37,10 @@ class HealthRecorder:
 
     def _update(self, skipped: int = 0, **changes: object) -> Health:
         with self._file.locked():
-            book = self._file.load() or {}
-            before = book.get(self._task.label, Health())
+            known = self._file.load() or {}
+            before = known.get(self._task.label, Health())
             after = msgspec.structs.replace(before, skipped=before.skipped + skipped, **changes)
-            kept = {label: old for label, old in book.items() if time.time() - old.last_round < _FORGET_SECONDS}
+            kept = {label: old for label, old in known.items() if time.time() - old.last_round < _FORGET_SECONDS}
             self._file.save(kept | {self._task.label: after})
         return after
 

@@ -64,7 +64,7 @@ def _ignore(numbers: Iterable[int]) -> None:
 
 
 def serve(daemon: Daemon, read_config: Callable[[], Config], early: Iterable[int] = ()) -> None:
-    """Run until SIGTERM or SIGINT. SIGHUP reloads, and SIGUSR1 lets go of the GPUs. `early` came during start-up."""
+    """Run until SIGTERM or SIGINT. SIGHUP reloads, and SIGUSR1 releases the GPUs. `early` came during start-up."""
     systemd = Systemd()
     faulthandler.enable()  # the watchdog's SIGABRT then logs where each thread stood
     signals: queue.SimpleQueue[int] = queue.SimpleQueue()

@@ -121,11 +121,11 @@ def cli(
     _start_log(daemon=not once and not ctx.invoked_subcommand, verbose=verbose)
     if ctx.invoked_subcommand:
         if once or stdout or only:
-            raise click.UsageError(f"--once, --stdout and --only do not go with {ctx.invoked_subcommand}")
+            raise click.UsageError(f"--once, --stdout and --only cannot be used with {ctx.invoked_subcommand}")
         if ctx.invoked_subcommand in ("check", "status"):
             _unwind_on_signals()
         elif demo:
-            raise click.UsageError(f"--demo goes with check and status, not with {ctx.invoked_subcommand}")
+            raise click.UsageError(f"--demo works with check and status, not with {ctx.invoked_subcommand}")
         return
 
     early = _hold_signals(once=once)

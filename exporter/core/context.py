@@ -1,4 +1,4 @@
-"""What every source and collector of one run is handed."""
+"""What the sources and collectors of one run share."""
 
 import socket
 from dataclasses import dataclass

@@ -1,10 +1,10 @@
-"""Errors that are shown to a person as they are: each names the cause and, where there is one, the mend."""
+"""Errors that are shown to a person as they are: each names the cause and, where there is one, the fix."""
 
 import json
 import logging
 from urllib.parse import quote, quote_plus
 
-_MIN_SECRET_CHARS = 4  # a shorter one would blot out ordinary words
+_MIN_SECRET_CHARS = 4  # a shorter one would mask ordinary words
 _MAX_SPELLINGS = 1000  # tokens rotate
 _hidden: dict[str, None] = {}  # the secrets in use as servers may spell them, oldest first
 

@@ -53,5 +53,5 @@ class FailureLog:
         with self._file.locked():
             episodes = self._file.load() or {}
             if episode := episodes.pop(subject, None):
-                log.warning("%s: back to normal (the trouble began %s)", subject, local_time(episode.since))
+                log.warning("%s: back to normal (it had failed since %s)", subject, local_time(episode.since))
                 self._file.save(episodes)

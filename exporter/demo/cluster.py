@@ -12,7 +12,7 @@ OUT_OF_SERVICE = {
     "c23": ("DOWN+NOT_RESPONDING", "Not responding", "slurm"),
     "c24": ("IDLE+DRAIN", "firmware update", "root"),
 }
-SICK_GPU = ("gpu4", 3)
+FAULTY_GPU = ("gpu4", 3)
 
 _ACCOUNTS = ("physics", "biology", "climate", "vision")
 

@@ -31,12 +31,12 @@ def _gpu_row(node: str, index: int, busy: bool, moment: float) -> str:
     dice = random.Random(f"{node}/{index}")
     name = f"GPU-{uuid.UUID(int=dice.getrandbits(128))}"
     load = round(84 + 14 * math.sin(moment / dice.uniform(15, 90))) if busy else 0
-    sick = (node, index) == cluster.SICK_GPU
+    faulty = (node, index) == cluster.FAULTY_GPU
     return (
         f"{index}, {name}, NVIDIA H100 80GB HBM3, 00000000:{0x18 + 0x20 * index:02X}:00.0, 580.65.06, "
         f"{31 + index + load * 4 // 10}, {load} %, {load // 2} %, {dice.randrange(30_000, 78_000) * busy} MiB, "
         f"81559 MiB, {70 + 6.3 * load:.2f} W, 700.00 W, {1980 if busy else 345} MHz, "
-        f"0x{4 if load > 95 else int(not busy):016x}, {int(sick)}, {'Reset' if sick else 'None'}"
+        f"0x{4 if load > 95 else int(not busy):016x}, {int(faulty)}, {'Reset' if faulty else 'None'}"
     )
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from exporter.agent.config import load
 from exporter.core.config import load as loading
 from exporter.core.config.keys import parse_seconds, parse_size
-from exporter.core.config.load import check_secrets, locate
+from exporter.core.config.load import locate
 from exporter.core.errors import ConfigError
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "config"
@@ -99,7 +99,7 @@ def test_a_secret_comes_from_the_config_a_file_a_credential_or_a_variable(read, 
 @pytest.mark.parametrize("key", ["password_file", "password_env"])
 def test_a_missing_secret_is_a_config_error(read, key):
     with pytest.raises(ConfigError, match=f"site.toml: influxdb.{key}: "):
-        check_secrets(*read(f'{INFLUX}{key} = "NOT_THERE"').sections)
+        read(f'{INFLUX}{key} = "NOT_THERE"').check_secrets()
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,8 @@ def test_every_command_has_help_with_examples(program):
     [
         ("--only slurm,gpus", "'gpus' is not one of slurm, gpu, room"),
         ("--once --only room", "the config collects none of that"),
-        ("--once status", "do not go with status"),
-        ("--demo spool", "--demo goes with check and status"),
+        ("--once status", "cannot be used with status"),
+        ("--demo spool", "--demo works with check and status"),
         ("stauts", "No such command"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Are the GPUs sound, and who holds some without using them?"""
+"""Are the GPUs healthy, and who holds some without using them?"""
 
 from tools.grafana.board import board, one_of
 from tools.grafana.influxql import buckets, chosen, each, in_range, latest, picked, subquery
@@ -14,7 +14,7 @@ _VIEWS = "Where the head node and the GPU nodes both report, the larger figure i
 
 def troubled() -> Panel:
     return figure(
-        "GPU nodes in trouble",
+        "GPU nodes with problems",
         "Nodes with a lost, missing or faulty card or driver, and nodes that could not be read.",
         'count("ok") - sum("ok")',
         latest("gpu_node", "state ok", by="node"),
@@ -28,7 +28,7 @@ def _now(title: str, description: str, field: str, levels: Levels = PLAIN) -> Pa
 
 
 def _spent(measurement: str, fields: str, by: str = "") -> str:
-    """Summed within a view and never across views, which may tell of the same GPU."""
+    """Summed within a view and never across views, which may report the same GPU."""
     return subquery(each("max", fields), in_range(each("sum", fields), measurement, by=f"{by} view"), by=by)
 
 
@@ -60,7 +60,7 @@ def _offenders() -> list[Panel]:
     return [
         listing(
             "Problems",
-            "Each GPU node that is not sound now.",
+            "Each GPU node that has a problem now.",
             {"Node": _NODE, "State": "state", "Problem": "problem"},
             latest("gpu_node", "state ok problem", by="node"),
             '"ok" = 0',
@@ -157,7 +157,7 @@ def _signs() -> list[Panel]:
         ),
         listing(
             "Xid events",
-            "In the time range. Only a daemon that holds NVML open on the node hears them.",
+            "In the time range. Only a daemon that holds NVML open on the node receives them.",
             {
                 "Node": _NODE,
                 "UUID": "uuid",
@@ -181,7 +181,7 @@ def dashboard() -> str:
     return board(
         "gpus",
         "GPUs and waste",
-        "Are the GPUs sound, and who holds some without using them?",
+        "Are the GPUs healthy, and who holds some without using them?",
         [one_of("node", "gpu_node", "For the graphs of one node's cards.")],
         [
             _figures(),

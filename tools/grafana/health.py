@@ -32,7 +32,7 @@ def _figures() -> list[Panel]:
     return [
         figure(
             "Exporters reporting",
-            "Hosts whose exporter has been heard from lately.",
+            "Hosts whose exporter has reported recently.",
             'count("threads")',
             latest("exporter_process", "threads", by="host"),
             absent=("none", "red"),
@@ -60,7 +60,9 @@ def _figures() -> list[Panel]:
             levels={None: "green", 120: "orange"},
         ),
         _growth("Points refused", "By InfluxDB, in the time range. `cluster-exporter spool` says why.", "refused"),
-        _growth("Points lost", "For lack of room or in damaged spool files, in the time range.", "evicted", "damaged"),
+        _growth(
+            "Points lost", "For lack of disk space or in damaged spool files, in the time range.", "evicted", "damaged"
+        ),
     ]
 
 
@@ -104,7 +106,7 @@ def _one_host() -> list[Panel]:
     return [
         graph(
             "Round time",
-            "The longest. A round that outlasts the interval makes the next be skipped.",
+            "The longest. A round that outlasts the interval causes the next to be skipped.",
             buckets({"longest": 'max("duration")'}, "exporter_collector", here, by="collector"),
             unit="s",
             legend="$tag_collector",

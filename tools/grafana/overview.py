@@ -1,4 +1,4 @@
-"""Is the cluster well, and how full is it?"""
+"""Is the cluster healthy, and how full is it?"""
 
 from tools.grafana import gpus, nodes, queue, room
 from tools.grafana.board import board
@@ -14,7 +14,7 @@ def _slurm() -> Panel:
         "Whether Slurm answered in the last round. Silent: no exporter has reported on it lately.",
         'max("ok")',
         latest("exporter_collector", "ok", """"collector" = 'slurm'""", by="host"),
-        words={0: ("fails", "red"), 1: ("answers", "green")},
+        words={0: ("down", "red"), 1: ("up", "green")},
         absent=("silent", "red"),
     )
 
@@ -60,7 +60,7 @@ def _history() -> list[Panel]:
         ),
         graph(
             "Jobs",
-            "The backlog is the part of the pending jobs that would start now if there were room.",
+            "The backlog is the part of the pending jobs that would start now if there were capacity.",
             buckets(
                 {kind: f'mean("{kind}_jobs")' for kind in ("running", "pending", "backlog")},
                 "slurm_queue",
@@ -81,7 +81,7 @@ def _partitions() -> list[Panel]:
     names = {"Name": "partition", "Kind": "scope"}
     return [
         listing(
-            "Room by partition",
+            "Capacity by partition",
             "What the nodes of each partition and group have now. They may share nodes, so rows do not add up.",
             names | room_left,
             latest(
@@ -110,7 +110,7 @@ def dashboard() -> str:
     return board(
         "overview",
         "Cluster overview",
-        "Is the cluster well, and how full is it?",
+        "Is the cluster healthy, and how full is it?",
         [],
         [
             [

@@ -22,7 +22,7 @@ def running(where: str) -> Panel:
 
 
 def backlog(where: str) -> Panel:
-    description = "Pending jobs that would start now if there were room."
+    description = "Pending jobs that would start now if there were capacity."
     return figure("Backlog", description, '"backlog_jobs"', latest("slurm_queue", "backlog_jobs", where))
 
 
@@ -39,7 +39,7 @@ def _figures() -> list[Panel]:
         _wait("Longest wait", "waiting_max"),
         figure(
             "Blocked jobs",
-            "Pending jobs that more room would not start: held, over a limit, or waiting for a job or a time.",
+            "Pending jobs that more capacity would not start: held, over a limit, or waiting for a job or a time.",
             '"pending_jobs" - "backlog_jobs"',
             latest("slurm_queue", "pending_jobs backlog_jobs", _HERE),
         ),
@@ -62,7 +62,7 @@ def _waiting() -> list[Panel]:
     return [
         graph(
             "Pending jobs",
-            "By what keeps them. Only the backlog waits for room; limited jobs are over a QOS or account limit, "
+            "By obstacle. Only the backlog waits for capacity; limited jobs are over a QOS or account limit, "
             "and throttled ones over their array's.",
             buckets({kind: f'mean("{kind}_jobs")' for kind in _KINDS}, "slurm_queue", _HERE),
             stacked=True,

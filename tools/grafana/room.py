@@ -1,4 +1,4 @@
-"""Is any room too hot, and can its sensor be believed?"""
+"""Is any room too hot, and does its sensor work?"""
 
 from tools.grafana.board import any_of, board
 from tools.grafana.influxql import buckets, chosen, latest
@@ -31,7 +31,7 @@ def _history(title: str, description: str, function: str, unit: str) -> Panel:
 def dashboard() -> str:
     failing = figure(
         "Sensors failing",
-        "Sensors that gave no believable, current temperature in the last round.",
+        "Sensors that gave no valid, current temperature in the last round.",
         'count("ok") - sum("ok")',
         latest("room_sensor", "ok", _HERE, by="room"),
         levels=ANY_IS_BAD,
@@ -67,7 +67,7 @@ def dashboard() -> str:
     return board(
         "room",
         "Machine room",
-        "Is any room too hot, and can its sensor be believed?",
+        "Is any room too hot, and does its sensor work?",
         [any_of("room", "room_sensor", "The rooms to show.")],
         [
             [hottest(_HERE), failing, humidity],

@@ -70,7 +70,9 @@ def _delivery(found: DryRun, config: Config, context: Context, *, compare: bool)
 
 def check(config: Config, path: Path | None, build: BuildTasks, *, demo: bool) -> Iterator[Finding]:
     """Each finding as soon as it is known."""
-    yield Finding("config", "ok", "the bundled demo cluster" if demo else str(path or "none, so the defaults hold"))
+    yield Finding(
+        "config", "ok", "the bundled demo cluster" if demo else str(path or "none found, so the defaults apply")
+    )
     context = Context.open(config.state_dir, once=True, dry=True)
     found = dry_run(config, context, build)
     yield from _sources(found)

@@ -71,7 +71,7 @@ def _check(config_path: Path | None, *, alone: bool) -> NoReturn:
 
     try:
         if not alone:
-            raise ConfigError("--check prints one line, so it does not go with --json or --all")
+            raise ConfigError("--check prints one line, so it cannot be used with --json or --all")
         config, context, _ = _open(config_path)
         level, text = check(config, context.state)
     except Exception as error:  # our usual status 2 would mean CRITICAL

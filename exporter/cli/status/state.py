@@ -133,7 +133,7 @@ def _rooms(found: DryRun) -> list[Row]:
 
 
 def live_state(config: Config, context: Context, build: BuildTasks) -> dict[str, Any]:
-    """One dry round. `errors` names the sources that failed, whose tables are then empty for want of an answer."""
+    """One dry round. `errors` names the sources that failed, whose tables are then empty."""
     slurm = config.section("slurm")
     found = dry_run(config.with_sections(slurm=slurm and replace(slurm, per_node=True)), context, build)
     return {

@@ -98,7 +98,9 @@ class Tables:
         if state["error"]:
             self._say(state["error"], "red")
         elif not state["collectors"]:
-            self._say(f"No round is recorded in {state['state_dir']}: no exporter with [influxdb] has run with it.")
+            self._say(
+                f"No round is recorded in {state['state_dir']}: no exporter with [influxdb] has used that state_dir."
+            )
         if delivery := state["delivery"]:
             since = f" since {_ago(delivery['backlog_since'])}" if delivery["backlog_since"] else ""
             self._say(

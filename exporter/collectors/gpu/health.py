@@ -15,11 +15,11 @@ _MAX_RETIRED_PAGES = 60  # from which NVIDIA replaces a card; it can retire 64
 
 HEALTH = Measurement(
     "gpu_health",
-    "Whether a card is sound, in every reading of its node.",
+    "Whether a card is healthy, in every reading of its node.",
     tags=CARD_TAGS | {"uuid": "The card's UUID. For a lost card that cannot be named, its PCI address or `index N`."},
     fields={
         "ok": Field(int, "1 if it has no problem, else 0."),
-        "problem": Field(str, "Its problems in words, when it has any."),
+        "problem": Field(str, "A description of its problems, when it has any."),
         "lost": Field(int, "1 if the driver cannot reach it, else 0."),
         "needs_reset": Field(int, "1 if the driver asks for a reset or reboot, or a repair waits for one, else 0."),
         "inforom_corrupt": Field(int, "1 if the driver reported a corrupt infoROM, else 0."),
@@ -33,7 +33,7 @@ HEALTH = Measurement(
 
 XID = Measurement(
     "gpu_xid",
-    "Xid events, stamped within a sample of when they came. Only a daemon that holds NVML open on the node hears them.",
+    "Xid events, stamped within a sample of when they came. Only a daemon with NVML open on the node gets them.",
     tags=CARD_TAGS | {"code": "The Xid."},
     fields={
         "events": Field(int, "How many came.", kind=Kind.DELTA),
@@ -49,11 +49,13 @@ NODE = Measurement(
     "Whether a node's cards could be read, in every round, with the round's time. What is not known is absent.",
     tags={"node": "The node."},
     fields={
-        "ok": Field(int, "1 if it was read and all its cards are there and sound, else 0. Absent while `released`."),
+        "ok": Field(
+            int, "1 if it was read and all its cards are present and healthy, else 0. Absent while `released`."
+        ),
         "state": Field(
             str, f"`ok`, `degraded` (read, with a problem), or one of {', '.join(f'`{f}`' for f in Fault)}."
         ),
-        "problem": Field(str, "What is wrong in words, when anything is."),
+        "problem": Field(str, "A description of its problems, when it has any."),
         "reachable": Field(int, "0 if there was no login or no recent file, else 1."),
         "hung": Field(int, "1 if its driver did not answer in time, else 0."),
         "driver_mismatch": Field(int, "1 if NVIDIA's library and kernel module differ, else 0."),
@@ -81,7 +83,7 @@ class Expected(NamedTuple):
 
 
 def _fabric_problem(card: DeviceReading) -> str | None:
-    """Until a card on NVSwitch has registered, CUDA fails with error 802 while all its figures look sound."""
+    """Until a card on NVSwitch has registered, CUDA fails with error 802 while all its figures look healthy."""
     if card.fabric_state not in (None, "completed"):
         return f"NVLink fabric registration {card.fabric_state}: check nvidia-fabricmanager"
     if card.fabric_state and card.fabric_registered is False:

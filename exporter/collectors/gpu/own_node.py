@@ -18,7 +18,7 @@ from exporter.sources.slurm.settings import SlurmSettings
 
 _ASK_AGAIN_SECONDS = 3600
 _RETRY_SECONDS = 300
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 
 
 class _Known(msgspec.Struct):
@@ -35,7 +35,7 @@ class OwnNode:
         self._host = context.host
         settings = slurm or SlurmSettings()
         self._clients = Clients(settings, context.children)
-        self._patience = min(_PATIENCE_SECONDS, settings.timeout / 4)
+        self._timeout = min(_TIMEOUT_SECONDS, settings.timeout / 4)
         # Without [slurm] the controller is never asked; where Slurm is collected, its snapshot has the answer.
         self._counts = bool(slurm and not slurm.collect)
         self._file = context.state.file("gpu-own-node", _Known)
@@ -48,7 +48,7 @@ class OwnNode:
         if not known or (known.host, known.given) != (self._host, self._given):
             known = _Known(self._host, self._given, self._given or os.environ.get("SLURMD_NODENAME") or self._host)
         if not 0 < known.until - time.time() <= _ASK_AGAIN_SECONDS:
-            deadline = Deadline(min(self._patience, deadline.remaining / 3))
+            deadline = Deadline(min(self._timeout, deadline.remaining / 3))
             pause, known.expected = _RETRY_SECONDS, None
             with suppress(Failure):
                 known.name = self._given or self._alias(known.name, deadline)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from exporter.collectors.gpu.health import Expected
 from exporter.collectors.gpu.own_node import OwnNode
-from exporter.collectors.gpu.roster import Roster
+from exporter.collectors.gpu.slurm_nodes import SlurmNodes
 from exporter.core.context import Context
 from exporter.core.contracts import Round
 from exporter.core.errors import ConfigError, Failure
@@ -31,10 +31,10 @@ def _named(settings: GpuSettings) -> list[str] | None:
 class LocalSource:
     dated = False
 
-    def __init__(self, settings: GpuSettings, own_node: OwnNode, roster: Roster, context: Context) -> None:
+    def __init__(self, settings: GpuSettings, own_node: OwnNode, slurm_nodes: SlurmNodes, context: Context) -> None:
         self._source = settings.source
         self._own_node = own_node
-        self._roster = roster
+        self._slurm_nodes = slurm_nodes
         keep_open = settings.keep_open and not context.once
         reader = local_reader(
             settings.source,
@@ -57,7 +57,7 @@ class LocalSource:
             reading = NodeReading.failed(name, round.time, failure)
             if failure.fault is Fault.NO_DRIVER and self._source == "auto":
                 reading.error = f'{failure}; on a head node, set source = "ssh" under [gpu] to read the GPU nodes'
-        known = self._roster.nodes()
+        known = self._slurm_nodes.nodes()
         yield reading, known[0].get(name) if known else expected
 
     def close(self) -> None:
@@ -67,16 +67,16 @@ class LocalSource:
 class SshSource:
     dated = False
 
-    def __init__(self, settings: GpuSettings, roster: Roster, context: Context) -> None:
+    def __init__(self, settings: GpuSettings, slurm_nodes: SlurmNodes, context: Context) -> None:
         from exporter.sources.devices.remote.ssh import SshReader
 
         self._nodes = _named(settings)
-        self._roster = roster
+        self._slurm_nodes = slurm_nodes
         self._reader = SshReader(settings, context)
 
     def read(self, round: Round) -> Nodes:
-        expected, _ = self._roster.nodes() or ({}, set())
-        for reading in self._reader.read(self._nodes or self._roster.to_visit(), round.time, round.deadline):
+        expected, _ = self._slurm_nodes.nodes() or ({}, set())
+        for reading in self._reader.read(self._nodes or self._slurm_nodes.to_visit(), round.time, round.deadline):
             yield reading, expected.get(reading.node)
 
     def close(self) -> None:
@@ -86,25 +86,25 @@ class SshSource:
 class FilesSource:
     dated = True
 
-    def __init__(self, settings: GpuSettings, roster: Roster, context: Context) -> None:
+    def __init__(self, settings: GpuSettings, slurm_nodes: SlurmNodes, context: Context) -> None:
         assert settings.directory
         self._folder = settings.directory
         self._nodes = _named(settings)
-        self._roster = roster
+        self._slurm_nodes = slurm_nodes
         self._reader = FilesReader(settings.directory, settings.stale_after, context.children)
 
     def read(self, round: Round) -> Nodes:
-        known = self._roster.nodes()
-        expected, resting = known or ({}, set())
+        known = self._slurm_nodes.nodes()
+        expected, offline = known or ({}, set())
         if self._nodes:
-            resting = set()
+            offline = set()
         seen = set()
         for reading in self._reader.read(self._nodes, round.time, round.deadline):
             seen.add(reading.node)
-            if reading.fault is not Fault.STALE or reading.node not in resting:
+            if reading.fault is not Fault.STALE or reading.node not in offline:
                 yield reading, expected.get(reading.node)
         absent = NodeFailure(Fault.NO_FILE, f"it has no file in {self._folder}: check the job that drops them")
-        for node in sorted(set(self._nodes or expected) - seen - resting):
+        for node in sorted(set(self._nodes or expected) - seen - offline):
             yield NodeReading.failed(node, round.time, absent), expected.get(node)
         if not seen and not self._nodes and not expected:
             raise Failure(f"{self._folder} has no file named NODE_EPOCH.csv: check the job that drops them")
@@ -116,11 +116,11 @@ class FilesSource:
 def open_source(
     settings: GpuSettings, slurm: SlurmSettings | None, context: Context, snapshots: Latest[Snapshot] | None
 ) -> LocalSource | SshSource | FilesSource:
-    roster = Roster(snapshots, context.state)
+    slurm_nodes = SlurmNodes(snapshots, context.state)
     if settings.local:
-        return LocalSource(settings, OwnNode(settings.node_name, slurm, context), roster, context)
+        return LocalSource(settings, OwnNode(settings.node_name, slurm, context), slurm_nodes, context)
     if settings.source == "files":
-        return FilesSource(settings, roster, context)
+        return FilesSource(settings, slurm_nodes, context)
     if not settings.nodes and not slurm:
         raise ConfigError('gpu.nodes: missing: source = "ssh" needs nodes = "gpu[01-16]", or [slurm] to list them')
-    return SshSource(settings, roster, context)
+    return SshSource(settings, slurm_nodes, context)

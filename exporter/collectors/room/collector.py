@@ -27,7 +27,7 @@ SENSOR = Measurement(
     "The health of each room's sensor, in every round.",
     tags=_ROOM | {"source": "The kind of thermometer. `ipmi` and `redfish` measure a server's inlet, not the room."},
     fields={
-        "ok": Field(int, "1 if it gave a believable, current temperature, else 0."),
+        "ok": Field(int, "1 if it gave a valid, current temperature, else 0."),
         "error": Field(str, "Why it did not."),
         "age": Field(float, "How old the reading is, where the device says when it measured.", "s"),
         "battery": Field(float, "Charge left, in a sensor that reports it.", "%"),

@@ -1,4 +1,4 @@
-"""The words in which a source declares its settings. Validation and the reference come from those declarations.
+"""The types with which a source declares its settings. Validation and the reference come from those declarations.
 
 A section is a frozen dataclass whose fields are `Annotated[TYPE, Key(...)]`.
 A rule that spans keys raises BadKey from `__post_init__`.

@@ -1,4 +1,4 @@
-"""Turns parsed TOML into settings. Each error names the file, the key and the mend."""
+"""Turns parsed TOML into settings. Each error names the file, the key and the fix."""
 
 import difflib
 import math

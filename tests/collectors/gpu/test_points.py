@@ -2,10 +2,10 @@ import time
 from contextlib import closing
 
 import pytest
+from exporter.collectors.gpu.roster import Roster
 
 from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.health import Expected, health_points, node_problems
-from exporter.collectors.gpu.roster import Roster
 from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.devices.nvidia.values import card, judged

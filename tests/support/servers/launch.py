@@ -41,7 +41,10 @@ def listening(port):
 class Server:
     """A process group of our own, with its output in `log`."""
 
+    allowed = True
+
     def __init__(self, command, log, env=None, **options):
+        assert self.allowed, "a test that starts a real server needs the marker `server`"
         self.log = Path(log)
         with self.log.open("ab") as output:
             self.popen = subprocess.Popen(

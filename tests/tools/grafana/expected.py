@@ -19,7 +19,7 @@ def ms(minute):
 FIGURES = {
     ("overview", "Slurm"): (1, 1),
     ("overview", "Nodes failed"): (0, 1),
-    ("overview", "GPU nodes in trouble"): (0, 2),
+    ("overview", "GPU nodes with problems"): (0, 2),
     ("overview", "Hottest room"): (24, 33),
     ("overview", "CPUs in use"): (44 / 256, 48 / 256),
     ("overview", "GPUs in use"): (4 / 6, 3 / 6),
@@ -37,7 +37,7 @@ FIGURES = {
     ("nodes", "Idle"): (3, 2),
     ("nodes", "Asleep"): (2, 2),
     ("nodes", "All nodes"): (10, 10),
-    ("gpus", "GPU nodes in trouble"): (0, 2),
+    ("gpus", "GPU nodes with problems"): (0, 2),
     ("gpus", "Allocated GPUs"): (4, 3),
     ("gpus", "Idle GPUs"): (2, 1),
     ("gpus", "Used without a job"): (0, 1),
@@ -67,7 +67,7 @@ _UNREACHABLE = re.compile("is not reachable")
 
 # After the last round.
 TABLES = {
-    ("overview", "Room by partition"): [
+    ("overview", "Capacity by partition"): [
         ("Name", "Kind", "CPUs used", "CPUs free", "CPUs unusable", "GPUs used", "GPUs free", "GPUs unusable"),
         ("batch", "partition", 40, 120, 64, 0, 0, 0),
         ("cpu", "group", 40, 120, 64, 0, 0, 0),

@@ -7,7 +7,7 @@ from exporter.core.state import State
 from exporter.sources.slurm.snapshot import Snapshot
 
 
-class Roster:
+class SlurmNodes:
     def __init__(self, snapshots: Latest[Snapshot] | None, state: State) -> None:
         self._snapshots = snapshots
         self._remembered = state.file("gpu-nodes", list[str])
@@ -21,7 +21,7 @@ class Roster:
         return expected, {node.name for node in nodes if node.asleep or node.base_down}
 
     def to_visit(self) -> list[str]:
-        """While Slurm does not answer, the nodes that it last named: its outage should not blind us to the GPUs."""
+        """While Slurm does not answer, the nodes that it last named: its outage should not stop the GPU readings."""
         before = self._remembered.load()
         if known := self.nodes():
             if (names := sorted(known[0].keys() - known[1])) != before:
