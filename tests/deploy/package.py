@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -24,13 +25,8 @@ def run(*command, env=None, check=True, **options):
 
 def copy_sources(folder):
     """What a clone holds, edits included."""
-    shutil.copytree(
-        TOP,
-        folder,
-        ignore=shutil.ignore_patterns(
-            ".*cache", ".env", ".git", ".hypothesis", ".servers", ".venv", "__pycache__", "dist", "tests"
-        ),
-    )
+    generated = (".*cache", ".env", ".git", ".hypothesis", ".servers", ".venv", "__pycache__", "dist", "plotly")
+    shutil.copytree(TOP, folder, ignore=shutil.ignore_patterns(*generated, "tests"))
     return folder
 
 
@@ -38,6 +34,10 @@ def private_clone(folder):
     """As one made under umask 077."""
     run("chmod", "-R", "go=", copy_sources(folder))
     return folder
+
+
+def build_requirements():
+    return tomllib.loads((TOP / "pyproject.toml").read_text())["build-system"]["requires"]
 
 
 def wheelhouse(sources, folder, python=sys.executable):

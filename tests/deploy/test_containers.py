@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.debian_root import debian_root
-from tests.deploy.package import conda_forge, copy_sources, private_clone, run, wheelhouse
+from tests.deploy.package import build_requirements, conda_forge, copy_sources, private_clone, run, wheelhouse
 from tests.support.program import parse, select
 from tests.support.servers import debian
 from tests.support.servers.influxdb import InfluxDB
@@ -96,7 +96,7 @@ def image(sources):
     buildah("config", "--env=PATH=/usr/sbin:/usr/bin", "--env=PIP_NO_INDEX=1", "--env=PIP_FIND_LINKS=/mnt", base)
     buildah("commit", *signed, "--rm", base, "base")
     wheels = wheelhouse(sources, folder / "wheels")
-    run(sys.executable, "-m", "pip", "download", "--dest", wheels, "hatchling")
+    run(sys.executable, "-m", "pip", "download", "--dest", wheels, *build_requirements())
     options = ["--pull-never", "--build-arg=BASE=localhost/base", f"--volume={wheels}:/mnt:ro", "--tag=exporter"]
     buildah("build", *signed, *options, "--file=docker/Dockerfile", ".", cwd=sources, umask=0o077)
     container = buildah("from", *signed, "--pull-never", "exporter").stdout.strip()

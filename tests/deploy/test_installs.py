@@ -3,6 +3,7 @@
 import pytest
 
 from tests.deploy.package import conda_forge, copy_sources, run, wheelhouse
+from tests.recording import recordings
 from tests.support.program import parse, select
 from tests.support.servers.slurm import GROUPS, expected_lines
 
@@ -36,6 +37,9 @@ def test_an_installation_works_without_its_sources(tmp_path, small, python, inst
     assert select(parse(exporter("--demo", "--once")), "gpu_temperature", cluster="demo")
     assert exporter("--demo", "check")
     assert exporter("--demo", "status")
+    recordings.write(tmp_path / "gpu_monitor_data", 3, lambda *_: recordings.sample())
+    finalized = run(tmp_path / "venv/bin/cluster-exporter", "monitor", "finalize", cwd=tmp_path)
+    assert "* plotly.js v" in (recordings.bundle_of(finalized.stdout) / "report.html").read_text("utf-8")
 
     printed = exporter("--config=site.toml", "--once").splitlines()
     assert set(expected_lines()) <= {line.rpartition(" ")[0] for line in printed}

@@ -3,13 +3,19 @@
 import sys
 import tarfile
 import zipfile
+from importlib.resources import files
 from pathlib import Path
 
 import click
 import pytest
 
-from tests.deploy.package import copy_sources, run
+from tests.deploy.package import TOP, build_requirements, copy_sources, run
+from tests.recording import recordings
 from tests.support.program import parse, select
+
+PLOTLY = "exporter/recording/report/plotly"
+HOOK = "exporter/recording/report/hatch_build.py"
+PLOTLY_JS = files("plotly") / "package_data/plotly.min.js"
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +24,8 @@ def built(tmp_path_factory):
     sources = copy_sources(folder / "sources")
     for secret in ("docker/.env", "config/influxdb-password"):
         (sources / secret).write_text("a site's password")
+    (sources / PLOTLY).mkdir()
+    (sources / PLOTLY / "plotly.min.js").write_text("left by an earlier editable install")
     run(sys.executable, "-m", "hatchling", "build", "--target=sdist", "--directory", folder, cwd=sources)
     run("tar", "--extract", "--file", *folder.glob("*.tar.gz"), cwd=folder)
     (unpacked,) = folder.glob("cluster_exporter-*/")
@@ -39,16 +47,47 @@ def test_the_wheel_holds_the_package_with_its_data_and_nothing_beside(built):
     with zipfile.ZipFile(*built.glob("*.whl")) as wheel:
         held = {name for name in wheel.namelist() if ".dist-info/" not in name}
     sources = built / "sources"
-    files = {str(path.relative_to(sources)) for path in sources.rglob("*") if path.is_file()}
-    shipped = {name for name in files if name.startswith(("config/", "systemd/"))} - {"config/influxdb-password"}
-    assert held == {name for name in files if name.startswith("exporter/")} | {f"exporter/shipped/{n}" for n in shipped}
+    present = {str(path.relative_to(sources)) for path in sources.rglob("*") if path.is_file()}
+    shipped = {name for name in present if name.startswith(("config/", "systemd/"))} - {"config/influxdb-password"}
+    package = {name for name in present if name.startswith("exporter/")} - {HOOK} | {f"{PLOTLY}/LICENSE.txt"}
+    assert held == package | {f"exporter/shipped/{name}" for name in shipped}
 
 
-def test_the_sdist_holds_no_password(built):
+def test_the_wheel_has_plotly_js_with_its_licence_and_does_not_require_plotly(built):
+    with zipfile.ZipFile(*built.glob("*.whl")) as wheel:
+        assert wheel.read(f"{PLOTLY}/plotly.min.js") == PLOTLY_JS.read_bytes()
+        assert b"Plotly Technologies Inc." in wheel.read(f"{PLOTLY}/LICENSE.txt")
+        (metadata,) = (wheel.read(name) for name in wheel.namelist() if name.endswith("/METADATA"))
+    assert b"Requires-Dist: numpy" in metadata
+    assert b"Requires-Dist: plotly" not in metadata
+
+
+def test_a_build_takes_the_plotly_that_the_tests_use():
+    (pin,) = (each for each in build_requirements() if each.startswith("plotly"))
+    assert pin in (TOP / "requirements-dev.txt").read_text().splitlines()
+
+
+def test_an_editable_install_puts_plotly_js_in_the_checkout_where_git_ignores_it(tmp_path):
+    sources = copy_sources(tmp_path / "sources")
+    run(sys.executable, "-c", f"import hatchling.build; hatchling.build.build_editable({str(tmp_path)!r})", cwd=sources)
+    assert (sources / PLOTLY / "plotly.min.js").read_bytes() == PLOTLY_JS.read_bytes()
+    run("git", "init", cwd=sources)
+    untracked = run("git", "ls-files", "--others", "--exclude-standard", cwd=sources).stdout
+    assert HOOK in untracked
+    assert PLOTLY not in untracked
+
+
+def test_the_sdist_holds_no_password_and_no_plotly_js(built):
     with tarfile.open(*built.glob("*.tar.gz")) as sdist:
         names = {name.partition("/")[2] for name in sdist.getnames()}
     assert "docker/compose.yaml" in names
-    assert not names & {"docker/.env", "config/influxdb-password"}
+    assert not names & {"docker/.env", "config/influxdb-password", f"{PLOTLY}/plotly.min.js"}
+
+
+def test_it_makes_a_report(command, tmp_path):
+    recordings.write(tmp_path / "gpu_monitor_data", 3, lambda *_: recordings.sample())
+    bundle = recordings.bundle_of(run(command, "monitor", "finalize", cwd=tmp_path).stdout)
+    assert PLOTLY_JS.read_text("utf-8") in (bundle / "report.html").read_text("utf-8")
 
 
 def test_it_runs_the_demo(command, tmp_path):

@@ -10,6 +10,7 @@ from string import Template
 from typing import Any
 
 from exporter import __version__
+from exporter.core.errors import Failure
 from exporter.recording.analysis import periods
 from exporter.recording.analysis.devices import METRICS, Analysis, Device, Kind
 from exporter.recording.analysis.periods import Periods
@@ -24,6 +25,12 @@ _UNKNOWN = '<td class="none">&ndash;</td>'
 
 def render(analysis: Analysis) -> str:
     return _Page(analysis).html()
+
+
+def _plotly_js() -> str:
+    if not (path := files(__package__) / "plotly/plotly.min.js").is_file():
+        raise Failure(f"{path} is missing: reinstall cluster-exporter with pip, then run `monitor finalize`")
+    return path.read_text("utf-8")
 
 
 def _table(name: str, head: str, rows: Iterable[str]) -> str:
@@ -63,7 +70,7 @@ class _Page:
             data=json.dumps(self._data(), separators=(",", ":")).replace("<", "\\u003c"),
             style=(own / "report.css").read_text("utf-8"),
             script=(own / "report.js").read_text("utf-8"),
-            plotly=(files("plotly") / "package_data/plotly.min.js").read_text("utf-8"),
+            plotly=_plotly_js(),
         )
 
     def _clock(self, elapsed: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
