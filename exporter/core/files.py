@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from exporter.core.deadline import Deadline
 
@@ -38,24 +39,37 @@ def make_folder(folder: Path) -> None:
             _hand_over(descriptor, folder.parent)
 
 
+@contextmanager
+def replacing(path: Path, *, mode: int = 0o666, sync: bool = True, backup: bool = False) -> Iterator[BinaryIO]:
+    """Yield a draft that replaces `path` in one step when the block succeeds. The umask applies to `mode`.
+
+    `backup` keeps the old file as `NAME~`. The draft's name then ends in ~ too, so systemd, cron and Grafana skip both.
+    """
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}{'~' if backup else '.tmp'}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            yield file
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        if backup and os.path.lexists(path):
+            path.replace(f"{path}~")
+        draft.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+
+
 def write_atomically(path: Path, data: bytes) -> None:
-    """After a crash or a power cut `path` is whole or as it was. Mode 0600. A kill can leave a draft."""
+    """After a crash or a power cut `path` is complete or unchanged. The mode is 0600. A kill can leave a draft."""
     make_folder(path.parent)
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     with _opened(path.parent, os.O_RDONLY | os.O_DIRECTORY) as folder:
         with suppress(OSError):
             fcntl.flock(folder, fcntl.LOCK_SH)  # tells `remove_drafts` that a draft is in use
-        try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                _hand_over(file.fileno(), path.parent)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except BaseException:
-            with suppress(OSError):
-                draft.unlink()
-            raise
+        with replacing(path, mode=0o600) as file:
+            _hand_over(file.fileno(), path.parent)
+            file.write(data)
         os.fsync(folder)
 
 

@@ -92,6 +92,6 @@ def _fill(recording: Recording, recorder: Recorder, folder: Path, *, keep: bool)
         except Failure as failure:
             log.warning("%s", failure)
     try:
-        recording._summary = analysis.analyse(folder, folder.name, recorder.run).summary
+        recording._summary = analysis.analyse(folder, recorder.run).summary
     except Failure as failure:
         recording._missing = f"there is no summary: {failure}"

@@ -57,15 +57,12 @@ def finalize(root: Path, run_id: str | None) -> None:
 
 
 def _bundle(folder: Path, run: Manifest | None, *, new_line: bool = False) -> None:
-    from exporter.recording.report import (
-        bundle,
-        terminal,
-    )  # numpy and rich: not in memory beside a command that runs for days
+    from exporter.recording.report import bundle, terminal  # late, to keep numpy and rich out of a long run's memory
 
-    made = bundle.make(folder, run)
-    _say("\n" + terminal.summary_table(made.analysis, terminal.console()) + "\n")
-    _say(f"Report generated: {made.folder / bundle.REPORT}\nArchive path: {made.folder}")
-    lines = [f"{prefix}_MONITOR_BUNDLE_DIR={shlex.quote(str(made.folder))}" for prefix in ("GPU", "RESOURCE")]
+    made, analysis = bundle.make(folder, run)
+    _say(f"\n{terminal.summary_table(analysis)}\n")
+    _say(f"Report generated: {made / bundle.REPORT}\nArchive path: {made}")
+    lines = [f"{prefix}_MONITOR_BUNDLE_DIR={shlex.quote(str(made))}" for prefix in ("GPU", "RESOURCE")]
     _say("\n" * new_line + "\n".join(lines), 1)
 
 
@@ -95,7 +92,7 @@ def run(asked: Options, root: Path, command: Sequence[str]) -> int:
         if early := [number for number in signals.wait(0) if number in passthrough.PASSED]:
             status = -early[0]
         else:
-            status = passthrough.run(command, env, signals, started=tree.add, ended=tree.usage)
+            status = passthrough.run(command, env, signals, tree)
         _conclude(recorder, status)
     return status
 

@@ -6,14 +6,14 @@ from exporter.core.errors import Failure
 from exporter.recording.analysis import periods
 from exporter.recording.analysis.devices import analyse
 from exporter.recording.report import chart_data
-from exporter.recording.report.page import render
+from exporter.recording.report.page import Page
 from exporter.recording.storage import manifest
 from exporter.recording.summary import Statistics
 from tests.recording.recordings import sample, write
 
 
 def analysed(folder):
-    return analyse(folder, folder.name, manifest.load(folder))
+    return analyse(folder, manifest.load(folder))
 
 
 def edited(folder, change, encoding="utf-8"):
@@ -114,7 +114,7 @@ def test_a_folder_of_the_script_is_read(tmp_path):
     assert (found.summary.duration_s, found.summary.energy_wh) == (65, None)
     assert found.summary.gpus[3].statistics == {"memory_used_mb": Statistics(mean=300, median=300, p95=600, peak=600)}
     assert periods.find(found.devices[0])["gap"].longest == [(26, 60, "")]
-    assert "GPU 3" in render(found)
+    assert "GPU 3" in Page(found).html()
 
 
 def upside_down(text):
@@ -130,6 +130,9 @@ def upside_down(text):
         (lambda text: "sep=;\n" + text.replace(",", ";").replace(".", ","), "cp1252"),
         (lambda text: "Läufe\n\n" + text.upper().replace(",", ", ") + ",,,\n", "cp1252"),
         (lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text), "utf-8"),
+        (lambda text: text.replace(",", ";").replace("throttle", "throttle;note, free"), "utf-16-le"),
+        (lambda text: "GPUs, by timestamp_epoch\n" + text.replace(",", "   |   "), "utf-16-be"),
+        (lambda text: text.replace(",", "\t").replace("timestamp_epoch", '"Timestamp (epoch)"'), "utf-8"),
         (lambda text: text + text, "utf-8"),
         (upside_down, "utf-8"),
     ],

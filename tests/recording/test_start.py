@@ -119,3 +119,17 @@ def test_with_no_gpu_only_the_cpu_backend_starts(program, no_gpu, tmp_path):
 def test_mistakes_are_named(program, gpus, words, status, message):
     done = program.run("monitor", *words, env=gpus.env)
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o077, 0o600)])
+def test_a_recordings_files_follow_the_umask_and_leave_no_draft(tmp_path, umask, mode):
+    subprocess.run([COMMAND, "monitor", "run", "-b", "cpu", "true"], cwd=tmp_path, umask=umask, check=True)
+    files = [path for path in (tmp_path / "gpu_monitor_data").rglob("*") if path.is_file()]
+    assert {path.name for path in files} == {
+        "current_run_id",
+        "cpu_metrics.csv",
+        "run.json",
+        "report.html",
+        "README.txt",
+    }
+    assert {path.stat().st_mode & 0o777 for path in files} == {mode}

@@ -6,11 +6,11 @@ import re
 import stat
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from exporter.core.errors import ConfigError, Failure
+from exporter.core.files import replacing
 
 _USUAL_COMMAND = b"/opt/cluster-exporter/bin/cluster-exporter"
 _CONFIG = "/etc/cluster-exporter/config.toml"
@@ -136,32 +136,19 @@ def install(roles: Iterable[str], root: Path, *, force: bool) -> Iterable[tuple[
 
 
 def _put(path: Path, data: bytes, *, is_config: bool, force: bool) -> Outcome:
-    if not os.path.lexists(path):
-        _write(path, data)
-        return Outcome.WRITTEN
-    if is_config:
-        return Outcome.KEPT
-    if path.is_file() and path.read_bytes() == data:
-        return Outcome.SAME
-    if not force:
-        return Outcome.DIFFERS
-    _write(path, data)
-    return Outcome.REPLACED
-
-
-def _write(path: Path, data: bytes) -> None:
-    """Whole or not at all, and readable by the service whatever root's umask. What was there stays as `NAME~`."""
+    if exists := os.path.lexists(path):
+        if is_config:
+            return Outcome.KEPT
+        if path.is_file() and path.read_bytes() == data:
+            return Outcome.SAME
+        if not force:
+            return Outcome.DIFFERS
+    # The modes are set explicitly, so that the service can read the file whatever root's umask is.
     for folder in reversed(path.parents):
         if not folder.is_dir():
             folder.mkdir()
             folder.chmod(0o755)
-    draft = path.with_name(f".{path.name}.{os.getpid()}~")  # systemd, cron and Grafana pass over names that end in ~
-    try:
-        with draft.open("xb") as file:
-            os.fchmod(file.fileno(), 0o644)
-            file.write(data)
-        with suppress(FileNotFoundError):
-            path.replace(f"{path}~")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path, backup=True) as file:
+        os.fchmod(file.fileno(), 0o644)
+        file.write(data)
+    return Outcome.REPLACED if exists else Outcome.WRITTEN

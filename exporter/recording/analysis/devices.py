@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from exporter.recording.storage import manifest, table
 from exporter.recording.storage.columns import CPU_FILE, CPU_HEADER, GPU_FILE, GPU_HEADER
 from exporter.recording.storage.manifest import Manifest
 from exporter.recording.storage.table import Columns, Table, Values
-from exporter.recording.summary import DeviceSummary, Summary
+from exporter.recording.summary import DeviceSummary, Statistics, Summary
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ class Metric(NamedTuple):
     decimals: int  # as shown
     scale: float = 1  # from the column's unit to the one shown
 
-    def text(self, value: float) -> str:
-        return f"{value * self.scale:,.{self.decimals}f}"
+    def texts(self, found: Statistics) -> list[str]:
+        return [f"{value * self.scale:,.{self.decimals}f}" for value in astuple(found)]
 
 
 METRICS: dict[Kind, tuple[Metric, ...]] = {
@@ -103,12 +103,12 @@ class Analysis:
         )
 
 
-def analyse(folder: Path, run_id: str, run: Manifest | None) -> Analysis:
+def analyse(folder: Path, run: Manifest | None) -> Analysis:
     """`run` is None for a folder with CSV files alone, such as resource_monitor.sh leaves."""
     files = {GPU_FILE: GPU_HEADER, CPU_FILE: CPU_HEADER}
     tables = {name: table.read(folder / name, header) for name, header in files.items() if (folder / name).exists()}
     if not tables and not run:
-        raise Failure(f"{run_id} holds none of {GPU_FILE}, {CPU_FILE} and {manifest.NAME}: it is not a recording")
+        raise Failure(f"{folder.name} holds none of {GPU_FILE}, {CPU_FILE} and {manifest.NAME}: it is not a recording")
     problems = [each.problem for each in tables.values() if each.problem]
     for problem in problems:
         log.warning("%s", problem)
@@ -135,7 +135,7 @@ def analyse(folder: Path, run_id: str, run: Manifest | None) -> Analysis:
     for columns in tables.get(CPU_FILE, Table()).devices.values():
         host, command = device("host", 0, None, columns), device("command", 0, None, columns)
         devices += [host, command] if command.summary.statistics else [host]
-    return Analysis(run_id, run, duration, devices, notes)
+    return Analysis(folder.name, run, duration, devices, notes)
 
 
 def _guess_manifest(everything: list[Columns]) -> Manifest:

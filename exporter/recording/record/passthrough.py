@@ -7,10 +7,11 @@ import re
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from exporter.recording.record.host import Tree
 from exporter.recording.record.signals import Signals
 from exporter.recording.storage.manifest import printable
 
@@ -89,14 +90,7 @@ def cannot_start(program: str, error: OSError) -> tuple[int, str]:
     return 126, f"{printable(program)}: {error.strerror}" + ": begin it with a #! line" * (error.errno == errno.ENOEXEC)
 
 
-def run(
-    command: Sequence[str],
-    env: Mapping[str, str],
-    signals: Signals,
-    *,
-    started: Callable[[int], object] = lambda _pid: None,
-    ended: Callable[[], object] = lambda: None,
-) -> int:
+def run(command: Sequence[str], env: Mapping[str, str], signals: Signals, tree: Tree) -> int:
     """The command's status, negative for a signal. `signals` catches SIGCHLD and those of PASSED that are heeded."""
     try:
         popen = subprocess.Popen(command, env=env, close_fds=False)
@@ -106,7 +100,7 @@ def run(
         return status
     signals.catch(PASSED)  # only now, so that the command has inherited those that are ignored
     with closing(Witness()) as witness:
-        started(popen.pid)
+        tree.add(popen.pid)
         while has_ended(popen.pid) is None:
             if not (numbers := [number for number in signals.wait() if number in PASSED]):
                 continue
@@ -114,5 +108,5 @@ def run(
                 if not shared or os.getpgid(popen.pid) != os.getpgrp():
                     with suppress(PermissionError):  # it has become another user's
                         os.kill(popen.pid, number)
-    ended()
+    tree.usage()  # the last chance to read its CPU time
     return popen.wait()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from exporter.core.deadline import Deadline
@@ -51,7 +52,7 @@ class Recorder:
         self.latest: dict[int | None, DeviceReading] = {}
         self.say: Callable[[str], None] = lambda _lines: None  # gets the log lines, in a sampler's thread
         self.cards = Cards(options.gpus) if "gpu" in options.backends else None
-        self._host = Host(options.interval, tree) if "cpu" in options.backends else None
+        self._tree = tree
         self._samplers: dict[Sampler, Callable[[], None]] = {}  # each with what takes its last sample
         self._log_due: dict[str, float] = {}
         self._saving = threading.Lock()
@@ -97,27 +98,23 @@ class Recorder:
         if "gpu" in self.options.backends:
             self._write_gpus(self._first, started, 0)
         if self.cards:
-            self._samplers[Sampler(self.options.interval, self._sample_gpus)] = self._sample_gpus_last
-        if self._host:
-            sampler = Sampler(self.options.interval, self._sample_host)
-            sampler.attempt(self._sample_host)
-            self._samplers[sampler] = self._sample_host
+            self._samplers[Sampler(self.options.interval, self._sample_gpus)] = lambda: self._sample_gpus(retry=True)
+        if "cpu" in self.options.backends:
+            take = partial(self._sample_host, Host(self.options.interval, self._tree))
+            sampler = Sampler(self.options.interval, take)
+            sampler.attempt(take)
+            self._samplers[sampler] = take
         for sampler in self._samplers:
             sampler.start()
 
-    def _sample_host(self) -> None:
-        if self._host:
-            self._write("CPU", [self._host.row(time.time(), self.elapsed)])
+    def _sample_host(self, host: Host) -> None:
+        self._write("CPU", [host.row(time.time(), self.elapsed)])
 
-    def _sample_gpus(self) -> None:
-        if self.cards:
-            self._write_gpus(self.cards.read_or_explain(), time.time(), self.elapsed)
-
-    def _sample_gpus_last(self) -> None:
+    def _sample_gpus(self, *, retry: bool = False) -> None:
         if self.cards:
             soon = Deadline(1)
             read = self.cards.read_or_explain()
-            if not read.cards and not soon.passed:  # the signal that ends a Slurm job ends the reader's child too
+            if retry and not read.cards and not soon.passed:  # the signal that ends a job ends the reader's child too
                 read = self.cards.read_or_explain()
             self._write_gpus(read, time.time(), self.elapsed)
 

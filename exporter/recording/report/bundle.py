@@ -2,15 +2,15 @@
 
 import shutil
 from pathlib import Path
-from typing import NamedTuple
 
 from exporter import __version__
 from exporter.core.errors import Failure
+from exporter.core.files import replacing
 from exporter.recording.analysis.devices import Analysis, analyse
-from exporter.recording.report.page import render
-from exporter.recording.storage import manifest, runs
+from exporter.recording.report.page import Page
+from exporter.recording.storage import manifest
 from exporter.recording.storage.columns import CPU_FILE, GPU_FILE
-from exporter.recording.storage.files import replacing, save_json
+from exporter.recording.storage.files import save_json
 from exporter.recording.storage.manifest import Manifest
 
 REPORT = "report.html"
@@ -24,25 +24,20 @@ _CONTENTS = {
 }
 
 
-class Bundle(NamedTuple):
-    folder: Path
-    analysis: Analysis
-
-
-def make(recording: Path, run: Manifest | None) -> Bundle:
-    """May be repeated, and may run while the recording goes on."""
-    folder = runs.bundle_of(recording)
+def make(recording: Path, run: Manifest | None) -> tuple[Path, Analysis]:
+    """Write the bundle and return its folder. May be repeated, and may run while the recording goes on."""
+    folder = recording.with_name(f"gpu_monitor_bundle_{recording.name}")
     try:
         folder.mkdir(exist_ok=True)
         for name in (GPU_FILE, CPU_FILE, "errors.log"):
             if (recording / name).exists():
-                with replacing(folder / name) as draft:
-                    shutil.copyfile(recording / name, draft)
+                with (recording / name).open("rb") as source, replacing(folder / name, sync=False) as file:
+                    shutil.copyfileobj(source, file)
         if run:
             save_json(folder / manifest.NAME, run)
-        analysis = analyse(recording, recording.name, run)
-        with replacing(folder / REPORT) as draft:
-            draft.write_text(render(analysis), encoding="utf-8", errors="replace")
+        analysis = analyse(recording, run)
+        with replacing(folder / REPORT, sync=False) as file:
+            file.write(Page(analysis).html().encode(errors="replace"))
         contents = "".join(f"- {name}: {what}\n" for name, what in _CONTENTS.items() if (folder / name).exists())
         title = f"{manifest.printable(recording.name)}, bundled by cluster-exporter {__version__}\n"
         (folder / "README.txt").write_text(title + contents, encoding="utf-8")
@@ -51,4 +46,4 @@ def make(recording: Path, run: Manifest | None) -> Bundle:
             f"cannot write {folder} ({error.strerror}): mend that, and then run"
             f" `cluster-exporter monitor finalize {recording.name}`"
         ) from None
-    return Bundle(folder, analysis)
+    return folder, analysis

@@ -23,10 +23,6 @@ _PERIODS_LISTED = 500
 _UNKNOWN = '<td class="none">&ndash;</td>'
 
 
-def render(analysis: Analysis) -> str:
-    return _Page(analysis).html()
-
-
 def _plotly_js() -> str:
     if not (path := files(__package__) / "plotly/plotly.min.js").is_file():
         raise Failure(f"{path} is missing: reinstall cluster-exporter with pip, then run `monitor finalize`")
@@ -45,7 +41,7 @@ def _cells(*texts: str) -> str:
     return "".join(f"<td>{escape(text)}</td>" for text in texts)
 
 
-class _Page:
+class Page:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self._run = analysis.run
@@ -132,11 +128,7 @@ class _Page:
             row = self._label(device)
             for metric in METRICS[kind]:
                 found = device.summary.statistics.get(metric.column)
-                row += (
-                    _cells(*map(metric.text, (found.mean, found.median, found.p95, found.peak)))
-                    if found
-                    else _UNKNOWN * 4
-                )
+                row += _cells(*metric.texts(found)) if found else _UNKNOWN * 4
             if kind == "gpu":
                 row += _cells(wording.watt_hours(device.summary.energy_wh, device.energy_complete))
             rows.append(f"<tr>{row}</tr>")

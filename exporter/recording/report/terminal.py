@@ -8,7 +8,7 @@ from exporter.recording.analysis.devices import METRICS, Analysis
 from exporter.recording.report import wording
 
 
-def summary_table(analysis: Analysis, console: Console) -> str:
+def summary_table(analysis: Analysis) -> str:
     facts = [analysis.run_id, f"duration {wording.duration(analysis.duration)}"]
     if analysis.run.command:
         facts.append(f"exit status {wording.exit_status(analysis.run.exit_status)}")
@@ -24,13 +24,12 @@ def summary_table(analysis: Analysis, console: Console) -> str:
             table.add_row(name, "no samples")
         for metric in METRICS[device.kind]:
             if found := summary.statistics.get(metric.column):
-                figures = map(metric.text, (found.mean, found.median, found.p95, found.peak))
-                table.add_row(name, f"{metric.label}, {metric.unit}", *figures, energy)
+                table.add_row(name, f"{metric.label}, {metric.unit}", *metric.texts(found), energy)
                 name = energy = ""
-    with console.capture() as captured:
-        console.print(", ".join(facts), style="bold", soft_wrap=True)
+    with (output := console()).capture() as captured:
+        output.print(", ".join(facts), style="bold", soft_wrap=True)
         if analysis.devices:
-            console.print(table)
+            output.print(table)
     return captured.get().rstrip("\n")
 
 

@@ -142,7 +142,7 @@ class Shards:
         command = placeholders.merge_command(words, self.plan, self.job.out)
         target = "" if self.plan.target is None else str(self.plan.target)
         env = passthrough.environment() | {"SHARD_OUT": str(self.job.out), "SHARD_TARGET": target}
-        status = passthrough.run(command, env, self._signals, started=self._tree.add, ended=self._tree.usage)
+        status = passthrough.run(command, env, self._signals, self._tree)
         if status:
             log.error("the merge failed with exit status %s: --resume runs only it again", wording.exit_status(status))
             return status

@@ -2,37 +2,23 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from exporter.core.errors import Failure
+from exporter.core.files import replacing
 from exporter.core.text import decode_text
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the place of `path` in one step."""
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-
-
 def save_json(path: Path, value: msgspec.Struct) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
 
 
 class _Versioned(msgspec.Struct):

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from exporter.core.errors import ConfigError, Failure, excerpt
+from exporter.core.files import replacing
 from exporter.core.text import decode_text
 from exporter.recording.storage import manifest
-from exporter.recording.storage.files import replacing
 from exporter.recording.storage.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -34,13 +34,9 @@ def create(root: Path) -> Path:
         with suppress(FileExistsError):
             folder.mkdir()
             break
-    with suppress(OSError), replacing(root / _CURRENT) as draft:  # it may be another user's
-        draft.write_text(f"{folder.name}\n")
+    with suppress(OSError), replacing(root / _CURRENT, sync=False) as file:  # it may be another user's
+        file.write(f"{folder.name}\n".encode())
     return folder
-
-
-def bundle_of(folder: Path) -> Path:
-    return folder.with_name(f"gpu_monitor_bundle_{folder.name}")
 
 
 def find(root: Path, run_id: str | None) -> Path:

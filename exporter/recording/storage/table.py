@@ -3,6 +3,7 @@
 import csv
 import functools
 import itertools
+import json
 import math
 import re
 from collections import defaultdict
@@ -38,22 +39,20 @@ class Table:
 def read(path: Path, header: str) -> Table:
     """`header` names the columns that we know. Others are ignored, and missing ones are absent from the result."""
     try:
-        with _open(path) as file:
+        with path.open("rb") as raw:  # `decode_text` would hold the whole file in memory, and only its ASCII matters
+            encoding = json.detect_encoding(raw.read(4))
+        with path.open(encoding=encoding, errors="replace") as file:
             return _Reader(path, file, header.split(",")).table()
     except OSError as error:
         raise Failure(f"cannot read {path}: {error.strerror}") from None
 
 
-def _open(path: Path) -> TextIO:
-    """What `settings.decode_text` accepts, without holding the whole file: only its ASCII matters."""
-    with path.open("rb") as file:
-        start = file.read(2)
-    encoding = "utf-8-sig"
-    if start in (b"\xff\xfe", b"\xfe\xff"):
-        encoding = "utf-16"
-    elif b"\0" in start and start.strip(b"\0"):
-        encoding = "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return path.open(encoding=encoding, errors="replace")
+def _delimiter(line: str) -> str:
+    """Sniffed around the timestamp's column name alone, because other names may contain a comma."""
+    if around := re.search(r"\W{0,40}timestamp[\W_]+epoch\W{0,40}", line, re.IGNORECASE):
+        with suppress(csv.Error):
+            return csv.Sniffer().sniff(around[0], ",;\t|").delimiter
+    return ","
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -89,10 +88,9 @@ class _Reader:
     def _find_header(self) -> tuple[str, list[str]]:
         for line in itertools.islice(self._lines, _TITLE_LINES):
             self._line += 1
-            for delimiter in ",;\t|":
-                names = _names(_cells(line, delimiter))
-                if set(self._needed) <= set(names):
-                    return delimiter, names
+            names = _names(_cells(line, delimiter := _delimiter(line)))
+            if set(self._needed) <= set(names):
+                return delimiter, names
         if self._line:
             raise Failure(f"{self._path} has no header with {' and '.join(self._needed)}: restore its first line")
         return ",", []
