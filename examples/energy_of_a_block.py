@@ -1,4 +1,4 @@
-"""What a block of code costs. On a GPU node: python examples/energy_of_a_block.py"""
+"""Measure the time, energy and GPU memory of a block of code. On a GPU node: python examples/energy_of_a_block.py"""
 
 import time
 

@@ -13,8 +13,8 @@ from exporter.core.deadline import Deadline
 _OLD_DRAFT_SECONDS = 600
 
 
-def _hand_over(descriptor: int, folder: Path) -> None:
-    """What root makes belongs to the folder's owner, so that the service user can go on with it."""
+def _chown_to_folder_owner(descriptor: int, folder: Path) -> None:
+    """Give what root creates to the folder's owner, so that the service's account can still use it."""
     if os.geteuid() == 0:
         owner = folder.stat()
         with suppress(PermissionError):  # NFS with root_squash
@@ -36,7 +36,7 @@ def make_folder(folder: Path) -> None:
         make_folder(folder.parent)
         folder.mkdir(mode=0o750, exist_ok=True)
         with _opened(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
-            _hand_over(descriptor, folder.parent)
+            _chown_to_folder_owner(descriptor, folder.parent)
 
 
 @contextmanager
@@ -68,13 +68,13 @@ def write_atomically(path: Path, data: bytes) -> None:
         with suppress(OSError):
             fcntl.flock(folder, fcntl.LOCK_SH)  # tells `remove_drafts` that a draft is in use
         with replacing(path, mode=0o600) as file:
-            _hand_over(file.fileno(), path.parent)
+            _chown_to_folder_owner(file.fileno(), path.parent)
             file.write(data)
         os.fsync(folder)
 
 
 def remove_drafts(folder: Path) -> None:
-    """Remove what killed processes left half written. While another is writing there, only the old drafts."""
+    """Remove what killed processes left half written. While a process is writing there, only old drafts go."""
     with suppress(OSError):
         if not (drafts := list(folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"))):
             return
@@ -92,7 +92,7 @@ def file_lock(path: Path, deadline: Deadline) -> Iterator[None]:
     """Exclude other processes and threads. Raises Timeout at the deadline, OSError if the file cannot be made."""
     make_folder(path.parent)
     with suppress(FileExistsError), _opened(path, os.O_RDWR | os.O_CREAT | os.O_EXCL) as created:
-        _hand_over(created, path.parent)
+        _chown_to_folder_owner(created, path.parent)
     with _opened(path, os.O_RDWR | os.O_NOFOLLOW) as descriptor:
         while True:
             try:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from exporter.core.errors import ConfigError, Failure
-from exporter.recording.record.host import Tree
+from exporter.recording.record.host import ProcessTree
 from exporter.recording.record.options import Options, check_interval, parse_backends
 from exporter.recording.record.recorder import Recorder
 from exporter.recording.record.visibility import parse_ids
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class Recording:
-    """What `record` gives. It is filled in when the block ends, also by an exception."""
+    """The result of `record`. It is filled in when the block ends, even if the block raises."""
 
     def __init__(self) -> None:
         self._summary: Summary | None = None
@@ -50,11 +50,11 @@ def record(
     With `root`, the recording and its bundle are kept under that folder.
 
     Before the block, raises ValueError for a bad argument and OSError for a `root` that cannot be written.
-    With no GPU the block runs all the same.
+    The block runs even if there is no GPU.
     """
     ids = None if gpus is None else parse_ids(gpus if isinstance(gpus, str) else ",".join(map(str, gpus)))
     options = Options(backends=parse_backends([backend]), gpus=ids, interval=check_interval(interval))
-    tree = Tree()
+    tree = ProcessTree()
     tree.add(pid := os.getpid())
     with ExitStack() as stack:
         recorder = stack.enter_context(closing(Recorder(options, tree=tree)))
@@ -62,10 +62,10 @@ def record(
             raise ValueError(str(recorder.no_gpu))
         if recorder.no_gpu:
             log.warning("%s", recorder.no_gpu)
-        place = tempfile.mkdtemp() if root is None else root
+        parent = tempfile.mkdtemp() if root is None else root
         if root is None:
-            stack.callback(shutil.rmtree, place, ignore_errors=True)
-        folder = runs.create(Path(place).absolute())
+            stack.callback(shutil.rmtree, parent, ignore_errors=True)
+        folder = runs.create(Path(parent).absolute())
         recording = Recording()
         recorder.start(folder)
         try:

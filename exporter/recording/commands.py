@@ -1,4 +1,4 @@
-"""What `monitor` and `shard` do, from the first sample to the bundle's lines."""
+"""The `monitor` and `shard` commands: record, run the user's command, and write the bundle."""
 
 import logging
 import os
@@ -12,41 +12,41 @@ from typing import NoReturn
 
 from exporter.core.errors import ConfigError, Failure, as_failure
 from exporter.recording.record import options, passthrough
-from exporter.recording.record.host import Tree
+from exporter.recording.record.host import ProcessTree
 from exporter.recording.record.options import Options
-from exporter.recording.record.recorder import Recorder, folder_anywhere
-from exporter.recording.record.signals import Signals, endings, heeded
-from exporter.recording.report import wording
+from exporter.recording.record.recorder import Recorder, folder_with_fallback
+from exporter.recording.record.signals import Signals, not_ignored, stop_signals
+from exporter.recording.report import formatting
 from exporter.recording.shard import plan
-from exporter.recording.shard.run import NOTICES, Job, Shards, places
+from exporter.recording.shard.run import USER_SIGNALS, Job, ShardRunner, usable_gpus
 from exporter.recording.storage import manifest, runs
 from exporter.recording.storage.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
 
-def _say(text: str, descriptor: int = 2) -> None:
-    """A reader that has gone, as `head` does, is no reason to fail."""
+def _print(text: str, descriptor: int = 2) -> None:
+    """Ignores write errors, because a reader such as `head` may have closed the pipe."""
     data = text.encode(errors="surrogateescape") + b"\n"
     with suppress(OSError):
         while data:
             data = data[os.write(descriptor, data) :]
 
 
-def start(asked: Options, root: Path) -> None:
-    """Until INT or TERM."""
-    with Signals(endings()) as signals, closing(Recorder(asked)) as recorder:
+def start(settings: Options, root: Path) -> None:
+    """Record until INT or TERM."""
+    with Signals(stop_signals()) as signals, closing(Recorder(settings)) as recorder:
         if recorder.no_gpu:
-            if "cpu" not in asked.backends or isinstance(recorder.no_gpu, ConfigError):
+            if "cpu" not in settings.backends or isinstance(recorder.no_gpu, ConfigError):
                 raise recorder.no_gpu
             log.warning("%s; recording the host alone", recorder.no_gpu)
         try:
             folder = runs.create(root)
         except OSError as error:
             raise Failure(f"cannot record in {root} ({error.strerror}): set RESOURCE_MONITOR_DATA_ROOT") from None
-        recorder.say = _say
+        recorder.print_lines = _print
         recorder.start(folder)
-        _say(f"RUN_ID: {folder.name}\nData dir: {folder}", 1)
+        _print(f"RUN_ID: {folder.name}\nData dir: {folder}", 1)
         signals.wait()
         recorder.stop()
 
@@ -57,63 +57,63 @@ def finalize(root: Path, run_id: str | None) -> None:
 
 
 def _bundle(folder: Path, run: Manifest | None, *, new_line: bool = False) -> None:
-    from exporter.recording.report import bundle, terminal  # late, to keep numpy and rich out of a long run's memory
+    from exporter.recording.report import bundle, terminal  # imported late, to keep numpy out of a long run's memory
 
-    made, analysis = bundle.make(folder, run)
-    _say(f"\n{terminal.summary_table(analysis)}\n")
-    _say(f"Report generated: {made / bundle.REPORT}\nArchive path: {made}")
-    lines = [f"{prefix}_MONITOR_BUNDLE_DIR={shlex.quote(str(made))}" for prefix in ("GPU", "RESOURCE")]
-    _say("\n" * new_line + "\n".join(lines), 1)
+    bundle_folder, analysis = bundle.make(folder, run)
+    _print(f"\n{terminal.summary_table(analysis)}\n")
+    _print(f"Report generated: {bundle_folder / bundle.REPORT}\nArchive path: {bundle_folder}")
+    lines = [f"{prefix}_MONITOR_BUNDLE_DIR={shlex.quote(str(bundle_folder))}" for prefix in ("GPU", "RESOURCE")]
+    _print("\n" * new_line + "\n".join(lines), 1)
 
 
-def _conclude(recorder: Recorder, status: int) -> None:
-    """The status stays the command's, whatever becomes of its bundle."""
+def _finish(recorder: Recorder, status: int) -> None:
+    """Stop and write the bundle. A failure here must not change the command's exit status."""
     recorder.run.exit_status = status
     recorder.stop()
     if recorder.folder:
         try:
-            _bundle(recorder.folder, recorder.run, new_line=True)  # the command's last line may lack its end
+            _bundle(recorder.folder, recorder.run, new_line=True)  # the command's last line may lack a newline
         except Exception as error:
             log.error("%s", as_failure(error))
 
 
-def run(asked: Options, root: Path, command: Sequence[str]) -> int:
-    tree = Tree()
+def run(settings: Options, root: Path, command: Sequence[str]) -> int:
+    tree = ProcessTree()
     with (
-        Signals([signal.SIGCHLD, *heeded(*passthrough.PASSED)]) as signals,
-        closing(Recorder(asked, tree=tree, command=manifest.command_line(command))) as recorder,
+        Signals([signal.SIGCHLD, *not_ignored(*passthrough.FORWARDED)]) as signals,
+        closing(Recorder(settings, tree=tree, command=manifest.command_line(command))) as recorder,
     ):
         if recorder.no_gpu:
             log.warning("%s; the command runs all the same", recorder.no_gpu)
-        recorder.say = _say
-        recorder.start(folder_anywhere(root))
-        env = passthrough.environment() | options.exported(asked, root)
-        # A driver can take seconds to open, and whoever gave up meanwhile does not want the command begun.
-        if early := [number for number in signals.wait(0) if number in passthrough.PASSED]:
+        recorder.print_lines = _print
+        recorder.start(folder_with_fallback(root))
+        env = passthrough.environment() | options.to_environment(settings, root)
+        # A driver can take seconds to open, and a signal during that time cancels the command.
+        if early := [number for number in signals.wait(0) if number in passthrough.FORWARDED]:
             status = -early[0]
         else:
             status = passthrough.run(command, env, signals, tree)
-        _conclude(recorder, status)
+        _finish(recorder, status)
     return status
 
 
-def shard(job: Job, asked: plan.Plan, watched: Options, root: Path, *, resume: bool) -> int:
+def shard(job: Job, requested: plan.Plan, settings: Options, root: Path, *, resume: bool) -> int:
     from exporter.recording.shard import progress
 
-    tree = Tree()
+    tree = ProcessTree()
     with (
-        Signals([signal.SIGCHLD, *endings(), *heeded(signal.SIGQUIT, *NOTICES)]) as signals,
-        closing(Recorder(watched, tree=tree, command=asked.command)) as recorder,
+        Signals([signal.SIGCHLD, *stop_signals(), *not_ignored(signal.SIGQUIT, *USER_SIGNALS)]) as signals,
+        closing(Recorder(settings, tree=tree, command=requested.command)) as recorder,
     ):
-        free = places(recorder)
-        asked.divide(len(free))
-        with plan.claimed(job.out) as lock:
-            shards = Shards(job, plan.continued(job.out, asked, resume=resume), recorder, tree, signals)
-            recorder.start(folder_anywhere(root))
-            with progress.shown(shards, _say) as show:
-                shards.run(free, lock, show)
-            status = shards.conclude()
-        _conclude(recorder, status)
+        gpus = usable_gpus(recorder)
+        requested.divide(len(gpus))
+        with plan.locked(job.out) as lock:
+            shards = ShardRunner(job, plan.load_or_new(job.out, requested, resume=resume), recorder, tree, signals)
+            recorder.start(folder_with_fallback(root))
+            with progress.display(shards, _print) as show:
+                shards.run(gpus, lock, show)
+            status = shards.finish()
+        _finish(recorder, status)
     return status
 
 
@@ -126,5 +126,5 @@ def exit_with(status: int) -> NoReturn:
         if sys.stderr:
             sys.stderr.flush()
     except OSError:
-        os._exit(wording.shell_status(status))  # Python would make it 120, for a warning that nobody took
-    sys.exit(wording.shell_status(status))
+        os._exit(formatting.shell_status(status))  # Python would make it 120, because a warning could not be written
+    sys.exit(formatting.shell_status(status))

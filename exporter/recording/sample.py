@@ -6,9 +6,9 @@ from datetime import datetime
 from pathlib import Path
 
 from exporter.core.errors import ConfigError, Failure
-from exporter.recording.record.cards import Cards, Read
+from exporter.recording.record.cards import CardReader, GpuSample
 from exporter.recording.record.sampler import Sampler
-from exporter.recording.record.signals import Signals, endings
+from exporter.recording.record.signals import Signals, stop_signals
 from exporter.recording.storage.columns import mebibytes
 from exporter.recording.storage.files import LineFile
 from exporter.sources.devices.records import DeviceReading
@@ -42,7 +42,7 @@ def row(card: DeviceReading, timestamp: str, *, units: bool) -> str:
 
 
 def _open(path: Path, *, units: bool) -> LineFile:
-    """An earlier file of the same form is continued. Any other is left alone."""
+    """Append to an existing file of the same format, and refuse any other file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:
@@ -63,26 +63,26 @@ def _open(path: Path, *, units: bool) -> LineFile:
 
 
 def sample(path: Path, interval: float, *, units: bool) -> None:
-    """Until INT or TERM."""
-    with Signals(endings()) as signals:
-        cards = Cards(None)
+    """Sample until INT or TERM."""
+    with Signals(stop_signals()) as signals:
+        cards = CardReader(None)
         try:
             first = cards.read()
             rows = _open(path, units=units)
             errors = LineFile(path.with_name(f"{path.name.removesuffix('.csv')}.stderr.log"))
 
-            def write(read: Read) -> None:
+            def write(read: GpuSample) -> None:
                 timestamp = _now()
                 rows.append([row(card, timestamp, units=units) for card in read.cards])
                 if read.problems:
                     errors.append([f"{timestamp} {problem}" for problem in read.problems])
 
-            # Rows are evenly spaced, on the interval's boundaries. Nobody should wait long for the first, though.
+            # Rows fall on the interval's boundaries, but the first is written at once if its boundary is far off.
             if first.problems or -time.time() % interval > 1:
                 write(first)
-            sampler = Sampler(interval, lambda: write(cards.read_or_explain()))
+            sampler = Sampler(interval, lambda: write(cards.try_read()))
             sampler.start()
             signals.wait()
-            sampler.stop(patience=1)
+            sampler.stop(timeout=1)
         finally:
             cards.close()

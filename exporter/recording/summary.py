@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Statistics:
-    """Of one column's known samples. The median and the 95th percentile are values that were read."""
+    """Statistics of one column's known samples. The median and the 95th percentile are values that were read."""
 
     mean: float
     median: float
@@ -27,8 +27,8 @@ class DeviceSummary:
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     duration_s: float
-    energy_wh: float | None  # of all GPUs that tell theirs; None if none does
-    energy_complete: bool  # False if a part of some GPU's energy is not known, so that the truth is higher
+    energy_wh: float | None  # of all GPUs that report energy; None if none does
+    energy_complete: bool  # False if a part of some GPU's energy is not known, so the true total is higher
     gpus: Mapping[int, DeviceSummary]  # by nvidia-smi's index
     host: DeviceSummary | None
     command: DeviceSummary | None

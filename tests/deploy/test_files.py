@@ -39,7 +39,7 @@ def test_a_file_is_printed_by_the_end_of_its_name(program, name):
 
 
 @pytest.mark.parametrize(
-    ("args", "said"),
+    ("args", "message"),
     [
         (["node.toml"], "no file is named 'node.toml'"),
         ([""], "no file is named ''"),
@@ -52,17 +52,17 @@ def test_a_file_is_printed_by_the_end_of_its_name(program, name):
         (["--root", "root"], "go with --install"),
     ],
 )
-def test_bad_usage_names_the_mend(program, args, said):
+def test_bad_usage_names_the_fix(program, args, message):
     done = program.run("files", *args)
     assert (done.returncode, done.stdout) == (2, "")
-    assert said in done.stderr
+    assert message in done.stderr
 
 
 @pytest.mark.parametrize("role", ROLES)
-def test_every_place_of_a_role_gets_a_file(install, root, role):
+def test_every_destination_of_a_role_gets_a_file(install, root, role):
     assert install(role).returncode == 0
-    for place in ROLES[role].places.values():
-        assert any(f"/{name}".startswith(place) for name in tree(root)), place
+    for destination in ROLES[role].destinations.values():
+        assert any(f"/{name}".startswith(destination) for name in tree(root)), destination
 
 
 def test_a_gpu_node_gets_its_own_config_under_the_usual_name(install, root):
@@ -150,7 +150,7 @@ def test_a_masked_unit_and_a_link_to_an_unmounted_config_stay(install, root):
     assert (root / CONFIG).is_symlink()
 
 
-def test_a_place_that_cannot_be_written_is_named(install, root):
+def test_a_path_that_cannot_be_written_is_named(install, root):
     root.mkdir()
     (root / "etc").write_text("not a folder")
     done = install("head-node")

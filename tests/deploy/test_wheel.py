@@ -96,7 +96,7 @@ def test_it_runs_the_demo(command, tmp_path):
         assert select(lines, measurement, cluster="demo")
 
 
-def test_it_gives_out_its_files(built, command, tmp_path):
+def test_it_installs_its_files(built, command, tmp_path):
     run(command, "files", "--install=head-node", "--install=grafana", "--root", tmp_path, cwd=tmp_path)
     assert f"\nExecStart={command}\n" in (tmp_path / "etc/systemd/system/cluster-exporter.service").read_text()
     dashboards = {path.name: path.read_text() for path in tmp_path.glob("var/lib/grafana/dashboards/*/*")}

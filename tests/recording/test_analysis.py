@@ -97,7 +97,7 @@ def test_a_long_run_is_reduced_with_its_peaks_and_gaps(tmp_path):
     def load(_, second):
         return None if second == 3001 else sample(power={1234: 700, 4321: 9}.get(second, 200))
 
-    data = chart_data.of(analysed(write(tmp_path, 5000, load)).devices[0], spans=50)
+    data = chart_data.series(analysed(write(tmp_path, 5000, load)).devices[0], spans=50)
     power, (resumed,) = data["metrics"]["power_w"], data["resumed"]
     assert len(data["times"]) <= 55
     assert (max(power["greatest"]), min(power["least"])) == (700, 9)

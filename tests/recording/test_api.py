@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 import exporter
-from exporter.recording.record.cards import Cards
-from exporter.recording.record.host import Host
+from exporter.recording.record.cards import CardReader
+from exporter.recording.record.host import HostReader
 from exporter.recording.storage.columns import CPU_HEADER
 from tests.support.program import eventually
 from tests.support.standins.nvml import Load
@@ -93,11 +93,11 @@ def test_the_host_programs_global_state_stays_as_it_was(changed):
 
 
 @pytest.mark.parametrize("level", [[], ["DEBUG"]])
-def test_the_host_programs_log_keeps_its_levels_and_gets_no_chatter(changed, level):
+def test_the_host_programs_log_keeps_its_levels_and_gets_no_messages(changed, level):
     assert changed(*level) == {}
 
 
-@pytest.mark.parametrize(("kind", "method"), [(Host, "row"), (Cards, "read_or_explain")])
+@pytest.mark.parametrize(("kind", "method"), [(HostReader, "row"), (CardReader, "try_read")])
 def test_an_unexpected_error_costs_only_its_samples(gpus, monkeypatch, caplog, kind, method):
     real, calls, ending = getattr(kind, method), [], threading.Event()
 
@@ -138,5 +138,5 @@ def test_host_cpu_is_the_busy_share_since_the_row_before(monkeypatch):
     zero = psutil.cpu_times()._make([0] * len(psutil.cpu_times()))
     times = iter([zero._replace(user=100), zero._replace(user=102, guest=1, system=1, idle=6, iowait=1)])
     monkeypatch.setattr(psutil, "cpu_times", lambda: next(times))
-    host, column = Host(1, None), CPU_HEADER.split(",").index("host_cpu_pct")
+    host, column = HostReader(1, None), CPU_HEADER.split(",").index("host_cpu_pct")
     assert [host.row(0, elapsed).split(",")[column] for elapsed in (0, 1)] == ["", "30.0"]

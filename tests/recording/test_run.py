@@ -201,7 +201,7 @@ def test_npu_is_refused(program, tmp_path, words):
 
 
 @pytest.mark.parametrize("streams", [">&- 2>&-", "<&- 2>&-", ">/dev/full 2>/dev/full"])
-def test_streams_that_take_nothing_change_no_status(no_gpu, tmp_path, streams):
+def test_unwritable_streams_do_not_change_the_status(no_gpu, tmp_path, streams):
     script = f"""unset PYTHONUNBUFFERED; "$0" monitor run -b gpu,cpu --interval 0.1 sh -c 'sleep 1; exit 7' {streams}"""
     env = os.environ | no_gpu | {"GPU_MONITOR_LOG_INTERVAL": "0.1"}
     assert subprocess.run(["sh", "-c", script, COMMAND], cwd=tmp_path, env=env).returncode == 7

@@ -199,6 +199,6 @@ def test_without_a_driver_only_named_gpus_are_used(program, no_gpu, tmp_path):
         (["shard", "--range", "0-1", "--out", "out", "no-such-command"], 1, "no-such-command: command not found"),
     ],
 )
-def test_mistakes_are_named(program, gpus, words, status, message):
+def test_bad_usage_names_the_cause(program, gpus, words, status, message):
     done = program.run(*words, env=gpus.env)
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr

@@ -116,7 +116,7 @@ def test_with_no_gpu_only_the_cpu_backend_starts(program, no_gpu, tmp_path):
         (["finalize", "../elsewhere"], 2, "is not a run id"),
     ],
 )
-def test_mistakes_are_named(program, gpus, words, status, message):
+def test_bad_usage_names_the_cause(program, gpus, words, status, message):
     done = program.run("monitor", *words, env=gpus.env)
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr
 

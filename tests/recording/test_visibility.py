@@ -1,7 +1,7 @@
 import pytest
 
 from exporter.core.errors import ConfigError
-from exporter.recording.record.cards import Cards, NoGpu
+from exporter.recording.record.cards import CardReader, NoGpu
 from exporter.recording.record.visibility import parse_ids, select
 from exporter.sources.devices.records import DeviceReading, MigInstance
 from tests.support.standins.nvml import LOST, MIB, NO_PERMISSION
@@ -63,7 +63,7 @@ def in_job(gpus, monkeypatch):
         gpus.activate(monkeypatch)
         monkeypatch.setenv("SLURM_JOB_ID", "42")
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
-        opened.append(Cards(None))
+        opened.append(CardReader(None))
         return opened[-1].read().cards
 
     yield read

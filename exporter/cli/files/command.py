@@ -26,8 +26,8 @@ def _list() -> None:
         click.echo(f"  {name}")
     for role in files.ROLES:
         click.echo(f"\n--install {role} writes:")
-        for place in files.places([role]):
-            click.echo(f"  {place}")
+        for destination in files.destinations([role]):
+            click.echo(f"  {destination}")
 
 
 def _install(roles: tuple[str, ...], root: Path, force: bool) -> None:
@@ -36,7 +36,7 @@ def _install(roles: tuple[str, ...], root: Path, force: bool) -> None:
         click.echo(f"{click.format_filename(path)}: {outcome.value}")
         outcomes.add(outcome)
     services = set(roles) - {"grafana"}
-    if services and (reason := files.out_of_reach()):
+    if services and (reason := files.why_unreachable()):
         click.echo(f"cluster-exporter: {reason}: install in a folder such as /opt/cluster-exporter", err=True)
     if files.Outcome.DIFFERS in outcomes:
         raise Failure("files that differ were kept: --force replaces them, and keeps each old one as NAME~")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from exporter.core.errors import ConfigError, Failure
 from exporter.core.files import replacing
 
-_USUAL_COMMAND = b"/opt/cluster-exporter/bin/cluster-exporter"
+_DEFAULT_COMMAND = b"/opt/cluster-exporter/bin/cluster-exporter"
 _CONFIG = "/etc/cluster-exporter/config.toml"
 _UNITS = "/etc/systemd/system/"
 _ACCOUNT = {"systemd/cluster-exporter.sysusers": "/etc/sysusers.d/cluster-exporter.conf"}
@@ -20,8 +20,8 @@ _HEAD = {"config/config.toml": _CONFIG} | _ACCOUNT
 
 
 class Role(NamedTuple):
-    places: dict[str, str]  # from the start of a file's name to its path, or to its folder with a closing slash
-    start: str  # the shell's words that put it to work
+    destinations: dict[str, str]  # from the start of a file's name to its path, or to its folder with a trailing slash
+    start: str  # the shell command that starts it
 
 
 def _enable(unit: str) -> str:
@@ -57,22 +57,22 @@ class Outcome(enum.Enum):
     DIFFERS = "kept: it differs from this release's"
 
 
-def _top() -> Path:
+def _data_root() -> Path:
     """A wheel has the files inside the package, and a checkout beside it."""
     package = Path(__file__).resolve().parents[2]
     return package / "shipped" if (package / "shipped").is_dir() else package.parent
 
 
 def names() -> list[str]:
-    top = _top()
+    root = _data_root()
     found = [
-        path for pattern in ("config/*.toml", "config/grafana/**/*", "systemd/*") for path in sorted(top.glob(pattern))
+        path for pattern in ("config/*.toml", "config/grafana/**/*", "systemd/*") for path in sorted(root.glob(pattern))
     ]
-    return [str(path.relative_to(top)) for path in found if path.is_file()]
+    return [str(path.relative_to(root)) for path in found if path.is_file()]
 
 
 def find(ending: str) -> str:
-    """The one file whose name ends so."""
+    """The only file whose name has this ending."""
     found = [name for name in names() if f"/{name}".endswith(f"/{ending}")]
     if len(found) > 1:
         raise ConfigError(f"{ending!r} fits several files: give one of {', '.join(found)}")
@@ -91,18 +91,18 @@ def installed_command() -> Path:
 
 
 def content(name: str) -> bytes:
-    """A unit or the cron line starts the command that is running."""
-    data = (_top() / name).read_bytes()
-    if not name.startswith("systemd/") or _USUAL_COMMAND not in data:
+    """The file's bytes. Units and the cron line get the path of the running command."""
+    data = (_data_root() / name).read_bytes()
+    if not name.startswith("systemd/") or _DEFAULT_COMMAND not in data:
         return data
     command = str(installed_command())
     if not command.isprintable() or re.search(r"""["'`\\$%]""", command):
         raise Failure(f"systemd and cron cannot start {command!r}: install to a path without quotes, \\, $ or %")
     # Double quotes mean the same to systemd and to cron's shell.
-    return data.replace(_USUAL_COMMAND, (command if re.fullmatch(r"[\w/.+-]+", command) else f'"{command}"').encode())
+    return data.replace(_DEFAULT_COMMAND, (command if re.fullmatch(r"[\w/.+-]+", command) else f'"{command}"').encode())
 
 
-def out_of_reach() -> str | None:
+def why_unreachable() -> str | None:
     """Why the service's account could not start this installation, if that can be seen from here."""
     for program in (installed_command(), Path(sys.executable).resolve()):
         for path in (program, *program.parents):
@@ -113,29 +113,29 @@ def out_of_reach() -> str | None:
     return None
 
 
-def places(roles: Iterable[str]) -> dict[str, str]:
+def destinations(roles: Iterable[str]) -> dict[str, str]:
     """From each path on a host to the file that belongs there. Of two configs, the first role's is taken."""
     chosen: dict[str, str] = {}
     for role in roles:
-        for start, place in ROLES[role].places.items():
+        for start, destination in ROLES[role].destinations.items():
             for name in names():
                 if name.startswith(start):
-                    chosen.setdefault(place + Path(name).name if place.endswith("/") else place, name)
+                    chosen.setdefault(destination + Path(name).name if destination.endswith("/") else destination, name)
     return chosen
 
 
 def install(roles: Iterable[str], root: Path, *, force: bool) -> Iterable[tuple[Path, Outcome]]:
-    wanted = {place: content(name) for place, name in places(roles).items()}
-    for place, data in wanted.items():
-        path = root / place.lstrip("/")
+    wanted = {destination: content(name) for destination, name in destinations(roles).items()}
+    for destination, data in wanted.items():
+        path = root / destination.lstrip("/")
         try:
-            yield path, _put(path, data, is_config=place == _CONFIG, force=force)
+            yield path, _install_file(path, data, is_config=destination == _CONFIG, force=force)
         except OSError as error:
             hint = "run as root, or name another folder with --root" if os.geteuid() else "check that path"
             raise Failure(f"cannot write {path} ({error.strerror}): {hint}") from None
 
 
-def _put(path: Path, data: bytes, *, is_config: bool, force: bool) -> Outcome:
+def _install_file(path: Path, data: bytes, *, is_config: bool, force: bool) -> Outcome:
     if exists := os.path.lexists(path):
         if is_config:
             return Outcome.KEPT

@@ -1,1 +1,1 @@
-"""From a recording's samples to its figures."""
+"""Computes statistics, energy and periods from a recording's samples."""

@@ -112,22 +112,22 @@ def analyse(folder: Path, run: Manifest | None) -> Analysis:
     problems = [each.problem for each in tables.values() if each.problem]
     for problem in problems:
         log.warning("%s", problem)
-    everything = [columns for each in tables.values() for columns in each.devices.values()]
+    all_columns = [columns for each in tables.values() for columns in each.devices.values()]
     notes = [*(run.notes if run else []), *problems]
     if run and run.duration is None:
         notes.append("The recording had not ended, or was killed: this is what was on disk.")
-    exact = all("elapsed_s" in columns for columns in everything)
-    run = run or _guess_manifest(everything)
-    for columns in everything:
-        _put_in_order(columns, run.started)
-    duration = max([run.duration or 0, *(float(columns["elapsed_s"][-1]) for columns in everything)])
+    exact = all("elapsed_s" in columns for columns in all_columns)
+    run = run or _guess_manifest(all_columns)
+    for columns in all_columns:
+        _sort_by_time(columns, run.started)
+    duration = max([run.duration or 0, *(float(columns["elapsed_s"][-1]) for columns in all_columns)])
 
     def device(kind: Kind, index: int, model: str | None, columns: Columns) -> Device:
         times = columns.get("elapsed_s", np.empty(0))
-        # Reads that always take longer than the interval make a slower pace, not a gap after each.
-        pace = max(run.interval, float(np.median(np.diff(times)))) if times.size > 10 else run.interval
-        longest_step = 1.75 * pace if exact else 1.5 * pace + 1  # whole seconds, from a loop that drifts
-        return Device(kind, index, model, Timeline(times, pace, longest_step, duration), columns)
+        # Reads that always take longer than the interval give a slower cadence, not a gap after each.
+        cadence = max(run.interval, float(np.median(np.diff(times)))) if times.size > 10 else run.interval
+        longest_step = 1.75 * cadence if exact else 1.5 * cadence + 1  # whole seconds, from a loop that drifts
+        return Device(kind, index, model, Timeline(times, cadence, longest_step, duration), columns)
 
     models = {gpu.index: gpu.model for gpu in run.gpus}
     cards = tables.get(GPU_FILE, Table()).devices
@@ -138,18 +138,18 @@ def analyse(folder: Path, run: Manifest | None) -> Analysis:
     return Analysis(folder.name, run, duration, devices, notes)
 
 
-def _guess_manifest(everything: list[Columns]) -> Manifest:
-    starts = [np.min(columns["timestamp_epoch"] - columns.get("elapsed_s", 0)) for columns in everything]
+def _guess_manifest(all_columns: list[Columns]) -> Manifest:
+    starts = [np.min(columns["timestamp_epoch"] - columns.get("elapsed_s", 0)) for columns in all_columns]
     started = max(0.0, float(min(starts, default=time.time())))
-    clocks = [np.unique(columns.get("elapsed_s", columns["timestamp_epoch"])) for columns in everything]
+    clocks = [np.unique(columns.get("elapsed_s", columns["timestamp_epoch"])) for columns in all_columns]
     steps = [float(np.median(np.diff(clock))) for clock in clocks if clock.size > 1]
     return Manifest(
         started=started, utc_offset=time.localtime(started).tm_gmtoff, interval=min(steps, default=1), host=""
     )
 
 
-def _put_in_order(columns: Columns, started: float) -> None:
-    """By time, each moment once."""
+def _sort_by_time(columns: Columns, started: float) -> None:
+    """Sort by time, and drop rows with a repeated time."""
     epochs = columns.pop("timestamp_epoch")
     if "elapsed_s" not in columns:
         columns["elapsed_s"] = np.maximum(epochs - started, 0)

@@ -1,4 +1,4 @@
-"""The periods in which a device was idle, throttled, near full memory, or not heard from."""
+"""The periods in which a device was idle, throttled, near full memory, or without data."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Period(NamedTuple):
 
 
 class Periods(NamedTuple):
-    """All of one kind on one device."""
+    """All periods of one kind on one device."""
 
     seconds: float
     number: int
@@ -29,7 +29,7 @@ class Periods(NamedTuple):
 
 
 def find(device: Device) -> dict[str, Periods]:
-    """By kind: idle, throttled, full and gap. A kind that the samples cannot tell is absent."""
+    """By kind: idle, throttled, full and gap. A kind whose column has no values is absent."""
     if device.kind == "command":
         return {}
     utilization, throttle = device.values("utilization_pct"), device.values("throttle")
@@ -41,12 +41,12 @@ def find(device: Device) -> dict[str, Periods]:
         "full": (fullness, fullness >= FULL_PERCENT),
     }
     found = {
-        kind: _while(device, kind, values, holds)
-        for kind, (values, holds) in conditions.items()
+        kind: _periods_where(device, kind, values, condition)
+        for kind, (values, condition) in conditions.items()
         if not np.isnan(values).all()
     }
     starts, ends = device.timeline.gaps()
-    gaps = [Period(float(starts[place]), float(ends[place])) for place in _longest(ends - starts)]
+    gaps = [Period(float(starts[index]), float(ends[index])) for index in _longest(ends - starts)]
     return found | {"gap": Periods(float((ends - starts).sum()), starts.size, gaps)}
 
 
@@ -54,14 +54,14 @@ def _longest(lengths: Values) -> list[int]:
     return sorted(np.argsort(-lengths, kind="stable")[:LONGEST_KEPT].tolist())
 
 
-def _while(device: Device, kind: str, values: Values, holds: Mask) -> Periods:
-    firsts, lasts = device.timeline.stretches(holds)
+def _periods_where(device: Device, kind: str, values: Values, condition: Mask) -> Periods:
+    firsts, lasts = device.timeline.ranges(condition)
     if kind == "idle":  # one reading covers a second at most, and the first is from before the command began
         firsts, lasts = firsts[lasts > firsts], lasts[lasts > firsts]
     starts, ends = device.timeline.times[firsts], device.timeline.ends[lasts]
     longest = [
-        Period(float(starts[place]), float(ends[place]), _detail(kind, values[firsts[place] : lasts[place] + 1]))
-        for place in _longest(ends - starts)
+        Period(float(starts[index]), float(ends[index]), _detail(kind, values[firsts[index] : lasts[index] + 1]))
+        for index in _longest(ends - starts)
     ]
     return Periods(float((ends - starts).sum()), starts.size, longest)
 

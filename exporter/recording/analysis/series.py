@@ -9,7 +9,7 @@ from exporter.recording.storage.table import Values
 from exporter.recording.summary import Statistics
 
 Mask = NDArray[np.bool_]
-Places = NDArray[np.intp]
+Indices = NDArray[np.intp]
 
 
 class Timeline(NamedTuple):
@@ -26,7 +26,7 @@ class Timeline(NamedTuple):
 
     @property
     def ends(self) -> Values:
-        """Until when each sample stands: the next one, or one interval into a gap."""
+        """The end of the time that each sample covers: the next sample, or one interval into a gap."""
         return np.where(self.gap_after, self.times + self.interval, np.append(self.times[1:], self.duration))
 
     def gaps(self) -> tuple[Values, Values]:
@@ -38,10 +38,12 @@ class Timeline(NamedTuple):
             return np.append(0.0, starts), np.append(self.times[0], ends)
         return starts, ends
 
-    def stretches(self, holds: Mask) -> tuple[Places, Places]:
-        """The first and last sample of each stretch in which something holds. A gap ends a stretch."""
-        joined = holds[:-1] & holds[1:] & ~self.gap_after[:-1]
-        return np.flatnonzero(holds & ~np.append(False, joined)), np.flatnonzero(holds & ~np.append(joined, False))
+    def ranges(self, condition: Mask) -> tuple[Indices, Indices]:
+        """The first and last sample of each range in which the condition is true. A gap ends a range."""
+        joined = condition[:-1] & condition[1:] & ~self.gap_after[:-1]
+        return np.flatnonzero(condition & ~np.append(False, joined)), np.flatnonzero(
+            condition & ~np.append(joined, False)
+        )
 
 
 def statistics(values: Values) -> Statistics | None:

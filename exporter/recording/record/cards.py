@@ -1,4 +1,4 @@
-"""This job's GPUs, through the daemon's readers."""
+"""Reads this job's GPUs with the daemon's readers."""
 
 import itertools
 import os
@@ -22,30 +22,30 @@ _FIELDS = (
 
 
 class NoGpu(Failure):
-    """There is none to read, and trying again will not help."""
+    """There is no GPU to read, and retrying will not help."""
 
 
-class Read(NamedTuple):
+class GpuSample(NamedTuple):
     cards: list[DeviceReading]
     problems: list[str]
 
 
-def _with_nameless(node: NodeReading) -> list[DeviceReading]:
-    """A card that was lost from the start keeps its place, or a job's number could fall on another job's card."""
+def _with_lost(node: NodeReading) -> list[DeviceReading]:
+    """A card that was lost from the start keeps its position, or a job's number could fall on another job's card."""
     taken = {card.index for card in node.cards}
     free = (index for index in itertools.count() if index not in taken)
     lost = [DeviceReading(f"no UUID, {name}", next(free), lost=True) for name in node.nameless]
     return sorted([*node.cards, *lost], key=lambda card: card.index or 0)
 
 
-class Cards:
+class CardReader:
     def __init__(self, ids: Sequence[str] | None) -> None:
-        self.slots: list[Slot] = []  # settled by the first read that works
+        self.slots: list[Slot] = []  # set by the first successful read
         self._ids = ids
         self._reader = local_reader()
 
-    def read(self) -> Read:
-        """Until `slots` is settled, raises NoGpu, or ConfigError for an id that is not this job's."""
+    def read(self) -> GpuSample:
+        """Until `slots` is set, this can raise NoGpu, or ConfigError for an id that is not this job's."""
         try:
             node = self._reader.read(Deadline(_READ_SECONDS), _FIELDS)
         except Failure as failure:
@@ -54,28 +54,28 @@ class Cards:
                 raise NoGpu(f"no GPU was found ({failure}): run this on a compute node") from None
             if not self.slots and fault == Fault.DRIVER_MISMATCH:
                 raise NoGpu(f"the GPUs cannot be read: {failure}") from None
-            return Read([], [str(failure)])
+            return GpuSample([], [str(failure)])
         if not self.slots:
-            self._settle(_with_nameless(node))
-        now = {card.uuid: card for card in node.cards if not card.lost}
-        read = Read([], [])
+            self._select(_with_lost(node))
+        current = {card.uuid: card for card in node.cards if not card.lost}
+        read = GpuSample([], [])
         for first in {slot.card.uuid: slot.card for slot in self.slots}.values():
-            if (card := now.get(first.uuid)) is None:
+            if (card := current.get(first.uuid)) is None:
                 read.problems.append(f"GPU {first.index} ({first.uuid}) is lost")
                 continue
-            read.cards.append(self._own_part(replace(card, index=first.index)))
+            read.cards.append(self._with_mig_memory(replace(card, index=first.index)))
             if card.unreadable:
                 read.problems.append(f"GPU {first.index}: cannot read {', '.join(card.unreadable)}")
         return read
 
-    def read_or_explain(self) -> Read:
-        """For the reads after the first, which never end a recording."""
+    def try_read(self) -> GpuSample:
+        """Return a failure as a problem, because no read after the first may end a recording."""
         try:
             return self.read()
         except Failure as failure:
-            return Read([], [str(failure)])
+            return GpuSample([], [str(failure)])
 
-    def _settle(self, cards: list[DeviceReading]) -> None:
+    def _select(self, cards: list[DeviceReading]) -> None:
         if not cards:
             raise NoGpu("no GPU was found: run this on a compute node, in a job that asks for one (--gpus=1)")
         self.slots = visibility.select(cards, self._ids, os.environ)
@@ -84,7 +84,7 @@ class Cards:
                 "no GPU is visible (see CUDA_VISIBLE_DEVICES): run this on a compute node, in a job that asks for one"
             )
 
-    def _own_part(self, card: DeviceReading) -> DeviceReading:
+    def _with_mig_memory(self, card: DeviceReading) -> DeviceReading:
         """Under MIG, the memory is that of the job's instances. Compute instances share their GPU instance's."""
         own = {slot.instance.uuid for slot in self.slots if slot.instance}
         parts = {

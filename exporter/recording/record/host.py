@@ -16,39 +16,39 @@ class Usage(NamedTuple):
     processes: int
 
 
-class _Seen(NamedTuple):
+class _ProcessTime(NamedTuple):
     parent: int
-    cpu_seconds: float  # with those of the children that it has waited for
+    cpu_seconds: float  # including the children that it has reaped
 
 
-class Tree:
-    """Some processes with their descendants. One that has been seen stays in it when its parent ends."""
+class ProcessTree:
+    """Processes and their descendants. Once seen, a process stays in the tree when its parent exits."""
 
     def __init__(self) -> None:
-        self._seen: dict[psutil.Process, _Seen] = {}
-        self._departed = 0.0
+        self._seen: dict[psutil.Process, _ProcessTime] = {}
+        self._exited_seconds = 0.0
         self._total = 0.0
         self._lock = threading.Lock()
 
     def add(self, pid: int) -> None:
         with self._lock, suppress(psutil.Error):
-            self._seen[psutil.Process(pid)] = _Seen(0, 0)
+            self._seen[psutil.Process(pid)] = _ProcessTime(0, 0)
 
     def usage(self) -> Usage:
-        """Call it also between a root's end and the wait for it, when its last seconds can still be read."""
+        """Also call this after a root exits and before it is reaped, while its final CPU time is still readable."""
         with self._lock:
             before = self._seen
-            self._seen, resident, living = {}, 0, 0
+            self._seen, resident, alive = {}, 0, 0
             for process in _members(list(before)):
                 with suppress(psutil.Error), process.oneshot():
-                    self._seen[process] = _Seen(process.ppid(), sum(process.cpu_times()[:4]))
+                    self._seen[process] = _ProcessTime(process.ppid(), sum(process.cpu_times()[:4]))
                     resident += process.memory_info().rss
-                    living += process.status() != psutil.STATUS_ZOMBIE
+                    alive += process.status() != psutil.STATUS_ZOMBIE
                 if process not in self._seen and process in before and process.is_running():
-                    self._seen[process] = before[process]  # it has become another user's
-            self._departed += _unclaimed(before, self._seen)
-            self._total = max(self._total, self._departed + sum(seen.cpu_seconds for seen in self._seen.values()))
-            return Usage(self._total, resident, living)
+                    self._seen[process] = before[process]  # it has changed to another user
+            self._exited_seconds += _uncounted_seconds(before, self._seen)
+            self._total = max(self._total, self._exited_seconds + sum(seen.cpu_seconds for seen in self._seen.values()))
+            return Usage(self._total, resident, alive)
 
 
 def _members(known: list[psutil.Process]) -> list[psutil.Process]:
@@ -61,20 +61,20 @@ def _members(known: list[psutil.Process]) -> list[psutil.Process]:
     return list(members)
 
 
-def _unclaimed(before: dict[psutil.Process, _Seen], now: dict[psutil.Process, _Seen]) -> float:
-    """The time of the processes that have gone, less what their living ancestors may have taken over by waiting."""
+def _uncounted_seconds(before: dict[psutil.Process, _ProcessTime], now: dict[psutil.Process, _ProcessTime]) -> float:
+    """The CPU time of exited processes, less what their running ancestors may have gained by reaping them."""
     by_pid = {process.pid: process for process in before}
-    heirs: dict[psutil.Process | None, float] = defaultdict(float)
+    by_ancestor: dict[psutil.Process | None, float] = defaultdict(float)
     for process in before.keys() - now.keys():
-        heir: psutil.Process | None = process
+        ancestor: psutil.Process | None = process
         for _ in before:
-            if heir is None or heir in now:
+            if ancestor is None or ancestor in now:
                 break
-            heir = by_pid.get(before[heir].parent)
-        heirs[heir if heir in now else None] += before[process].cpu_seconds
+            ancestor = by_pid.get(before[ancestor].parent)
+        by_ancestor[ancestor if ancestor in now else None] += before[process].cpu_seconds
     return sum(
-        max(0, seconds - (now[heir].cpu_seconds - before[heir].cpu_seconds if heir else 0))
-        for heir, seconds in heirs.items()
+        max(0, seconds - (now[ancestor].cpu_seconds - before[ancestor].cpu_seconds if ancestor else 0))
+        for ancestor, seconds in by_ancestor.items()
     )
 
 
@@ -85,8 +85,8 @@ class _Counters(NamedTuple):
     command: float | None
 
 
-class Host:
-    def __init__(self, interval: float, tree: Tree | None) -> None:
+class HostReader:
+    def __init__(self, interval: float, tree: ProcessTree | None) -> None:
         self._tree = tree
         self._shortest = min(0.2, interval / 2)  # the kernel counts in steps of 10 ms, so a short span has no rate
         self._last: _Counters | None = None

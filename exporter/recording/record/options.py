@@ -1,4 +1,4 @@
-"""What a recording is asked for, from arguments or from resource_monitor.sh's variables."""
+"""A recording's options, from arguments or from resource_monitor.sh's variables."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -44,15 +44,15 @@ def parse_backends(values: Iterable[str]) -> frozenset[str]:
 
 def setting(parse: Callable[[str], T], given: str | None, what: str, variables: Iterable[str], default: str) -> T:
     """The argument, else the first of the variables that is not empty, else the default."""
-    places = [(what, given), *((f"${name}", os.environ.get(name)) for name in variables)]
-    where, text = next(((where, text) for where, text in places if text), (what, default))
+    sources = [(what, given), *((f"${name}", os.environ.get(name)) for name in variables)]
+    where, text = next(((where, text) for where, text in sources if text), (what, default))
     try:
         return parse(text)
     except ValueError as error:
         raise ConfigError(f"{where}: {error}") from None
 
 
-def _spellings(name: str) -> tuple[str, str]:
+def _variable_names(name: str) -> tuple[str, str]:
     return f"RESOURCE_MONITOR_{name}", f"GPU_MONITOR_{name}"
 
 
@@ -67,20 +67,20 @@ def _parse_root(text: str) -> Path:
 
 
 def data_root(default: str = ROOT) -> Path:
-    return setting(_parse_root, None, "the data root", _spellings("DATA_ROOT"), default)
+    return setting(_parse_root, None, "the data root", _variable_names("DATA_ROOT"), default)
 
 
 def from_environment(backends: frozenset[str], gpus: str | None = None, interval: str | None = None) -> Options:
     return Options(
         backends=backends,
         gpus=setting(parse_ids, gpus, "the GPUs", ["GPU_MONITOR_DEVICES"], "all"),
-        interval=setting(parse_interval, interval, "the interval", _spellings("INTERVAL"), "5"),
-        log_interval=setting(parse_seconds, None, "the log interval", _spellings("LOG_INTERVAL"), "15"),
+        interval=setting(parse_interval, interval, "the interval", _variable_names("INTERVAL"), "5"),
+        log_interval=setting(parse_seconds, None, "the log interval", _variable_names("LOG_INTERVAL"), "15"),
     )
 
 
-def exported(options: Options, root: Path) -> dict[str, str]:
+def to_environment(options: Options, root: Path) -> dict[str, str]:
     """The variables that resource_monitor.sh sets for its command."""
     values = {"DATA_ROOT": str(root), "INTERVAL": f"{options.interval:g}", "LOG_INTERVAL": f"{options.log_interval:g}"}
-    both = {spelling: value for name, value in values.items() for spelling in _spellings(name)}
+    both = {variable: value for name, value in values.items() for variable in _variable_names(name)}
     return both | {"GPU_MONITOR_DEVICES": ",".join(options.gpus or ["all"])}

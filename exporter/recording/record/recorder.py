@@ -1,4 +1,4 @@
-"""One recording: its folder, samplers and manifest. Once begun, nothing here fails the work that it watches."""
+"""One recording: its folder, samplers and manifest. Once started, it never fails the work being recorded."""
 
 import logging
 import os
@@ -12,8 +12,8 @@ from pathlib import Path
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
-from exporter.recording.record.cards import Cards, Read
-from exporter.recording.record.host import Host, Tree
+from exporter.recording.record.cards import CardReader, GpuSample
+from exporter.recording.record.host import HostReader, ProcessTree
 from exporter.recording.record.options import Options
 from exporter.recording.record.sampler import Sampler
 from exporter.recording.storage import columns, manifest, runs
@@ -30,8 +30,8 @@ def _clock() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)  # never stepped, and counts a suspension
 
 
-def folder_anywhere(root: Path) -> Path | None:
-    """A run's folder under `root`, else in a temporary place: the command matters more than where its record goes."""
+def folder_with_fallback(root: Path) -> Path | None:
+    """A run's folder under `root`, or else in a temporary folder, so that the command can still run."""
     try:
         return runs.create(root)
     except OSError as error:
@@ -45,20 +45,20 @@ def folder_anywhere(root: Path) -> Path | None:
 
 
 class Recorder:
-    def __init__(self, options: Options, *, tree: Tree | None = None, command: str | None = None) -> None:
+    def __init__(self, options: Options, *, tree: ProcessTree | None = None, command: str | None = None) -> None:
         """Reads the GPUs once. If there are none, `no_gpu` says why, and the rest is recorded without them."""
         self.options = options
         self.no_gpu: Failure | None = None
         self.latest: dict[int | None, DeviceReading] = {}
-        self.say: Callable[[str], None] = lambda _lines: None  # gets the log lines, in a sampler's thread
-        self.cards = Cards(options.gpus) if "gpu" in options.backends else None
+        self.print_lines: Callable[[str], None] = lambda _lines: None  # gets the log lines, in a sampler's thread
+        self.cards = CardReader(options.gpus) if "gpu" in options.backends else None
         self._tree = tree
-        self._samplers: dict[Sampler, Callable[[], None]] = {}  # each with what takes its last sample
+        self._samplers: dict[Sampler, Callable[[], None]] = {}  # each with the function for its last sample
         self._log_due: dict[str, float] = {}
         self._saving = threading.Lock()
-        self._first = Read([], [])
+        self._first = GpuSample([], [])
         self._command = command
-        self._troubled = False
+        self._warned = False
         if self.cards:
             try:
                 self._first = self.cards.read()
@@ -100,22 +100,22 @@ class Recorder:
         if self.cards:
             self._samplers[Sampler(self.options.interval, self._sample_gpus)] = lambda: self._sample_gpus(retry=True)
         if "cpu" in self.options.backends:
-            take = partial(self._sample_host, Host(self.options.interval, self._tree))
+            take = partial(self._sample_host, HostReader(self.options.interval, self._tree))
             sampler = Sampler(self.options.interval, take)
             sampler.attempt(take)
             self._samplers[sampler] = take
         for sampler in self._samplers:
             sampler.start()
 
-    def _sample_host(self, host: Host) -> None:
+    def _sample_host(self, host: HostReader) -> None:
         self._write("CPU", [host.row(time.time(), self.elapsed)])
 
     def _sample_gpus(self, *, retry: bool = False) -> None:
         if self.cards:
             soon = Deadline(1)
-            read = self.cards.read_or_explain()
+            read = self.cards.try_read()
             if retry and not read.cards and not soon.passed:  # the signal that ends a job ends the reader's child too
-                read = self.cards.read_or_explain()
+                read = self.cards.try_read()
             self._write_gpus(read, time.time(), self.elapsed)
 
     def _write(self, kind: str, rows: list[str]) -> None:
@@ -123,9 +123,9 @@ class Recorder:
         every = self.options.log_interval
         if every and rows and self.elapsed >= self._log_due.get(kind, every):
             self._log_due[kind] = (self.elapsed // every + 1) * every
-            self.say("\n".join(f"[{kind}] {row}" for row in rows))
+            self.print_lines("\n".join(f"[{kind}] {row}" for row in rows))
 
-    def _write_gpus(self, read: Read, epoch: float, elapsed: float) -> None:
+    def _write_gpus(self, read: GpuSample, epoch: float, elapsed: float) -> None:
         if self.cards and self.cards.slots and not self.run.gpus:
             cards = {slot.card.index or 0: slot.card for slot in self.cards.slots}
             self.run.gpus = [Gpu(index, card.uuid, card.model) for index, card in sorted(cards.items())]
@@ -137,19 +137,19 @@ class Recorder:
         if read.problems:
             when = columns.timestamps(epoch).partition(",")[0]
             self._files["errors"].append([f"{when} {problem}" for problem in read.problems])
-            if not self._troubled:
-                self._troubled = True
+            if not self._warned:
+                self._warned = True
                 self.run.notes.append(f"Some reads failed; errors.log has them all. The first: {read.problems[0]}")
                 self.save()
                 log.warning("%s (further failures go to %s)", read.problems[0], self._files["errors"].path)
 
     def save(self) -> None:
         if self.folder:
-            with self._saving, suppress(OSError):  # the CSV files tell of a full disk
+            with self._saving, suppress(OSError):  # the CSV writers report a full disk
                 save_json(self.folder / manifest.NAME, self.run)
 
     def stop(self) -> None:
-        """With a last sample, so that the energy is whole and the shortest run has two."""
+        """Take a last sample, so that the energy is complete and even the shortest run has two."""
         duration = round(self.elapsed, 3)
         if self.folder and not os.path.isdir(self.folder):  # as after `git clean`
             self.run.notes.append("The recording's folder was removed meanwhile, and with it the earlier samples.")

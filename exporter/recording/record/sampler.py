@@ -35,14 +35,14 @@ class Sampler:
     def _run(self) -> None:
         while self._due.wait() and not self._stopped:
             self.attempt(self._take)
-            self._due.clear()  # a boundary that passed meanwhile is missed, not made up for
+            self._due.clear()  # a boundary that passed meanwhile is skipped
             if self._stopped:
                 return
 
-    def stop(self, patience: float) -> bool:
-        """False if a sample is still being taken after `patience` seconds."""
+    def stop(self, timeout: float) -> bool:
+        """False if a sample is still being taken after `timeout` seconds."""
         self._schedule.stop()
         self._stopped = True
         self._due.set()
-        self._thread.join(patience)
+        self._thread.join(timeout)
         return not self._thread.is_alive()

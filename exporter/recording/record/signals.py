@@ -7,18 +7,18 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 
-def heeded(*numbers: int) -> list[int]:
-    """Those that whoever started us has not set to be ignored, as nohup does."""
+def not_ignored(*numbers: int) -> list[int]:
+    """The signals that our caller has not set to be ignored, as nohup does with HUP."""
     return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
 
-def endings() -> list[int]:
+def stop_signals() -> list[int]:
     """INT counts even where it is ignored, as it is after a script's `&`."""
-    return [signal.SIGINT, signal.SIGTERM, *heeded(signal.SIGHUP)]
+    return [signal.SIGINT, signal.SIGTERM, *not_ignored(signal.SIGHUP)]
 
 
 def _fill_closed_streams() -> None:
-    """After `2>&-` our pipe would be descriptor 2, and each byte of a message a signal. A command finds them closed."""
+    """After `2>&-` our pipe would be descriptor 2, and each byte of a message a signal. Children get them closed."""
     while (descriptor := os.open(os.devnull, os.O_RDWR | os.O_CLOEXEC)) <= 2:
         pass
     os.close(descriptor)
@@ -37,7 +37,7 @@ class Signals:
             self._handlers_before.setdefault(number, signal.signal(number, lambda *_: None))
 
     def wait(self, seconds: float | None = None) -> list[int]:
-        """Those that have come since the last call, each once; none if the time ran out."""
+        """The signals received since the last call, each once. The list is empty after a timeout."""
         poller = select.poll()
         poller.register(self._reading, select.POLLIN)
         if not poller.poll(None if seconds is None else seconds * 1000):

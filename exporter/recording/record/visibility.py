@@ -1,7 +1,7 @@
 """Which of the cards that the driver shows are this job's, by the rules of CUDA_VISIBLE_DEVICES.
 
 With device cgroups the driver shows only the job's cards, and Slurm numbers them from 0. Without, it shows all,
-and only the variable tells them apart. Either way a number is a place among the cards shown.
+and only the variable tells them apart. Either way a number is a position among the cards shown.
 """
 
 import re
@@ -64,7 +64,7 @@ def _slots(card: DeviceReading, name: str) -> list[Slot]:
 
 
 def _all(cards: Sequence[DeviceReading]) -> list[Slot]:
-    return [slot for place, card in enumerate(cards) for slot in _slots(card, str(place))]
+    return [slot for position, card in enumerate(cards) for slot in _slots(card, str(position))]
 
 
 def _named(slot: Slot, name: str) -> bool:
@@ -84,13 +84,13 @@ def _own(cards: Sequence[DeviceReading], env: Mapping[str, str]) -> list[Slot]:
     if listed is None:
         return _all(cards)
     names = [name.strip() for name in listed.split(",")]
-    places = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,4}", name)}
-    if in_job and len(places) == len(names) >= len(cards):
+    positions = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,4}", name)}
+    if in_job and len(positions) == len(names) >= len(cards):
         return _all(cards)  # a cgroup has hidden the rest, whichever numbers the variable uses
     own: list[Slot] = []
     for name in names:
-        if name in places:
-            found = _slots(cards[places[name]], name) if places[name] < len(cards) else []
+        if name in positions:
+            found = _slots(cards[positions[name]], name) if positions[name] < len(cards) else []
         else:
             found = [slot for card in cards for slot in _slots(card, card.uuid) if _named(slot, name)]
             if not found and name not in ("", "-1"):

@@ -1,29 +1,29 @@
-"""The samples for the charts: all of a short run, and the least, mean and greatest of each span of a long one."""
+"""The samples for the charts: all of a short run, and the minimum, mean and maximum of each span of a long one."""
 
 from typing import Any
 
 import numpy as np
 
 from exporter.recording.analysis.devices import METRICS, Device
-from exporter.recording.analysis.series import Places, Timeline
+from exporter.recording.analysis.series import Indices, Timeline
 from exporter.recording.storage.table import Values
 
-_SPANS_IN_ALL = 48_000  # about 3.5 MB
-_SPANS_OF_ONE = 12_000
+_MAX_SPANS = 48_000  # about 3.5 MB
+_MAX_DEVICE_SPANS = 12_000
 
 
-def spans_each(devices: int) -> int:
-    return max(20, min(_SPANS_OF_ONE, _SPANS_IN_ALL // max(devices, 1)))
+def spans_per_device(devices: int) -> int:
+    return max(20, min(_MAX_DEVICE_SPANS, _MAX_SPANS // max(devices, 1)))
 
 
-def _plain(values: Values, decimals: int) -> list[float | None]:
-    """For JSON, with no needless ".0"."""
+def _for_json(values: Values, decimals: int) -> list[float | None]:
+    """Whole numbers lose their ".0", to keep the page small."""
     return [
         None if value != value else int(value) if value % 1 == 0 else value for value in values.round(decimals).tolist()
     ]
 
 
-def _cut(timeline: Timeline, spans: int) -> tuple[Places, Places]:
+def _split(timeline: Timeline, spans: int) -> tuple[Indices, Indices]:
     """The first sample of each span, and the first after each gap. No span holds one of those gaps."""
     count = timeline.times.size
     resumed = np.flatnonzero(timeline.gap_after[:-1]) + 1
@@ -33,11 +33,11 @@ def _cut(timeline: Timeline, spans: int) -> tuple[Places, Places]:
     return np.union1d(np.arange(0, count, -(-count // spans)), resumed), resumed
 
 
-def of(device: Device, spans: int) -> dict[str, Any]:
+def series(device: Device, spans: int) -> dict[str, Any]:
     times = device.timeline.times
     if not times.size:
         return {"times": [], "resumed": [], "metrics": {}}
-    firsts, resumed = _cut(device.timeline, spans)
+    firsts, resumed = _split(device.timeline, spans)
     sizes = np.diff(firsts, append=times.size)
     metrics = {}
     for metric in METRICS[device.kind]:
@@ -47,9 +47,9 @@ def of(device: Device, spans: int) -> dict[str, Any]:
             lines = {"mean": np.add.reduceat(np.nan_to_num(values), firsts) / np.where(known, known, np.nan)}
             if firsts.size < times.size:
                 lines |= {"least": np.fmin.reduceat(values, firsts), "greatest": np.fmax.reduceat(values, firsts)}
-            metrics[metric.column] = {name: _plain(line, metric.decimals + 1) for name, line in lines.items()}
+            metrics[metric.column] = {name: _for_json(line, metric.decimals + 1) for name, line in lines.items()}
     return {
-        "times": _plain(np.add.reduceat(times, firsts) / sizes, 3 if times[-1] < 3600 else 1),
+        "times": _for_json(np.add.reduceat(times, firsts) / sizes, 3 if times[-1] < 3600 else 1),
         "resumed": np.searchsorted(firsts, resumed).tolist(),
         "metrics": metrics,
         "capacity": float(np.nan_to_num(device.memory("total")).max()) / 1024,

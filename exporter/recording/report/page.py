@@ -14,7 +14,7 @@ from exporter.core.errors import Failure
 from exporter.recording.analysis import periods
 from exporter.recording.analysis.devices import METRICS, Analysis, Device, Kind
 from exporter.recording.analysis.periods import Periods
-from exporter.recording.report import chart_data, wording
+from exporter.recording.report import chart_data, formatting
 
 _KINDS = {"idle": "Idle", "throttled": "Throttled", "full": "Near full memory", "gap": "No data"}
 _COLOURS = ("#2563eb", "#ea580c", "#16a34a", "#c026d3", "#0891b2", "#dc2626", "#ca8a04", "#6d28d9")
@@ -98,19 +98,19 @@ class Page:
 
     def _headline(self) -> str:
         summary, status = self._analysis.summary, self._run.exit_status
-        tiles = [("duration", "Duration", wording.duration(summary.duration_s), "")]
+        tiles = [("duration", "Duration", formatting.duration(summary.duration_s), "")]
         if self._run.command:
-            mood = "" if status is None else "bad" if status else "good"
-            tiles.append(("exit-status", "Exit status", wording.exit_status(status), mood))
+            css_class = "" if status is None else "bad" if status else "good"
+            tiles.append(("exit-status", "Exit status", formatting.exit_status(status), css_class))
         if summary.gpus:
-            tiles.append(("energy", "GPU energy", wording.total_energy(summary), ""))
+            tiles.append(("energy", "GPU energy", formatting.total_energy(summary), ""))
         if busy := [found.mean for gpu in summary.gpus.values() if (found := gpu.statistics.get("utilization_pct"))]:
             tiles.append(("utilization", "Mean GPU utilization", f"{sum(busy) / len(busy):.0f} %", ""))
         if peaks := [found.peak for gpu in summary.gpus.values() if (found := gpu.statistics.get("memory_used_mb"))]:
             tiles.append(("memory", "Peak memory of a GPU", f"{max(peaks) / 1024:.1f} GiB", ""))
         return "".join(
-            f'<div><dt>{label}</dt><dd id="{name}" class="{mood}">{text}</dd></div>'
-            for name, label, text, mood in tiles
+            f'<div><dt>{label}</dt><dd id="{name}" class="{css_class}">{text}</dd></div>'
+            for name, label, text, css_class in tiles
         )
 
     def _statistics(self, kind: Kind) -> str:
@@ -130,17 +130,17 @@ class Page:
                 found = device.summary.statistics.get(metric.column)
                 row += _cells(*metric.texts(found)) if found else _UNKNOWN * 4
             if kind == "gpu":
-                row += _cells(wording.watt_hours(device.summary.energy_wh, device.energy_complete))
+                row += _cells(formatting.watt_hours(device.summary.energy_wh, device.energy_complete))
             rows.append(f"<tr>{row}</tr>")
         return _table(f"{kind}-statistics", f"<tr><th></th>{groups}</tr><tr><th></th>{figures}</tr>", rows)
 
     def _shards(self) -> str:
         rows = []
         for span in self._run.shards:
-            took = wording.duration((span.end or self._analysis.duration) - span.start)
+            took = formatting.duration((span.end or self._analysis.duration) - span.start)
             cells = _cells(str(span.shard), span.gpu, span.seeds, self._clock(span.start), took)
-            mood = "good" if span.outcome == "done" else "bad"
-            rows.append(f'<tr>{cells}<td class="{mood}">{escape(span.outcome or "not known")}</td></tr>')
+            css_class = "good" if span.outcome == "done" else "bad"
+            rows.append(f'<tr>{cells}<td class="{css_class}">{escape(span.outcome or "not known")}</td></tr>')
         head = f"<tr>{_headings('Shard', 'GPU', 'Seeds', 'Started', 'Duration', 'Outcome')}</tr>"
         return f"<section><h2>Shards</h2>{_table('shards', head, rows)}</section>" if rows else ""
 
@@ -151,7 +151,7 @@ class Page:
             return '<td class="none">never</td>'
         share = f"{found.seconds / self._analysis.duration:.1%}" if self._analysis.duration else "100%"
         count = f"{found.number:,} period{'s' * (found.number > 1)}"
-        return f"<td>{wording.duration(found.seconds)} <small>{share.replace('%', ' %')}, {count}</small></td>"
+        return f"<td>{formatting.duration(found.seconds)} <small>{share.replace('%', ' %')}, {count}</small></td>"
 
     def _period_totals(self) -> str:
         head = "".join(f'<th><i class="{kind}"></i>{label}</th>' for kind, label in _KINDS.items())
@@ -176,7 +176,7 @@ class Page:
         rows = [
             f'<tr tabindex="0" data-start="{period.start}" data-end="{period.end}">{self._label(device)}'
             f'<td><i class="{kind}"></i>{_KINDS[kind]}</td>'
-            f"{_cells(self._clock(period.start), wording.duration(period.end - period.start), period.detail)}</tr>"
+            f"{_cells(self._clock(period.start), formatting.duration(period.end - period.start), period.detail)}</tr>"
             for _, period, _, kind, device in listed
         ]
         number = sum(found.number for _, _, found in by_kind)
@@ -185,7 +185,7 @@ class Page:
         return f"<h3>{title} <small>click one to zoom to it</small></h3>{_table('periods', head, rows)}" if rows else ""
 
     def _data(self) -> dict[str, Any]:
-        spans = chart_data.spans_each(len(self._devices))
+        spans = chart_data.spans_per_device(len(self._devices))
         return {
             "start": self._run.started + self._run.utc_offset,  # the charts show the recording host's clock
             "duration": self._analysis.duration,
@@ -207,7 +207,7 @@ class Page:
                     "kind": device.kind,
                     "colour": self._colour(device),
                     "periods": {kind: found.longest for kind, found in self._periods[device.name].items()},
-                    **chart_data.of(device, spans),
+                    **chart_data.series(device, spans),
                 }
                 for device in self._devices
             ],

@@ -5,21 +5,21 @@ from rich.console import Console
 from rich.table import Table
 
 from exporter.recording.analysis.devices import METRICS, Analysis
-from exporter.recording.report import wording
+from exporter.recording.report import formatting
 
 
 def summary_table(analysis: Analysis) -> str:
-    facts = [analysis.run_id, f"duration {wording.duration(analysis.duration)}"]
+    facts = [analysis.run_id, f"duration {formatting.duration(analysis.duration)}"]
     if analysis.run.command:
-        facts.append(f"exit status {wording.exit_status(analysis.run.exit_status)}")
+        facts.append(f"exit status {formatting.exit_status(analysis.run.exit_status)}")
     if analysis.summary.gpus:
-        facts.append(f"GPU energy {wording.total_energy(analysis.summary)}")
+        facts.append(f"GPU energy {formatting.total_energy(analysis.summary)}")
     table = Table("Device", "", box=box.SIMPLE_HEAD, show_edge=False)
     for heading in ("Mean", "Median", "P95", "Peak", "Energy"):
         table.add_column(heading, justify="right")
     for device in analysis.devices:
         name, summary = device.name, device.summary
-        energy = "" if summary.energy_wh is None else wording.watt_hours(summary.energy_wh, device.energy_complete)
+        energy = "" if summary.energy_wh is None else formatting.watt_hours(summary.energy_wh, device.energy_complete)
         if not summary.statistics:
             table.add_row(name, "no samples")
         for metric in METRICS[device.kind]:
@@ -34,5 +34,5 @@ def summary_table(analysis: Analysis) -> str:
 
 
 def console() -> Console:
-    """On stderr, and taking all text as text."""
+    """Writes to stderr, and interprets no markup."""
     return Console(stderr=True, markup=False, emoji=False, highlight=False)

@@ -13,7 +13,7 @@ import psutil
 
 from exporter.core.deadline import Deadline
 from exporter.recording.record import passthrough
-from exporter.recording.report import wording
+from exporter.recording.report import formatting
 from exporter.recording.shard import placeholders
 from exporter.recording.shard.plan import DONE, Shard
 
@@ -21,8 +21,8 @@ GRACE_SECONDS = 10
 _ABANDON_SECONDS = 5
 
 
-class Place(NamedTuple):
-    """Where a shard runs."""
+class ShardGpu(NamedTuple):
+    """The GPU or MIG instance on which a shard runs."""
 
     label: str
     cuda_name: str
@@ -37,16 +37,16 @@ def _alive(group: int) -> bool:
 
 
 class Attempt:
-    def __init__(self, shard: Shard, place: Place, command: Sequence[str], out: Path, lock: int) -> None:
+    def __init__(self, shard: Shard, gpu: ShardGpu, command: Sequence[str], out: Path, lock: int) -> None:
         self.shard = shard
-        self.place = place
-        self.began = time.monotonic()
+        self.gpu = gpu
+        self.started = time.monotonic()
         self.popen: subprocess.Popen[bytes] | None = None
-        self._verdict: str | None = None  # settled before all of its processes have gone
-        self._patience = Deadline(0)
+        self._outcome: str | None = None  # can be set before all of its processes have exited
+        self._deadline = Deadline(0)
         self._killed = False
         values = {
-            "gpu": place.cuda_name,
+            "gpu": gpu.cuda_name,
             "out": str(shard.folder(out)),
             "log": str(shard.log(out)),
             "seeds": shard.seeds,
@@ -59,13 +59,13 @@ class Attempt:
         if "CUDA_VISIBLE_DEVICES" not in env:  # the numbers are then ours, which are nvidia-smi's
             env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         env.setdefault("PYTHONUNBUFFERED", "1")  # so that the log is live
-        env["CUDA_VISIBLE_DEVICES"] = place.cuda_name
+        env["CUDA_VISIBLE_DEVICES"] = gpu.cuda_name
         words = [placeholders.fill(word, values) for word in command]
         try:
             shard.folder(out).mkdir(exist_ok=True)
             output = shard.log(out).open("ab")
         except OSError as error:
-            self._verdict = f"not started: cannot write its folder or log ({error.strerror})"
+            self._outcome = f"not started: cannot write its folder or log ({error.strerror})"
             return
         with output:
             try:
@@ -79,7 +79,7 @@ class Attempt:
                     pass_fds=[lock],
                 )
             except OSError as error:
-                self._verdict = f"not started: {passthrough.cannot_start(words[0], error)[1]}"
+                self._outcome = f"not started: {passthrough.start_failure(words[0], error)[1]}"
 
     def _signal(self, number: int) -> None:
         if self.popen:
@@ -87,32 +87,32 @@ class Attempt:
                 os.killpg(self.popen.pid, number)
 
     def notify(self, number: int) -> None:
-        """The command alone: its workers have no handler, and would die of it."""
+        """Signal only the command, because its workers have no handler and would be killed."""
         if self.popen:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(self.popen.pid, number)
 
-    def stop(self, verdict: str) -> None:
-        """Ask it to end. Whatever status it then gives, its work does not count as done."""
-        if not self._verdict:
-            self._verdict, self._patience = verdict, Deadline(GRACE_SECONDS)
+    def stop(self, outcome: str) -> None:
+        """Send TERM. The shard then counts as failed, whatever its exit status."""
+        if not self._outcome:
+            self._outcome, self._deadline = outcome, Deadline(GRACE_SECONDS)
             self._signal(signal.SIGTERM)
 
     def kill(self) -> None:
         if not self._killed:
-            self._killed, self._patience = True, Deadline(_ABANDON_SECONDS)
+            self._killed, self._deadline = True, Deadline(_ABANDON_SECONDS)
             self._signal(signal.SIGKILL)
 
     def outcome(self) -> str | None:
-        """None while it runs. What a failed shard leaves behind is ended, since it would hold the GPU."""
+        """None while it runs. A failed shard's remaining processes are killed, since they would hold the GPU."""
         if not self.popen:
-            return self._verdict
-        if not self._verdict:
-            if not (status := passthrough.has_ended(self.popen.pid)):
+            return self._outcome
+        if not self._outcome:
+            if not (status := passthrough.peek_status(self.popen.pid)):
                 return None if status is None else DONE
-            self.stop(f"exit status {wording.exit_status(status)}")
-        if not _alive(self.popen.pid) or (self._killed and self._patience.passed):
-            return self._verdict
-        if self._patience.passed:
+            self.stop(f"exit status {formatting.exit_status(status)}")
+        if not _alive(self.popen.pid) or (self._killed and self._deadline.passed):
+            return self._outcome
+        if self._deadline.passed:
             self.kill()
         return None

@@ -29,7 +29,7 @@ def parse_merge(text: str) -> list[str]:
 
 
 def merge_command(words: Sequence[str], plan: Plan, out: Path) -> list[str]:
-    """A word with {shards} stands once for each shard. With no placeholder, all three are appended."""
+    """A word with {shards} is repeated for each shard. With no placeholder, all three are appended."""
     if not names(words) & {"shards", "out", "target"}:
         words = [*words, "{shards}", "{out}", *(["{target}"] if plan.target is not None else [])]
     values = {"out": str(out), "target": str(plan.target)}

@@ -1,4 +1,4 @@
-"""How `shard` divides its work, and shards.json, from which `--resume` goes on."""
+"""How `shard` divides its work, and shards.json, from which `--resume` continues."""
 
 import fcntl
 import logging
@@ -63,7 +63,7 @@ class Plan(msgspec.Struct, kw_only=True):
 
 
 def _shares(total: int, count: int) -> list[int]:
-    return [total // count + (place < total % count) for place in range(count)]
+    return [total // count + (index < total % count) for index in range(count)]
 
 
 def parse_range(text: str) -> tuple[int, int]:
@@ -73,18 +73,18 @@ def parse_range(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def continued(out: Path, asked: Plan, *, resume: bool) -> Plan:
-    """The plan that `out` holds, if it is for the same work, or `asked` if it holds none."""
+def load_or_new(out: Path, requested: Plan, *, resume: bool) -> Plan:
+    """The plan that `out` holds, if it is for the same work, or `requested` if it holds none."""
     earlier = load_json(out / _NAME, Plan, VERSION, "name another --out")
     if earlier is None:
-        return asked
+        return requested
     if not resume:
         raise ConfigError(f"{out} holds an earlier run: go on with it with --resume, or name another --out")
-    if earlier.work != asked.work:
-        raise ConfigError(f"{out} was begun with {earlier.work}, not {asked.work}: give the same, or another --out")
-    if earlier.command != asked.command:
+    if earlier.work != requested.work:
+        raise ConfigError(f"{out} was begun with {earlier.work}, not {requested.work}: give the same, or another --out")
+    if earlier.command != requested.command:
         log.warning("the command has changed; the shards that are done were made by: %s", earlier.command)
-        earlier.command = asked.command
+        earlier.command = requested.command
     for shard in earlier.shards:
         if shard.outcome == DONE and not shard.folder(out).is_dir() and not earlier.merged_by:
             log.warning("%s is gone, so its shard runs again", shard.folder(out))
@@ -93,8 +93,8 @@ def continued(out: Path, asked: Plan, *, resume: bool) -> Plan:
 
 
 @contextmanager
-def claimed(out: Path) -> Iterator[int]:
-    """Keeps a second run out. Shards inherit the descriptor, so the claim lasts while they outlive a killed run."""
+def locked(out: Path) -> Iterator[int]:
+    """Keeps a second run out. Shards inherit the descriptor, so the lock is held if they outlive a killed run."""
     try:
         (out / "logs").mkdir(parents=True, exist_ok=True)
         lock = (out / ".lock").open("a")

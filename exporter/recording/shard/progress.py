@@ -1,4 +1,4 @@
-"""How the shards are getting on: a live table in a terminal, and a line for each change in a log."""
+"""Shows the shards' progress: a live table in a terminal, and a line for each change in a log."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -11,18 +11,18 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from exporter.core.errors import excerpt
-from exporter.recording.report import terminal, wording
+from exporter.recording.report import formatting, terminal
 from exporter.recording.shard.plan import DONE
-from exporter.recording.shard.run import Shards
+from exporter.recording.shard.run import ShardRunner
 
 
 @contextmanager
-def shown(shards: Shards, say: Callable[[str], None]) -> Iterator[Callable[[], None]]:
-    """Gives the function that brings the display up to date."""
+def display(shards: ShardRunner, print_lines: Callable[[str], None]) -> Iterator[Callable[[], None]]:
+    """Yield the function that updates the display."""
     console = terminal.console()
     if not console.is_interactive:
-        shards.recorder.say = say
-        yield _announcer(shards, say)
+        shards.recorder.print_lines = print_lines
+        yield _line_printer(shards, print_lines)
         return
     live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
 
@@ -38,19 +38,19 @@ def shown(shards: Shards, say: Callable[[str], None]) -> Iterator[Callable[[], N
             live.stop()
 
 
-def _announcer(shards: Shards, say: Callable[[str], None]) -> Callable[[], None]:
-    told: dict[int, str | None] = {}
+def _line_printer(shards: ShardRunner, print_lines: Callable[[str], None]) -> Callable[[], None]:
+    printed: dict[int, str | None] = {}
 
     def show() -> None:
         for span in shards.recorder.run.shards:
             name = f"[shard {span.shard}] GPU {span.gpu}, seeds {span.seeds}"
-            if span.shard not in told:
-                say(f"{name}: started")
-            if span.end is not None and not told.get(span.shard):
+            if span.shard not in printed:
+                print_lines(f"{name}: started")
+            if span.end is not None and not printed.get(span.shard):
                 done = sum(shard.outcome == DONE for shard in shards.plan.shards)
-                took = wording.duration(span.end - span.start)
-                say(f"{name}: {span.outcome} ({took}; {done} of {len(shards.plan.shards)} done)")
-            told[span.shard] = span.outcome
+                took = formatting.duration(span.end - span.start)
+                print_lines(f"{name}: {span.outcome} ({took}; {done} of {len(shards.plan.shards)} done)")
+            printed[span.shard] = span.outcome
 
     return show
 
@@ -63,7 +63,7 @@ def _last_line(path: Path) -> str:
     return ""
 
 
-def _table(shards: Shards) -> Table:
+def _table(shards: ShardRunner) -> Table:
     names = ("Shard", "GPU", "Seeds", "State", "Time", "Busy")
     last = Column("Log", ratio=1, no_wrap=True)
     table = Table(
@@ -82,7 +82,7 @@ def _table(shards: Shards) -> Table:
             span.gpu,
             shard.seeds,
             Text(excerpt(state, 30), style={DONE: "green", "running": "cyan"}.get(state, "red")),
-            wording.duration((span.end or shards.recorder.elapsed) - span.start),
+            formatting.duration((span.end or shards.recorder.elapsed) - span.start),
             "" if percent is None else f"{percent:.0f} %",
             Text(_last_line(shard.log(shards.job.out))),
         )

@@ -1,4 +1,4 @@
-"""The files of a recording. They are their user's own, so they follow the umask, unlike the daemon's state."""
+"""The files of a recording. They belong to the user, so they follow the umask, unlike the daemon's state."""
 
 import logging
 import os
@@ -26,7 +26,7 @@ class _Versioned(msgspec.Struct):
 
 
 def load_json(path: Path, kind: type[T], version: int, hint: str) -> T | None:
-    """None if there is no such file. `mend` is the advice for a damaged one."""
+    """None if there is no such file. `hint` is the advice for a damaged file."""
     try:
         text = decode_text(path.read_bytes())
         if (found := msgspec.json.decode(text, type=_Versioned).version) != version:
@@ -41,12 +41,12 @@ def load_json(path: Path, kind: type[T], version: int, hint: str) -> T | None:
 
 
 class LineFile:
-    """Appends whole lines or nothing. What a full disk refuses is lost, said once, and never raised."""
+    """Appends whole lines or nothing. A failed write loses its lines and is logged once, never raised."""
 
     def __init__(self, path: Path, header: str | None = None) -> None:
         self.path = path
         self._header = [header] if header else []
-        self._refused = False
+        self._warned = False
 
     def append(self, lines: list[str]) -> None:
         try:
@@ -62,8 +62,8 @@ class LineFile:
                         file.truncate(size)
                     raise
         except OSError as error:
-            if not self._refused:
+            if not self._warned:
                 log.warning("cannot write %s (%s): its lines are lost until that is mended", self.path, error.strerror)
-            self._refused = True
+            self._warned = True
         else:
-            self._refused = False
+            self._warned = False

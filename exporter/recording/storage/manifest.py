@@ -1,4 +1,4 @@
-"""run.json: what a recording's CSV files do not say. Its version is that of the whole folder."""
+"""run.json: a recording's metadata. Its version is that of the whole folder."""
 
 import os
 import shlex
@@ -37,7 +37,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     version: int = VERSION
     started: _Epoch
     utc_offset: Annotated[int, msgspec.Meta(gt=-86400, lt=86400)] = 0  # seconds, where and when it began
-    duration: _Epoch | None = None  # None while it goes on, and after a kill
+    duration: _Epoch | None = None  # None while recording, and after a kill
     interval: Annotated[float, msgspec.Meta(gt=0)]
     host: str
     slurm_job: str | None = None
@@ -54,7 +54,7 @@ def load(folder: Path) -> Manifest | None:
 
 
 def printable(text: str) -> str:
-    """Text from a command line, with bytes that are not UTF-8 and control characters spelled out."""
+    """Text from a command line, with bytes that are not UTF-8 and control characters escaped."""
     text = os.fsencode(text).decode(errors="backslashreplace")
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 

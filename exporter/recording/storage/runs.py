@@ -1,4 +1,4 @@
-"""The folders under a data root: making a run's, and finding the one that `finalize` means."""
+"""The folders under a data root: creating one for a run, and finding the one to finalize."""
 
 import itertools
 import logging
@@ -26,7 +26,7 @@ def origin() -> tuple[str, str | None, int]:
 
 
 def create(root: Path) -> Path:
-    """A new folder, also when others begin in the same second. Raises OSError."""
+    """Create a unique folder, even if other runs start in the same second. Raises OSError."""
     root.mkdir(parents=True, exist_ok=True)
     name = time.strftime("run_%Y%m%d_%H%M%S")
     for number in itertools.count(1):
@@ -59,7 +59,7 @@ def find(root: Path, run_id: str | None) -> Path:
 
 
 def _has_no_manifest(folder: Path) -> bool:
-    """As one of resource_monitor.sh's. Another user's folder may be closed to us, and is then none."""
+    """True for a folder written by resource_monitor.sh, and False for another user's folder that we cannot read."""
     return os.access(folder, os.X_OK) and not os.path.exists(folder / manifest.NAME)
 
 
@@ -83,7 +83,7 @@ def _own(root: Path) -> str | None:
     own.sort(key=lambda pair: pair[1].started, reverse=True)
     name, last = own[0]
     if last.command and last.duration is not None:
-        # That was a `run`, which has its bundle. A `start` that went on around it is still waiting for one.
+        # That was a `run`, which has its bundle. A `start` that overlapped it is still waiting for one.
         for earlier, run in own:
             if not run.command and (run.duration is None or run.started + run.duration > last.started):
                 return earlier

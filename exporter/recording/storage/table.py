@@ -23,7 +23,7 @@ Values = NDArray[np.float64]  # NaN where a value is not known
 Columns = dict[str, Values]
 
 _UNUSED = ("timestamp_iso", "memory_util_pct")
-_LARGEST = {"timestamp_epoch": 1e11, "elapsed_s": 1e9, "gpu_index": 1023}  # no row goes without these
+_LARGEST = {"timestamp_epoch": 1e11, "elapsed_s": 1e9, "gpu_index": 1023}  # these are never empty
 _NO_VALUE = re.compile(r"|\[.*\]|n/?a|#n/a|nan|null|none|-|err!")
 _TITLE_LINES = 20
 _CHUNK_ROWS = 8192
@@ -56,7 +56,7 @@ def _delimiter(line: str) -> str:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    """A line at a time, so that a stray quote spoils one row alone."""
+    """A line at a time, so that a stray quote spoils only one row."""
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
@@ -76,12 +76,12 @@ class _Reader:
     def __init__(self, path: Path, file: TextIO, known: list[str]) -> None:
         self._path = path
         self._lines = iter(lambda: file.readline(_MAX_LINE), "")
-        self._needed = [name for name in ("timestamp_epoch", "gpu_index") if name in known]
+        self._required = [name for name in ("timestamp_epoch", "gpu_index") if name in known]
         self._line = 0
         self._bad = 0
         self._first_bad = ""
         self._delimiter, self._header = self._find_header()
-        self._places = {
+        self._indices = {
             name: self._header.index(name) for name in known if name in self._header and name not in _UNUSED
         }
 
@@ -89,26 +89,26 @@ class _Reader:
         for line in itertools.islice(self._lines, _TITLE_LINES):
             self._line += 1
             names = _names(_cells(line, delimiter := _delimiter(line)))
-            if set(self._needed) <= set(names):
+            if set(self._required) <= set(names):
                 return delimiter, names
         if self._line:
-            raise Failure(f"{self._path} has no header with {' and '.join(self._needed)}: restore its first line")
+            raise Failure(f"{self._path} has no header with {' and '.join(self._required)}: restore its first line")
         return ",", []
 
     def table(self) -> Table:
-        pieces: dict[int, list[Values]] = defaultdict(list)
+        blocks: dict[int, list[Values]] = defaultdict(list)
         good = 0
         for block in self._blocks():
             good += block.shape[1]
-            owner = block[list(self._places).index("gpu_index")] if "gpu_index" in self._places else block[0] * 0
+            owner = block[list(self._indices).index("gpu_index")] if "gpu_index" in self._indices else block[0] * 0
             for device in np.unique(owner):
-                pieces[int(device)].append(block[:, owner == device])
+                blocks[int(device)].append(block[:, owner == device])
         problem = f"{self._bad:,} of {self._bad + good:,} rows cannot be read; the first is {self._first_bad}"
         if self._bad > max(good, 1):
             raise Failure(f"{self._path}: {problem}. Save it with plain numbers, one column to a cell")
         devices = {
-            device: dict(zip(self._places, np.concatenate(pieces.pop(device), axis=1), strict=True))
-            for device in sorted(pieces)
+            device: dict(zip(self._indices, np.concatenate(blocks.pop(device), axis=1), strict=True))
+            for device in sorted(blocks)
         }
         return Table(devices, f"{self._path.name}: {problem}" if self._bad else None)
 
@@ -116,46 +116,46 @@ class _Reader:
         """The good rows, a row of the array for each column."""
         while chunk := list(itertools.islice(self._lines, _CHUNK_ROWS)):
             try:
-                yield self._as_written(chunk)
+                yield self._parse_fast(chunk)
             except ValueError:
                 numbered = enumerate(chunk, self._line + 1)
-                good = [values for line, text in numbered if (values := self._forgiving(line, text))]
-                yield np.array(good).reshape(-1, len(self._places)).T
+                good = [values for line, text in numbered if (values := self._parse_row(line, text))]
+                yield np.array(good).reshape(-1, len(self._indices)).T
             self._line += len(chunk)
 
-    def _as_written(self, chunk: list[str]) -> Values:
-        """The quick way, for rows with nothing odd about them. Raises ValueError."""
+    def _parse_fast(self, chunk: list[str]) -> Values:
+        """Parse rows in the exact format that we write. Raises ValueError for any other."""
         text = "".join(chunk)
         if self._delimiter != "," or '"' in text or text.count(",") != len(chunk) * (len(self._header) - 1):
             raise ValueError
         lines = text.replace(",,", ",nan,").replace(",,", ",nan,").replace(",\n", ",nan\n").split("\n")
-        converters: Any = {place: _throttle for name, place in self._places.items() if name == "throttle"}
-        places = list(self._places.values())
+        converters: Any = {index: _throttle for name, index in self._indices.items() if name == "throttle"}
+        indices = list(self._indices.values())
         block = np.loadtxt(
-            lines, delimiter=",", comments=None, usecols=places, converters=converters, ndmin=2, encoding=None
+            lines, delimiter=",", comments=None, usecols=indices, converters=converters, ndmin=2, encoding=None
         ).T
-        if not all(self._fits(name, values).all() for name, values in zip(self._places, block, strict=True)):
+        if not all(self._in_range(name, values).all() for name, values in zip(self._indices, block, strict=True)):
             raise ValueError
         return block
 
-    def _fits(self, name: str, value: Any) -> Any:
+    def _in_range(self, name: str, value: Any) -> Any:
         """For one number, or for each in an array."""
-        fits = (value >= (-273 if name == "temperature_c" else 0)) & (value <= _LARGEST.get(name, 1e15))
+        valid = (value >= (-273 if name == "temperature_c" else 0)) & (value <= _LARGEST.get(name, 1e15))
         if name == "gpu_index" or name.endswith("_mb"):  # whole, so that 81.559 is never taken for 81,559
             with np.errstate(invalid="ignore"):
-                fits &= value % 1 == 0
-        return fits if name in _LARGEST else fits | (value != value)
+                valid &= value % 1 == 0
+        return valid if name in _LARGEST else valid | (value != value)
 
-    def _forgiving(self, line: int, text: str) -> list[float] | None:
+    def _parse_row(self, line: int, text: str) -> list[float] | None:
         row = _cells(text, self._delimiter)
         if not "".join(row).strip("\x1a \t") or _names(row) == self._header:
             return None
         values = []
         reason = f"{len(row)} cells under {len(self._header)} columns"
-        if max(self._places.values()) < len(row) and not "".join(row[len(self._header) :]).strip():
-            for name, place in self._places.items():
-                if (value := self._number(name, row[place])) is None:
-                    reason = f"{name} {excerpt(row[place], 40)!r}"
+        if max(self._indices.values()) < len(row) and not "".join(row[len(self._header) :]).strip():
+            for name, index in self._indices.items():
+                if (value := self._number(name, row[index])) is None:
+                    reason = f"{name} {excerpt(row[index], 40)!r}"
                     break
                 values.append(value)
             else:
@@ -172,6 +172,6 @@ class _Reader:
             text = text.replace(",", ".")
         with suppress(ValueError):
             value = math.nan if _NO_VALUE.fullmatch(text) else float(text)
-            if self._fits(name, value):
+            if self._in_range(name, value):
                 return value
         return None

@@ -1,4 +1,4 @@
-"""Figures in words, the same in the terminal and in the report."""
+"""Formats durations, energy and exit statuses for both the terminal and the report."""
 
 import signal
 
