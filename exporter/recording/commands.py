@@ -18,7 +18,7 @@ from exporter.recording.record.recorder import Recorder, folder_with_fallback
 from exporter.recording.record.signals import Signals, not_ignored, stop_signals
 from exporter.recording.report import formatting
 from exporter.recording.shard import plan
-from exporter.recording.shard.run import USER_SIGNALS, Job, ShardRunner, usable_gpus
+from exporter.recording.shard.run import Job, ShardRunner, usable_gpus
 from exporter.recording.storage import manifest, runs
 from exporter.recording.storage.manifest import Manifest
 
@@ -102,7 +102,7 @@ def shard(job: Job, requested: plan.Plan, settings: Options, root: Path, *, resu
 
     tree = ProcessTree()
     with (
-        Signals([signal.SIGCHLD, *stop_signals(), *not_ignored(signal.SIGQUIT, *USER_SIGNALS)]) as signals,
+        Signals([signal.SIGCHLD, *stop_signals(), *not_ignored(signal.SIGQUIT, *passthrough.USER_SIGNALS)]) as signals,
         closing(Recorder(settings, tree=tree, command=requested.command)) as recorder,
     ):
         gpus = usable_gpus(recorder)

@@ -1,5 +1,6 @@
 """The periods in which a device was idle, throttled, near full memory, or without data."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,13 +46,13 @@ def find(device: Device) -> dict[str, Periods]:
         for kind, (values, condition) in conditions.items()
         if not np.isnan(values).all()
     }
-    starts, ends = device.timeline.gaps()
-    gaps = [Period(float(starts[index]), float(ends[index])) for index in _longest(ends - starts)]
-    return found | {"gap": Periods(float((ends - starts).sum()), starts.size, gaps)}
+    return found | {"gap": _summarize(*device.timeline.gaps())}
 
 
-def _longest(lengths: Values) -> list[int]:
-    return sorted(np.argsort(-lengths, kind="stable")[:LONGEST_KEPT].tolist())
+def _summarize(starts: Values, ends: Values, detail: Callable[[int], str] = lambda _index: "") -> Periods:
+    kept = sorted(np.argsort(starts - ends, kind="stable")[:LONGEST_KEPT].tolist())
+    longest = [Period(float(starts[index]), float(ends[index]), detail(index)) for index in kept]
+    return Periods(float((ends - starts).sum()), starts.size, longest)
 
 
 def _periods_where(device: Device, kind: str, values: Values, condition: Mask) -> Periods:
@@ -59,11 +60,7 @@ def _periods_where(device: Device, kind: str, values: Values, condition: Mask) -
     if kind == "idle":  # one reading covers a second at most, and the first is from before the command began
         firsts, lasts = firsts[lasts > firsts], lasts[lasts > firsts]
     starts, ends = device.timeline.times[firsts], device.timeline.ends[lasts]
-    longest = [
-        Period(float(starts[index]), float(ends[index]), _detail(kind, values[firsts[index] : lasts[index] + 1]))
-        for index in _longest(ends - starts)
-    ]
-    return Periods(float((ends - starts).sum()), starts.size, longest)
+    return _summarize(starts, ends, lambda index: _detail(kind, values[firsts[index] : lasts[index] + 1]))
 
 
 def _detail(kind: str, values: Values) -> str:

@@ -41,9 +41,8 @@ class Timeline(NamedTuple):
     def ranges(self, condition: Mask) -> tuple[Indices, Indices]:
         """The first and last sample of each range in which the condition is true. A gap ends a range."""
         joined = condition[:-1] & condition[1:] & ~self.gap_after[:-1]
-        return np.flatnonzero(condition & ~np.append(False, joined)), np.flatnonzero(
-            condition & ~np.append(joined, False)
-        )
+        firsts, lasts = condition & ~np.append(False, joined), condition & ~np.append(joined, False)
+        return np.flatnonzero(firsts), np.flatnonzero(lasts)
 
 
 def statistics(values: Values) -> Statistics | None:

@@ -17,15 +17,9 @@ from exporter.recording.storage.manifest import printable
 
 log = logging.getLogger(__name__)
 
-FORWARDED = (
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-)
+STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)  # as from sbatch --signal
+FORWARDED = (*STOP_SIGNALS, *USER_SIGNALS, signal.SIGALRM)
 _SENDER_SECONDS = 0.1  # for a sender that goes through a job's processes one by one, as Slurm does
 
 

@@ -53,12 +53,13 @@ class Recorder:
         self.print_lines: Callable[[str], None] = lambda _lines: None  # gets the log lines, in a sampler's thread
         self.cards = CardReader(options.gpus) if "gpu" in options.backends else None
         self._tree = tree
-        self._samplers: dict[Sampler, Callable[[], None]] = {}  # each with the function for its last sample
+        self._samplers: list[Sampler] = []
         self._log_due: dict[str, float] = {}
         self._saving = threading.Lock()
         self._first = GpuSample([], [])
         self._command = command
         self._warned = False
+        self._stopping = False
         if self.cards:
             try:
                 self._first = self.cards.read()
@@ -98,25 +99,21 @@ class Recorder:
         if "gpu" in self.options.backends:
             self._write_gpus(self._first, started, 0)
         if self.cards:
-            self._samplers[Sampler(self.options.interval, self._sample_gpus)] = lambda: self._sample_gpus(retry=True)
+            self._samplers.append(Sampler(self.options.interval, partial(self._sample_gpus, self.cards)))
         if "cpu" in self.options.backends:
-            take = partial(self._sample_host, HostReader(self.options.interval, self._tree))
-            sampler = Sampler(self.options.interval, take)
-            sampler.attempt(take)
-            self._samplers[sampler] = take
+            cpu = HostReader(self.options.interval, self._tree)
+            sampler = Sampler(self.options.interval, lambda: self._write("CPU", [cpu.row(time.time(), self.elapsed)]))
+            sampler.attempt()
+            self._samplers.append(sampler)
         for sampler in self._samplers:
             sampler.start()
 
-    def _sample_host(self, host: HostReader) -> None:
-        self._write("CPU", [host.row(time.time(), self.elapsed)])
-
-    def _sample_gpus(self, *, retry: bool = False) -> None:
-        if self.cards:
-            soon = Deadline(1)
-            read = self.cards.try_read()
-            if retry and not read.cards and not soon.passed:  # the signal that ends a job ends the reader's child too
-                read = self.cards.try_read()
-            self._write_gpus(read, time.time(), self.elapsed)
+    def _sample_gpus(self, cards: CardReader) -> None:
+        soon = Deadline(1)
+        read = cards.try_read()
+        if self._stopping and not read.cards and not soon.passed:  # a job's stop signal kills the reader's child too
+            read = cards.try_read()
+        self._write_gpus(read, time.time(), self.elapsed)
 
     def _write(self, kind: str, rows: list[str]) -> None:
         self._files[kind].append(rows)
@@ -150,14 +147,14 @@ class Recorder:
 
     def stop(self) -> None:
         """Take a last sample, so that the energy is complete and even the shortest run has two."""
-        duration = round(self.elapsed, 3)
+        duration, self._stopping = round(self.elapsed, 3), True
         if self.folder and not os.path.isdir(self.folder):  # as after `git clean`
             self.run.notes.append("The recording's folder was removed meanwhile, and with it the earlier samples.")
             with suppress(OSError):
                 self.folder.mkdir(parents=True)
-        for sampler, take_last in self._samplers.items():
+        for sampler in self._samplers:
             if sampler.stop(_STOP_SECONDS):
-                sampler.attempt(take_last)
+                sampler.attempt()
         self.run.duration = duration
         self.save()
         self.close()

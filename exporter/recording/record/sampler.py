@@ -23,10 +23,10 @@ class Sampler:
         self._thread.start()
         self._schedule.start()
 
-    def attempt(self, take: Callable[[], None]) -> None:
+    def attempt(self) -> None:
         """Take one sample. An error costs only that sample, and only the first is logged."""
         try:
-            take()
+            self._take()
         except Exception as error:
             if not self._has_failed:
                 log.warning("a sample was lost: %s", as_failure(error))
@@ -34,7 +34,7 @@ class Sampler:
 
     def _run(self) -> None:
         while self._due.wait() and not self._stopped:
-            self.attempt(self._take)
+            self.attempt()
             self._due.clear()  # a boundary that passed meanwhile is skipped
             if self._stopped:
                 return

@@ -81,27 +81,21 @@ class Attempt:
             except OSError as error:
                 self._outcome = f"not started: {passthrough.start_failure(words[0], error)[1]}"
 
-    def _signal(self, number: int) -> None:
+    def send(self, number: int, *, group: bool = True) -> None:
         if self.popen:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.popen.pid, number)
-
-    def notify(self, number: int) -> None:
-        """Signal only the command, because its workers have no handler and would be killed."""
-        if self.popen:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(self.popen.pid, number)
+                (os.killpg if group else os.kill)(self.popen.pid, number)
 
     def stop(self, outcome: str) -> None:
         """Send TERM. The shard then counts as failed, whatever its exit status."""
         if not self._outcome:
             self._outcome, self._deadline = outcome, Deadline(GRACE_SECONDS)
-            self._signal(signal.SIGTERM)
+            self.send(signal.SIGTERM)
 
     def kill(self) -> None:
         if not self._killed:
             self._killed, self._deadline = True, Deadline(_ABANDON_SECONDS)
-            self._signal(signal.SIGKILL)
+            self.send(signal.SIGKILL)
 
     def outcome(self) -> str | None:
         """None while it runs. A failed shard's remaining processes are killed, since they would hold the GPU."""

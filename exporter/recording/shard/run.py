@@ -11,6 +11,7 @@ from pathlib import Path
 from exporter.core.errors import ConfigError, Failure
 from exporter.recording.record import passthrough
 from exporter.recording.record.host import ProcessTree
+from exporter.recording.record.passthrough import STOP_SIGNALS, USER_SIGNALS
 from exporter.recording.record.recorder import Recorder
 from exporter.recording.record.signals import Signals
 from exporter.recording.report import formatting
@@ -22,8 +23,6 @@ from exporter.recording.storage.manifest import Span, command_line
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)  # as from sbatch --signal: forwarded to the shards
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,16 +80,14 @@ class ShardRunner:
                 attempt.stop("stopped")
 
     def _handle_signals(self, numbers: list[int], probe: passthrough.SignalProbe) -> None:
-        received = (
-            probe.classify(numbers, self._signals)
-            if set(numbers) & set(USER_SIGNALS)
-            else dict.fromkeys(numbers, False)
-        )
+        received = dict.fromkeys(numbers, False)
+        if received.keys() & USER_SIGNALS:
+            received = probe.classify(numbers, self._signals)
         for number, shared in received.items():
             if number in USER_SIGNALS and not shared:
                 for attempt in self.running:
-                    attempt.notify(number)
-            if number in _STOP_SIGNALS:
+                    attempt.send(number, group=False)  # its workers have no handler, and would be killed
+            if number in STOP_SIGNALS:
                 for attempt in self.running:
                     # A second Ctrl-C kills. A second TERM may come from the same sender, as with `timeout`.
                     if self.stopped_by and number == signal.SIGINT:
