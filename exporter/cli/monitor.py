@@ -6,7 +6,7 @@ _EXAMPLES = """\b
 Examples:
   cluster-exporter monitor run -- python train.py
   cluster-exporter monitor run -b gpu,cpu --interval 1 -- make test
-  cluster-exporter monitor start 0,1 2 &    then the work, then: kill $!; wait
+  cluster-exporter monitor start 0,1 2 &    run the work, then: kill $!; wait
   eval "$(cluster-exporter monitor finalize)"; ls "$GPU_MONITOR_BUNDLE_DIR"
 
 \b
@@ -39,7 +39,7 @@ _backend_option = click.option(
 
 @click.group("monitor", epilog=_EXAMPLES)
 def command() -> None:
-    """Record one run, and make a report of it."""
+    """Record one run and write a report of it."""
 
 
 @command.command(epilog=_EXAMPLES)
@@ -49,7 +49,7 @@ def command() -> None:
 def start(backends: frozenset[str], gpu_ids: str | None, interval: str | None) -> None:
     """Record until INT or TERM.
 
-    GPU_IDS is all, or nvidia-smi's indices or UUIDs with commas between them. INTERVAL is in seconds.
+    GPU_IDS is `all`, or a comma-separated list of nvidia-smi indices or UUIDs. INTERVAL is in seconds.
     """
     from exporter.recording import commands
     from exporter.recording.record import options
@@ -61,9 +61,9 @@ def start(backends: frozenset[str], gpu_ids: str | None, interval: str | None) -
 @click.option("--backend", "-b", multiple=True, callback=_backends, expose_value=False, hidden=True)
 @click.argument("run_id", required=False)
 def finalize(run_id: str | None) -> None:
-    """Bundle a run's files with its report.
+    """Write a run's report, and bundle it with the run's files.
 
-    The default is the last run started from this Slurm job or terminal, else the last one of all.
+    The default is the last run started from this Slurm job or terminal, or else the most recent run.
     """
     from exporter.recording import commands
     from exporter.recording.record import options
@@ -73,13 +73,13 @@ def finalize(run_id: str | None) -> None:
 
 @command.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
 @_backend_option
-@click.option("--gpus", metavar="IDS", help="Watch only these, by nvidia-smi's indices or by UUIDs.")
+@click.option("--gpus", metavar="IDS", help="Record only these GPUs, given as nvidia-smi indices or UUIDs.")
 @click.option("--interval", metavar="SECONDS", help="Time between samples.")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def run(backends: frozenset[str], gpus: str | None, interval: str | None, words: tuple[str, ...]) -> None:
     """Record while a command runs, and bundle the result.
 
-    The command gets the input, the output and the signals, and gives the exit status.
+    Input, output and signals are passed to the command, and its exit status is returned.
     """
     from exporter.recording import commands
     from exporter.recording.record import options

@@ -6,7 +6,7 @@ import click
 
 _EXAMPLES = """\b
 Examples:
-  cluster-exporter sample logs/gpu.csv &         in a job script; end it with kill
+  cluster-exporter sample logs/gpu.csv &         in a job script; stop it with kill
   cluster-exporter sample gpu.csv 0.2 --no-units"""
 
 
@@ -18,7 +18,7 @@ def command(out: Path, interval: str | None, no_units: bool) -> None:
     """Write this job's GPUs to a CSV file, as nvidia-smi would.
 
     INTERVAL is in seconds, and may be a fraction. Default: $SAMPLE_INTERVAL, else 1.
-    It goes on until INT or TERM. Reads that fail are listed in OUT.stderr.log.
+    Sampling continues until INT or TERM. Failed reads are logged in OUT.stderr.log.
     """
     from exporter.recording.record import options
     from exporter.recording.sample import sample

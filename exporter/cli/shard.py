@@ -16,7 +16,7 @@ In COMMAND, and in its environment:
 
 \b
 In the merge command: {shards} (the shards' folders), {out} (DIR) and {target}.
-With none of them, they are appended in that order.
+If the command uses none of them, they are appended in that order.
 
 \b
 Example:
@@ -32,13 +32,13 @@ Example:
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="For folders, logs and the report.",
+    help="The folder for the shards' output, the logs and the report.",
 )
-@click.option("--gpus", metavar="IDS", help="nvidia-smi's indices or UUIDs. Default: all of this job's.")
+@click.option("--gpus", metavar="IDS", help="The nvidia-smi indices or UUIDs to use. Default: all in this job.")
 @click.option("--target", type=click.IntRange(0, 10**18), metavar="N", help="A number to divide among the shards.")
 @click.option("--stagger", type=Duration(), default="0", help="Time between the shards' starts.")
-@click.option("--timeout", type=Duration(), help="The longest that each shard may run.")
-@click.option("--merge", metavar="CMD", help="Run this, with no shell, when all shards have succeeded.")
+@click.option("--timeout", type=Duration(), help="The time limit for each shard.")
+@click.option("--merge", metavar="CMD", help="Run this command, without a shell, when all shards have succeeded.")
 @click.option("--resume", is_flag=True, help="Run only the shards in DIR that are not done.")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def command(

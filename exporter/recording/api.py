@@ -94,4 +94,4 @@ def _fill(recording: Recording, recorder: Recorder, folder: Path, *, keep: bool)
     try:
         recording._summary = analysis.analyse(folder, recorder.run).summary
     except Failure as failure:
-        recording._missing = f"there is no summary: {failure}"
+        recording._missing = f"the summary could not be computed: {failure}"

@@ -39,11 +39,11 @@ def start(settings: Options, root: Path) -> None:
         if recorder.no_gpu:
             if "cpu" not in settings.backends or isinstance(recorder.no_gpu, ConfigError):
                 raise recorder.no_gpu
-            log.warning("%s; recording the host alone", recorder.no_gpu)
+            log.warning("%s; recording only the host", recorder.no_gpu)
         try:
             folder = runs.create(root)
         except OSError as error:
-            raise Failure(f"cannot record in {root} ({error.strerror}): set RESOURCE_MONITOR_DATA_ROOT") from None
+            raise Failure(f"cannot record in {root} ({error.strerror}): change RESOURCE_MONITOR_DATA_ROOT") from None
         recorder.print_lines = _print
         recorder.start(folder)
         _print(f"RUN_ID: {folder.name}\nData dir: {folder}", 1)
@@ -84,7 +84,7 @@ def run(settings: Options, root: Path, command: Sequence[str]) -> int:
         closing(Recorder(settings, tree=tree, command=manifest.command_line(command))) as recorder,
     ):
         if recorder.no_gpu:
-            log.warning("%s; the command runs all the same", recorder.no_gpu)
+            log.warning("%s; running the command without GPU metrics", recorder.no_gpu)
         recorder.print_lines = _print
         recorder.start(folder_with_fallback(root))
         env = passthrough.environment() | options.to_environment(settings, root)

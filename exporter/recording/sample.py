@@ -49,16 +49,16 @@ def _open(path: Path, *, units: bool) -> LineFile:
             file.seek(0)
             header, first = file.readline(1024), file.readline(1024)
             if header and header.rstrip() != _HEADER.encode():
-                raise ConfigError(f"{path} holds something else than samples: name another file, or remove it")
+                raise ConfigError(f"{path} was not written by `sample`: name another file, or remove it")
             if first.endswith(b"\n") and any(unit in first for unit in (b" %", b" MiB", b" W")) != units:
-                raise ConfigError(f"{path} was begun {'with' if units else 'without'} --no-units: name another file")
+                raise ConfigError(f"{path} was started {'with' if units else 'without'} --no-units: name another file")
             if header:
                 file.seek(-1, os.SEEK_END)
                 file.write(b"" if file.read(1) == b"\n" else b"\n")
             else:
                 file.write(f"{_HEADER}\n".encode())
     except OSError as error:
-        raise Failure(f"cannot write {path} ({error.strerror or 'not a plain file'}): name another file") from None
+        raise Failure(f"cannot write {path} ({error.strerror or 'not a regular file'}): name another file") from None
     return LineFile(path, _HEADER)
 
 

@@ -48,8 +48,8 @@ def test_a_file_is_printed_by_the_end_of_its_name(program, name):
         (["cluster-exporter.yaml"], "config/grafana/provisioning/alerting/cluster-exporter.yaml"),
         (["--install", "head"], "head-node"),
         (["config.toml", "--install", "cron", "--root", "root"], "not both"),
-        (["--force"], "go with --install"),
-        (["--root", "root"], "go with --install"),
+        (["--force"], "require --install"),
+        (["--root", "root"], "require --install"),
     ],
 )
 def test_bad_usage_names_the_fix(program, args, message):
@@ -104,16 +104,16 @@ def test_a_path_that_systemd_would_misread_is_refused_before_anything_is_written
 def test_an_installation_that_the_service_cannot_reach_is_pointed_out(tmp_path, root):
     command = command_in(tmp_path / "home")
     (tmp_path / "home").chmod(0o700)
-    assert f"{tmp_path}/home is closed" in run(command, "files", "--install", "head-node", "--root", root).stderr
+    assert (
+        f"{tmp_path}/home is not accessible" in run(command, "files", "--install", "head-node", "--root", root).stderr
+    )
     assert run(command, "files", "--install", "grafana", "--root", root).stderr == ""
 
 
 def test_an_installation_in_tmp_is_pointed_out(root):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.chmod(folder, 0o755)
-        assert (
-            "a /tmp of its own" in run(shutil.copy(COMMAND, folder), "files", "--install=cron", "--root", root).stderr
-        )
+        assert "a private /tmp" in run(shutil.copy(COMMAND, folder), "files", "--install=cron", "--root", root).stderr
 
 
 def test_a_second_run_changes_nothing(install, root):

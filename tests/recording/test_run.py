@@ -108,7 +108,7 @@ def test_the_command_has_the_terminal_and_gets_ctrl_c_once(gpus, tmp_path):
 def test_it_runs_with_no_device_to_watch(program, no_gpu):
     done = program.run("monitor", "run", "echo", "--help", "me", env=no_gpu)
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "--help me")
-    assert "the command runs all the same" in done.stderr
+    assert "running the command without GPU metrics" in done.stderr
     bundle = bundle_of(done.stdout)
     assert "No GPU was recorded" in (bundle / "report.html").read_text()
     assert pd.read_csv(bundle / "gpu_metrics.csv").empty
@@ -129,7 +129,7 @@ def test_a_full_disk_harms_neither_the_command_nor_the_rows(program, gpus, tmp_p
     script = """ulimit -f 4; exec "$0" monitor run --interval 0.02 sh -c 'read -r _; echo finished; exit 5'"""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     popen = subprocess.Popen(["sh", "-c", script, COMMAND], cwd=tmp_path, env=os.environ | gpus.env, text=True, **pipes)
-    assert "lines are lost until that is mended" in popen.stderr.readline()
+    assert "lines are dropped until it is writable" in popen.stderr.readline()
     time.sleep(0.2)
     stdout, stderr = popen.communicate("\n", 60)
     assert (popen.returncode, stdout) == (5, "finished\n")

@@ -91,13 +91,13 @@ def test_a_second_run_continues_the_file_under_one_header(program, gpus, tmp_pat
         running.stop()
     assert out.read_text().count("timestamp") == 1
     mixed = program.run("sample", out, "--no-units", env=gpus.env)
-    assert (mixed.returncode, "was begun without --no-units" in mixed.stderr) == (2, True)
+    assert (mixed.returncode, "was started without --no-units" in mixed.stderr) == (2, True)
 
 
 def test_another_file_is_left_alone(program, gpus, tmp_path):
     (tmp_path / "results.csv").write_text("loss\n0.1\n")
     done = program.run("sample", "results.csv", env=gpus.env)
-    assert (done.returncode, "holds something else" in done.stderr) == (2, True)
+    assert (done.returncode, "was not written by `sample`" in done.stderr) == (2, True)
     assert (tmp_path / "results.csv").read_text() == "loss\n0.1\n"
 
 

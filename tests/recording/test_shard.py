@@ -60,7 +60,7 @@ def test_in_a_job_shards_get_only_the_jobs_gpus(program, gpus, tmp_path):
     gpus.cards(4)
     env = gpus.env | {"SLURM_JOB_ID": "42", "CUDA_VISIBLE_DEVICES": f"{gpus.uuid(3)},{gpus.uuid(1)}"}
     refused = program.run(*arguments(FLAKY, "--gpus", "0"), env=env)
-    assert (refused.returncode, "not one of this job's: 3, 1" in refused.stderr) == (2, True)
+    assert (refused.returncode, "this job has no GPU 0; its GPUs are: 3, 1" in refused.stderr) == (2, True)
     assert program.run(*arguments(FLAKY), env=env).returncode == 0
     assert attempts(tmp_path) == [f"0-4 on {gpus.uuid(3)}", f"5-9 on {gpus.uuid(1)}"]
 
@@ -89,14 +89,14 @@ def test_resume_with_changed_arguments(program, gpus, tmp_path):
     assert program.run(*arguments(FLAKY, "--merge", "sh -c 'exit 4'"), env=gpus.env).returncode == 4
     attempts(tmp_path)
     for words, message in [
-        (arguments(FLAKY), "holds an earlier run"),
-        (arguments(FLAKY, "--resume", items="0-19"), "was begun with --range 0-9, not --range 0-19"),
+        (arguments(FLAKY), "contains an earlier run"),
+        (arguments(FLAKY, "--resume", items="0-19"), "was started with --range 0-9, not --range 0-19"),
         (arguments(FLAKY, "--resume", "--target", "5"), "not --range 0-9 --target 5"),
     ]:
         done = program.run(*words, env=gpus.env)
         assert (done.returncode, message in done.stderr) == (2, True), done.stderr
     shutil.rmtree(tmp_path / "out" / "shard_1")
-    done = program.run(*arguments(f"{FLAKY} # mended", "--resume"), env=gpus.env)
+    done = program.run(*arguments(f"{FLAKY} # fixed", "--resume"), env=gpus.env)
     assert (done.returncode, "the command has changed" in done.stderr) == (0, True)
     assert attempts(tmp_path) == ["5-9 on 1"]
 
@@ -194,7 +194,7 @@ def test_without_a_driver_only_named_gpus_are_used(program, no_gpu, tmp_path):
     [
         (arguments("true", items="9-0"), 2, "'9-0' is not a range"),
         (arguments("echo {target}"), 2, "{target} needs --target"),
-        (arguments("true", "--merge", "cat {shards}/x > all"), 2, "no shell runs it"),
+        (arguments("true", "--merge", "cat {shards}/x > all"), 2, "it runs without a shell"),
         (arguments("true", "--gpus", "0,0"), 2, "must name each GPU once"),
         (["shard", "--range", "0-1", "--out", "out", "no-such-command"], 1, "no-such-command: command not found"),
     ],

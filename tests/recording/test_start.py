@@ -108,11 +108,11 @@ def test_with_no_gpu_only_the_cpu_backend_starts(program, no_gpu, tmp_path):
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        (["start", "7"], 2, "GPU 7 is not one of this host's: 0"),
+        (["start", "7"], 2, "this host has no GPU 7; its GPUs are: 0"),
         (["start", "all", "soon"], 2, "the interval: 'soon' is not a duration"),
         (["start", "-b", "tpu"], 2, "'tpu' is not a backend"),
-        (["finalize"], 1, "holds no run"),
-        (["finalize", "run_1"], 1, "holds no run run_1"),
+        (["finalize"], 1, "has no runs"),
+        (["finalize", "run_1"], 1, "has no run named run_1"),
         (["finalize", "../elsewhere"], 2, "is not a run id"),
     ],
 )

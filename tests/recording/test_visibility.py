@@ -42,7 +42,7 @@ def test_slurms_own_list_serves_where_the_variable_was_dropped():
 
 def test_another_jobs_card_cannot_be_asked_for():
     listed = {"CUDA_VISIBLE_DEVICES": "2,3"}
-    with pytest.raises(ConfigError, match="GPU 0 is not one of this job's: 2, 3"):
+    with pytest.raises(ConfigError, match="this job has no GPU 0; its GPUs are: 2, 3"):
         select(NODE, ["0"], JOB | listed)
     assert [slot.label for slot in select(NODE, ["0"], listed)] == ["0"]
 

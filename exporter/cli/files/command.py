@@ -9,10 +9,10 @@ from exporter.core.errors import Failure
 
 _EXAMPLES = """\b
 Examples:
-  cluster-exporter files                        list the files, and each role's places
+  cluster-exporter files                        list the files, and what each role installs
   cluster-exporter files config.toml            print one; the end of its name is enough
-  cluster-exporter files --install head-node    a config, the account and the service
-  cluster-exporter files --install grafana      the dashboards
+  cluster-exporter files --install head-node    install a config, the account and the service
+  cluster-exporter files --install grafana      install the dashboards
   cluster-exporter files --install gpu-node --root /srv/images/gpu"""
 
 
@@ -50,7 +50,7 @@ def _install(roles: tuple[str, ...], root: Path, force: bool) -> None:
 @click.command(epilog=_EXAMPLES)
 @click.argument("name", required=False, shell_complete=_complete)
 @click.option(
-    "--install", "roles", multiple=True, type=click.Choice(list(files.ROLES)), help="Put this role's files in place."
+    "--install", "roles", multiple=True, type=click.Choice(list(files.ROLES)), help="Install this role's files."
 )
 @click.option(
     "--root",
@@ -58,18 +58,18 @@ def _install(roles: tuple[str, ...], root: Path, force: bool) -> None:
     metavar="FOLDER",
     help="Install under this folder, such as a node's image, instead of /.",
 )
-@click.option("--force", is_flag=True, help="Replace files that differ, keeping each as NAME~. Never the config.")
+@click.option("--force", is_flag=True, help="Replace changed files, except the config, and keep each as NAME~.")
 def command(name: str | None, roles: tuple[str, ...], root: Path | None, force: bool) -> None:
     """List, print or install the example configs, units and dashboards.
 
-    The units and the cron line start this very installation.
+    The units and the cron line point to the installation that you run this command from.
     """
     if roles and name is not None:
         raise click.UsageError("give a file's name or --install, not both")
     if roles:
         _install(roles, root or Path("/"), force)
     elif root or force:
-        raise click.UsageError("--root and --force go with --install")
+        raise click.UsageError("--root and --force require --install")
     elif name is not None:
         click.echo(files.content(files.find(name)), nl=False)
     else:

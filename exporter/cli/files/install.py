@@ -52,7 +52,7 @@ ROLES = {
 class Outcome(enum.Enum):
     WRITTEN = "written"
     SAME = "up to date"
-    REPLACED = "replaced; the old one has ~ after its name"
+    REPLACED = "replaced; the old file was renamed with a ~ suffix"
     KEPT = "kept: a config is never replaced"
     DIFFERS = "kept: it differs from this release's"
 
@@ -75,7 +75,7 @@ def find(ending: str) -> str:
     """The only file whose name has this ending."""
     found = [name for name in names() if f"/{name}".endswith(f"/{ending}")]
     if len(found) > 1:
-        raise ConfigError(f"{ending!r} fits several files: give one of {', '.join(found)}")
+        raise ConfigError(f"{ending!r} matches several files: give one of {', '.join(found)}")
     if not found:
         hint = f"for that role, write --install {ending}" if ending in ROLES else "`cluster-exporter files` lists them"
         raise ConfigError(f"no file is named {ending[:100]!r}: {hint}")
@@ -107,9 +107,9 @@ def why_unreachable() -> str | None:
     for program in (installed_command(), Path(sys.executable).resolve()):
         for path in (program, *program.parents):
             if path in (Path("/tmp"), Path("/var/tmp")):
-                return f"a service has a {path} of its own, and so cannot start {program}"
+                return f"the service has a private {path}, so it cannot start {program}"
             if not path.stat().st_mode & stat.S_IXOTH:
-                return f"{path} is closed to other users, so the service's account may be unable to start {program}"
+                return f"{path} is not accessible to other users, so the service may be unable to start {program}"
     return None
 
 

@@ -108,7 +108,7 @@ def analyse(folder: Path, run: Manifest | None) -> Analysis:
     files = {GPU_FILE: GPU_HEADER, CPU_FILE: CPU_HEADER}
     tables = {name: table.read(folder / name, header) for name, header in files.items() if (folder / name).exists()}
     if not tables and not run:
-        raise Failure(f"{folder.name} holds none of {GPU_FILE}, {CPU_FILE} and {manifest.NAME}: it is not a recording")
+        raise Failure(f"{folder.name} has no {GPU_FILE}, {CPU_FILE} or {manifest.NAME}: name another run")
     problems = [each.problem for each in tables.values() if each.problem]
     for problem in problems:
         log.warning("%s", problem)

@@ -77,11 +77,11 @@ class CardReader:
 
     def _select(self, cards: list[DeviceReading]) -> None:
         if not cards:
-            raise NoGpu("no GPU was found: run this on a compute node, in a job that asks for one (--gpus=1)")
+            raise NoGpu("no GPU was found: run this on a compute node, in a job that requests one (--gpus=1)")
         self.slots = visibility.select(cards, self._ids, os.environ)
         if not self.slots:
             raise NoGpu(
-                "no GPU is visible (see CUDA_VISIBLE_DEVICES): run this on a compute node, in a job that asks for one"
+                "no GPU is visible (check CUDA_VISIBLE_DEVICES): run this on a compute node, in a job with --gpus"
             )
 
     def _with_mig_memory(self, card: DeviceReading) -> DeviceReading:

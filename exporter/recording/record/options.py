@@ -25,7 +25,7 @@ class Options:
 
 def check_interval(seconds: float) -> float:
     if not 0.01 <= seconds <= 86400:
-        raise ValueError(f"an interval of {seconds:g} s is not between 0.01 s and a day")
+        raise ValueError(f"the interval must be between 0.01 s and one day, not {seconds:g} s")
     return seconds
 
 
@@ -36,7 +36,7 @@ def parse_interval(text: str) -> float:
 def parse_backends(values: Iterable[str]) -> frozenset[str]:
     names = {name.strip().lower() for value in values for name in value.split(",")}
     if "npu" in names:
-        raise ValueError("the npu backend is not supported: NPUs cannot be read. Use gpu, cpu, or gpu,cpu")
+        raise ValueError("the npu backend is not supported: use gpu, cpu, or gpu,cpu")
     if unknown := names - {"gpu", "cpu"}:
         raise ValueError(f"{excerpt(min(unknown), 40)!r} is not a backend: use gpu, cpu, or gpu,cpu")
     return frozenset(names or {"gpu"})
@@ -62,7 +62,7 @@ def _parse_root(text: str) -> Path:
     except FileNotFoundError:
         raise ValueError("the current folder has been removed: change to one that exists") from None
     if "\n" in str(path):  # scripts pick the bundle lines out with grep
-        raise ValueError("the folder's name must not hold a line break")
+        raise ValueError("the folder's name must not contain a line break")
     return path
 
 

@@ -89,7 +89,7 @@ def start_failure(program: str, error: OSError) -> tuple[int, str]:
     """The status that a shell would give for this error, and the reason."""
     if error.errno == errno.ENOENT:
         return 127, f"{printable(program)}: command not found"
-    return 126, f"{printable(program)}: {error.strerror}" + ": begin it with a #! line" * (error.errno == errno.ENOEXEC)
+    return 126, f"{printable(program)}: {error.strerror}" + ": start it with a #! line" * (error.errno == errno.ENOEXEC)
 
 
 def run(command: Sequence[str], env: Mapping[str, str], signals: Signals, tree: ProcessTree) -> int:

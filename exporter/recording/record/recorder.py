@@ -38,9 +38,9 @@ def folder_with_fallback(root: Path) -> Path | None:
         problem = f"cannot record in {root} ({error.strerror})"
     with suppress(OSError):
         folder = runs.create(Path(tempfile.mkdtemp(prefix="gpu_monitor_data_")))
-        log.warning("%s: using %s; set RESOURCE_MONITOR_DATA_ROOT to choose", problem, folder.parent)
+        log.warning("%s: using %s; set RESOURCE_MONITOR_DATA_ROOT to a writable folder", problem, folder.parent)
         return folder
-    log.warning("%s: going on without a recording", problem)
+    log.warning("%s: continuing without a recording; set RESOURCE_MONITOR_DATA_ROOT to a writable folder", problem)
     return None
 
 

@@ -35,7 +35,7 @@ def parse_ids(text: str) -> list[str] | None:
         else:
             named = [word] if re.fullmatch(r"(GPU|MIG)-[\w/-]+", word, re.ASCII) else []
         if not named:
-            raise ValueError(f"{excerpt(word, 60)!r} names no GPU: write all, indices such as 0,1 or 0-3, or UUIDs")
+            raise ValueError(f"{excerpt(word, 60)!r} is not a GPU id: write all, indices such as 0,1 or 0-3, or UUIDs")
         ids += named
     if not ids or len(set(ids)) < len(ids):
         raise ValueError(f"{excerpt(text, 60)!r} must name each GPU once: write all, or indices such as 0,1")
@@ -54,7 +54,7 @@ def select(cards: Sequence[DeviceReading], ids: Sequence[str] | None, env: Mappi
         found = [slot for slot in allowed if name == str(slot.card.index) or _named(slot, name)]
         if not found:
             known = ", ".join(dict.fromkeys(str(slot.card.index) for slot in allowed)) or "none"
-            raise ConfigError(f"GPU {name} is not one of {'this job' if allowed is own else 'this host'}'s: {known}")
+            raise ConfigError(f"this {'job' if allowed is own else 'host'} has no GPU {name}; its GPUs are: {known}")
         chosen += [slot for slot in found if slot not in chosen]
     return chosen
 

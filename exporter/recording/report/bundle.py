@@ -42,8 +42,6 @@ def make(recording: Path, run: Manifest | None) -> tuple[Path, Analysis]:
         title = f"{manifest.printable(recording.name)}, bundled by cluster-exporter {__version__}\n"
         (folder / "README.txt").write_text(title + contents, encoding="utf-8")
     except OSError as error:
-        raise Failure(
-            f"cannot write {folder} ({error.strerror}): mend that, and then run"
-            f" `cluster-exporter monitor finalize {recording.name}`"
-        ) from None
+        retry = f"cluster-exporter monitor finalize {recording.name}"
+        raise Failure(f"cannot write {folder} ({error.strerror}): fix that, then run `{retry}`") from None
     return folder, analysis

@@ -21,10 +21,10 @@ def fill(word: str, values: Mapping[str, str]) -> str:
 def parse_merge(text: str) -> list[str]:
     """Raises ValueError."""
     if not (words := shlex.split(text)):
-        raise ValueError("it is empty")
+        raise ValueError("the command is empty")
     for word in shlex.split(text, posix=False):  # with their quotes
         if re.match(r"[0-9]?>|[<|;&]", word):
-            raise ValueError(f"no shell runs it, so {word[:20]!r} would be an argument: put the command in a script")
+            raise ValueError(f"it runs without a shell, so {word[:20]!r} would not work: put the command in a script")
     return words
 
 

@@ -79,15 +79,15 @@ def load_or_new(out: Path, requested: Plan, *, resume: bool) -> Plan:
     if earlier is None:
         return requested
     if not resume:
-        raise ConfigError(f"{out} holds an earlier run: go on with it with --resume, or name another --out")
+        raise ConfigError(f"{out} contains an earlier run: continue it with --resume, or name another --out")
     if earlier.work != requested.work:
-        raise ConfigError(f"{out} was begun with {earlier.work}, not {requested.work}: give the same, or another --out")
+        raise ConfigError(f"{out} was started with {earlier.work}, not {requested.work}: use that, or a new --out")
     if earlier.command != requested.command:
-        log.warning("the command has changed; the shards that are done were made by: %s", earlier.command)
+        log.warning("the command has changed; the finished shards were run with: %s", earlier.command)
         earlier.command = requested.command
     for shard in earlier.shards:
         if shard.outcome == DONE and not shard.folder(out).is_dir() and not earlier.merged_by:
-            log.warning("%s is gone, so its shard runs again", shard.folder(out))
+            log.warning("%s is missing, so its shard will run again", shard.folder(out))
             shard.outcome = None
     return earlier
 
@@ -104,9 +104,9 @@ def locked(out: Path) -> Iterator[int]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Failure(f"shards are still running in {out}: wait for them, or end them") from None
+            raise Failure(f"shards are still running in {out}: wait for them, or kill them") from None
         except OSError:
-            log.debug("%s has no locks", out)  # Lustre without the flock option
+            log.debug("the file system of %s does not support locks", out)  # Lustre without the flock option
         try:
             yield lock.fileno()
         finally:

@@ -39,12 +39,12 @@ def usable_gpus(recorder: Recorder) -> list[ShardGpu]:
     if recorder.cards and recorder.cards.slots:
         if healthy := [ShardGpu(slot.label, slot.cuda_name) for slot in recorder.cards.slots if not slot.card.lost]:
             return healthy
-        raise Failure("every GPU here is lost: see what nvidia-smi says, and use another node")
+        raise Failure("the driver has lost every GPU on this node: check nvidia-smi, and use another node")
     named = recorder.options.gpus
     if named and not isinstance(recorder.no_gpu, ConfigError) and not os.environ.get("SLURM_JOB_ID"):
-        log.warning("the GPUs cannot be read, so the shards run on %s unwatched", ", ".join(named))
+        log.warning("the GPUs cannot be read, so the shards run on %s without GPU metrics", ", ".join(named))
         return [ShardGpu(name, name) for name in named]
-    raise recorder.no_gpu or Failure("the GPUs did not answer: see what nvidia-smi says")
+    raise recorder.no_gpu or Failure("the GPUs did not respond: check them with nvidia-smi")
 
 
 class ShardRunner:
@@ -131,23 +131,21 @@ class ShardRunner:
             where = f"; see {shard.log(self.job.out)}" if shard.outcome else ""
             log.error("shard %d (%s) failed: %s%s", shard.number, shard.seeds, shard.outcome or "not started", where)
         if failed:
-            log.error("%d of %d shards failed: --resume runs only those again", len(failed), len(self.plan.shards))
+            log.error("%d of %d shards failed: add --resume to rerun only those", len(failed), len(self.plan.shards))
         if self.stopped_by:
             return -self.stopped_by
         return 1 if failed else self._merge(self.job.merge) if self.job.merge else 0
 
     def _merge(self, words: Sequence[str]) -> int:
         if self.plan.merged_by == command_line(words):
-            log.warning("all shards are done and merged already")
+            log.warning("nothing to do: all shards are already done and merged")
             return 0
         command = placeholders.merge_command(words, self.plan, self.job.out)
         target = "" if self.plan.target is None else str(self.plan.target)
         env = passthrough.environment() | {"SHARD_OUT": str(self.job.out), "SHARD_TARGET": target}
         status = passthrough.run(command, env, self._signals, self._tree)
         if status:
-            log.error(
-                "the merge failed with exit status %s: --resume runs only it again", formatting.exit_status(status)
-            )
+            log.error("the merge exited with status %s: add --resume to rerun it", formatting.exit_status(status))
             return status
         self.plan.merged_by = command_line(words)
         self._save()

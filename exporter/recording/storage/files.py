@@ -30,7 +30,7 @@ def load_json(path: Path, kind: type[T], version: int, hint: str) -> T | None:
     try:
         text = decode_text(path.read_bytes())
         if (found := msgspec.json.decode(text, type=_Versioned).version) != version:
-            raise Failure(f"{path} has format version {found}, and this release reads {version}: upgrade")
+            raise Failure(f"{path} has format version {found}, and this release reads {version}: use a newer one")
         return msgspec.json.decode(text, type=kind)
     except FileNotFoundError:
         return None
@@ -63,7 +63,7 @@ class LineFile:
                     raise
         except OSError as error:
             if not self._warned:
-                log.warning("cannot write %s (%s): its lines are lost until that is mended", self.path, error.strerror)
+                log.warning("cannot write %s (%s): lines are dropped until it is writable", self.path, error.strerror)
             self._warned = True
         else:
             self._warned = False

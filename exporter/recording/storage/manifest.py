@@ -50,7 +50,7 @@ class Manifest(msgspec.Struct, kw_only=True):
 
 
 def load(folder: Path) -> Manifest | None:
-    return load_json(folder / NAME, Manifest, VERSION, "remove it, and the report is made from the CSV files alone")
+    return load_json(folder / NAME, Manifest, VERSION, "remove it to make the report from the CSV files alone")
 
 
 def printable(text: str) -> str:

@@ -46,15 +46,15 @@ def find(root: Path, run_id: str | None) -> Path:
         foreign = current and os.path.isdir(root / current) and _has_no_manifest(root / current)
         run_id = current if foreign else _own(root) or current
         if not run_id:
-            raise Failure(f"{root} holds no run: name one, or set RESOURCE_MONITOR_DATA_ROOT as it was for `start`")
+            raise Failure(f"{root} has no runs: name one, or set RESOURCE_MONITOR_DATA_ROOT as it was for `start`")
         if current and run_id != current:
-            log.warning("taking %s, which was started from here, and not the later %s", run_id, excerpt(current))
+            log.warning("using %s, which this job or terminal started, not the later %s", run_id, excerpt(current))
     folder = root / run_id
     if folder.parent != root or folder.name == "..":
         raise ConfigError(f"{excerpt(run_id)} is not a run id: give the name of a folder in {root}")
     if not os.path.isdir(folder):
         known = ", ".join(path.name for path in sorted(root.glob("run_*"))[-3:])
-        raise Failure(f"{root} holds no run {excerpt(run_id)}" + f": the latest are {known}" * bool(known))
+        raise Failure(f"{root} has no run named {excerpt(run_id)}" + f": the latest are {known}" * bool(known))
     return folder
 
 

@@ -105,7 +105,7 @@ class _Reader:
                 blocks[int(device)].append(block[:, owner == device])
         problem = f"{self._bad:,} of {self._bad + good:,} rows cannot be read; the first is {self._first_bad}"
         if self._bad > max(good, 1):
-            raise Failure(f"{self._path}: {problem}. Save it with plain numbers, one column to a cell")
+            raise Failure(f"{self._path}: {problem}. Save it with plain numbers, one value in each cell")
         devices = {
             device: dict(zip(self._indices, np.concatenate(blocks.pop(device), axis=1), strict=True))
             for device in sorted(blocks)
