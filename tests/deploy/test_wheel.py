@@ -90,6 +90,14 @@ def test_it_makes_a_report(command, tmp_path):
     assert PLOTLY_JS.read_text("utf-8") in (bundle / "report.html").read_text("utf-8")
 
 
+def test_a_checkout_that_was_never_installed_says_that_plotly_js_is_missing(tmp_path):
+    sources = copy_sources(tmp_path / "sources")
+    recordings.write(sources / "gpu_monitor_data", 3, lambda *_: recordings.sample())
+    done = run(sys.executable, "-m", "exporter", "monitor", "finalize", cwd=sources, check=False)
+    assert done.returncode == 1
+    assert "plotly.min.js is missing: reinstall cluster-exporter with pip" in done.stderr
+
+
 def test_it_runs_the_demo(command, tmp_path):
     lines = parse(run(command, "--demo", "--once", cwd=tmp_path).stdout)
     for measurement in ("ncpus_allocated", "gpu_temperature", "room_temperature"):
