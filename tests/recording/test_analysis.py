@@ -133,6 +133,7 @@ def upside_down(text):
         (lambda text: text.replace(",", ";").replace("throttle", "throttle;note, free"), "utf-16-le"),
         (lambda text: "GPUs, by timestamp_epoch\n" + text.replace(",", "   |   "), "utf-16-be"),
         (lambda text: text.replace(",", "\t").replace("timestamp_epoch", '"Timestamp (epoch)"'), "utf-8"),
+        (lambda text: text.replace(",", " " * 60 + ";").replace("timestamp_epoch", "timestamp, epoch"), "utf-8"),
         (lambda text: text + text, "utf-8"),
         (upside_down, "utf-8"),
     ],

@@ -48,10 +48,10 @@ def read(path: Path, header: str) -> Table:
 
 
 def _delimiter(line: str) -> str:
-    """Sniffed around the timestamp's column name alone, because other names may contain a comma."""
-    if around := re.search(r"\W{0,40}timestamp[\W_]+epoch\W{0,40}", line, re.IGNORECASE):
+    """Sniffed from the punctuation around the timestamp's column name, because a name may contain a comma."""
+    if around := re.search(r"(?<![\W_])([\W_]*)timestamp[\W_]+epoch([\W_]*)", line, re.IGNORECASE):
         with suppress(csv.Error):
-            return csv.Sniffer().sniff(around[0], ",;\t|").delimiter
+            return csv.Sniffer().sniff(f"{around[1]}x{around[2]}".replace('"', ""), ",;\t|").delimiter
     return ","
 
 
