@@ -51,16 +51,12 @@ class HealthRecorder:
     def finished(self, stamp: float, duration: float, points: int, error: str | None) -> Point:
         outcome = {"last_success": stamp} if error is None else {"last_error": error, "last_error_time": stamp}
         health = self._update(
-            0, last_round=stamp, interval=self._task.interval, ok=not error, duration=duration, points=points, **outcome
-        )
-        return COLLECTOR.point(
-            stamp,
-            *self._tags,
-            ok=health.ok,
+            0,
+            last_round=stamp,
+            interval=self._task.interval,
+            ok=not error,
             duration=round(duration, 4),
             points=points,
-            skipped=health.skipped,
-            last_success=health.last_success,
-            last_error=health.last_error,
-            last_error_time=health.last_error_time,
+            **outcome,
         )
+        return COLLECTOR.point(stamp, *self._tags, **{key: getattr(health, key) for key in COLLECTOR.fields})

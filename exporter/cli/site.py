@@ -9,7 +9,9 @@ import click
 
 from exporter.agent.config import Config, load
 from exporter.agent.tasks import BuildTasks, build_tasks, select
+from exporter.cli.options import named_config
 from exporter.core.config.load import locate
+from exporter.core.context import Context
 
 
 class Site(NamedTuple):
@@ -18,9 +20,18 @@ class Site(NamedTuple):
     build: BuildTasks
     demo: bool
 
+    def for_status(self) -> tuple[Config, Context]:
+        config = self.read_config()
+        context = Context.open(config.state_dir, once=True, dry=True)
+        if self.demo:
+            from exporter.demo.setup import warm_up
+
+            warm_up(config, context)
+        return config, context
+
 
 def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = True) -> Site:
-    root = click.get_current_context().find_root()
+    root, named = click.get_current_context().find_root(), named_config(named)
     if not root.params["demo"]:
         path = locate(named)
         return Site(path, lambda: _sending(select(load(locate(named)), only), send), build_tasks, demo=False)

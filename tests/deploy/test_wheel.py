@@ -14,7 +14,7 @@ from tests.recording import recordings
 from tests.support.program import parse, select
 
 PLOTLY = "exporter/recording/report/plotly"
-HOOK = "exporter/recording/report/hatch_build.py"
+HOOK = "hatch_build.py"
 PLOTLY_JS = files("plotly") / "package_data/plotly.min.js"
 
 
@@ -49,7 +49,7 @@ def test_the_wheel_holds_the_package_with_its_data_and_nothing_beside(built):
     sources = built / "sources"
     present = {str(path.relative_to(sources)) for path in sources.rglob("*") if path.is_file()}
     shipped = {name for name in present if name.startswith(("config/", "systemd/"))} - {"config/influxdb-password"}
-    package = {name for name in present if name.startswith("exporter/")} - {HOOK} | {f"{PLOTLY}/LICENSE.txt"}
+    package = {name for name in present if name.startswith("exporter/")} | {f"{PLOTLY}/LICENSE.txt"}
     assert held == package | {f"exporter/shipped/{name}" for name in shipped}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from exporter.cli.options import config_option, named_config
+from exporter.cli.options import config_option
 
 _EXAMPLES = """\b
 Examples:
@@ -26,7 +26,7 @@ def command(config_path: Path | None) -> None:
     from exporter.cli.site import open_site
     from exporter.core.errors import printable
 
-    site = open_site(named_config(config_path))
+    site = open_site(config_path)
     config = site.read_config()
     config.check_secrets()
     status = 0

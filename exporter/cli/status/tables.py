@@ -3,8 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from ClusterShell.RangeSet import RangeSet
 from rich import box
@@ -13,14 +12,15 @@ from rich.table import Table
 from rich.text import Text
 
 from exporter.core.errors import printable
+from exporter.core.points import Row
 from exporter.core.wording import span
 
-_MOST_ROWS = 25
+_MAX_ROWS = 25
 _PIPE_WIDTH = 10_000  # a row stays one line for grep
 _STYLES = {"ok": "green", "up": "green", "silent": "yellow", "degraded": "yellow", "released": "yellow"}
 
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
-_Cell = str | Text
+_Column = Callable[[Row], str | Text]
 
 
 def _ago(moment: float | None) -> str:
@@ -51,157 +51,124 @@ def _folded(names: list[str]) -> str:
     )
 
 
+def _number(key: str, unit: str = "", decimals: int = 0) -> _Column:
+    return lambda row: _figure(row[key], unit, decimals)
+
+
+def _text(key: str) -> _Column:
+    return lambda row: row[key] or ""
+
+
+# Each table's columns by heading. One whose heading starts with `>` is aligned to the right.
+_COLLECTORS: dict[str, _Column] = {
+    "Collector": _text("collector"),
+    "State": lambda row: _state(row["state"]),
+    ">Last success": lambda row: _ago(row["last_success"]),
+    ">Points": _number("points"),
+    ">Took": _number("duration", "s", 2),
+    ">Skipped": _number("skipped"),
+    "Last error": lambda row: f"{_ago(row['last_error_time'])}: {row['last_error']}" if row["last_error"] else "",
+}
+_PARTITIONS: dict[str, _Column] = {
+    "Partition": _text("partition"),
+    "State": lambda row: _state(row["state"]) if row["scope"] == "partition" else Text(row["scope"], "dim"),
+    ">Nodes": _number("nodes"),
+    ">Out": _number("nodes_out"),
+    ">CPUs in use": lambda row: _share(row["cpus_used"], row["cpus_usable"]),
+    ">GPUs in use": lambda row: _share(row["gpus_used"], row["gpus_usable"]),
+    **{f">{kind.title()}": _number(f"{kind}_jobs") for kind in ("running", "pending", "backlog")},
+}
+_NODES_OUT: dict[str, _Column] = {
+    "Nodes": lambda row: _folded(row["nodes"]),
+    "State": lambda row: _state(row["state"], "red" if row["failed"] else "yellow"),
+    ">Since": _text("since"),
+    "By": _text("reason_user"),
+    "Reason": _text("reason"),
+}
+_GPU_NODES: dict[str, _Column] = {
+    "Node": _text("node"),
+    "State": lambda row: _state(row["state"]),
+    ">Cards": _number("cards"),
+    ">Utilization": _number("utilization", "%"),
+    ">Hottest": _number("temperature", "°C"),
+    ">Power": _number("power", "W"),
+    "Problem": _text("problem"),
+}
+_IDLE_JOBS: dict[str, _Column] = {
+    **{key.title(): _text(key) for key in ("job", "user", "account")},
+    ">Idle GPUs": lambda row: Text(f"{row['idle_gpus']} of {_figure(row['job_gpus'])}", "yellow"),
+    ">Idle for": lambda row: span(row["idle_for"]),
+}
+_ROOMS: dict[str, _Column] = {
+    "Room": _text("room"),
+    "Source": _text("source"),
+    ">Temperature": _number("temperature", "°C", 1),
+    ">Humidity": _number("humidity", "%"),
+    ">Measured": lambda row: _ago(row["time"]) if row["time"] else "-",
+}
+
+
+def _grouped(nodes: list[Row]) -> list[Row]:
+    """One row for the nodes that are out in the same way."""
+    groups: dict[tuple[object, ...], Row] = {}
+    for row in nodes:
+        since = _ago(row["reason_time"]) if row["reason_time"] else "-"
+        key = row["state"], row["failed"], since, row["reason_user"], row["reason"]
+        groups.setdefault(key, row | {"since": since, "nodes": []})["nodes"].append(row["node"])
+    return list(groups.values())
+
+
 class Tables:
-    def __init__(self, *, whole: bool) -> None:
-        self._whole = whole
+    def __init__(self, *, all_rows: bool) -> None:
+        self._all_rows = all_rows
         self._console = Console(markup=False, emoji=False, highlight=False)
         if not self._console.is_terminal:
             self._console.width = _PIPE_WIDTH
 
-    def _say(self, text: str, style: str = "") -> None:
+    def _print(self, text: str, style: str = "") -> None:
         self._console.print(Text(printable(text), style), soft_wrap=True)
 
-    def _table(self, title: str, heads: Sequence[str], rows: Iterable[Sequence[_Cell]]) -> None:
-        """A head that starts with `>` has its column on the right."""
+    def _table(self, title: str, columns: dict[str, _Column], rows: list[Row]) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
-        for head in heads:
+        for head in columns:
             right = head.startswith(">")
             table.add_column(head.lstrip(">"), justify="right" if right else "left", no_wrap=right, overflow="fold")
-        rows = list(rows)
-        shown = rows if self._whole else rows[:_MOST_ROWS]
-        for row in shown:
-            table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
+        shown = rows if self._all_rows else rows[:_MAX_ROWS]
+        for cells in ([column(row) for column in columns.values()] for row in shown):
+            table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in cells))
         if rows:
-            self._say(title, "bold")
+            self._print(title, "bold")
             self._console.print(table)
             if len(shown) < len(rows):
-                self._say(f"and {len(rows) - len(shown):,} more: --all shows them")
+                self._print(f"and {len(rows) - len(shown):,} more: --all shows them")
             self._console.print()
 
-    def own(self, state: dict[str, Any]) -> None:
-        self._table(
-            "Exporter",
-            ("Collector", "State", ">Last success", ">Points", ">Took", ">Skipped", "Last error"),
-            (
-                (
-                    row["collector"],
-                    _state(row["state"]),
-                    _ago(row["last_success"]),
-                    _figure(row["points"]),
-                    _figure(row["duration"], "s", 2),
-                    _figure(row["skipped"]),
-                    f"{_ago(row['last_error_time'])}: {row['last_error']}" if row["last_error"] else "",
-                )
-                for row in state["collectors"]
-            ),
-        )
+    def own(self, state: Row) -> None:
+        self._table("Exporter", _COLLECTORS, state["collectors"])
         if state["error"]:
-            self._say(state["error"], "red")
+            self._print(state["error"], "red")
         elif not state["collectors"]:
-            self._say(
+            self._print(
                 f"No round is recorded in {state['state_dir']}: no exporter with [influxdb] has used that state_dir."
             )
         if delivery := state["delivery"]:
             since = f" since {_ago(delivery['backlog_since'])}" if delivery["backlog_since"] else ""
-            self._say(
+            self._print(
                 f"Last delivery: {_ago(delivery['last_delivery'])}. "
                 f"Backlog: {delivery['backlog_points']:,} points{since}. "
                 f"Refused: {delivery['set_aside_points']:,}. Lost: {delivery['evicted'] + delivery['damaged']:,}."
             )
             if delivery["ok"] is False:
-                self._say(f"Delivery is failing: {delivery['last_error']}", "red")
+                self._print(f"Delivery is failing: {delivery['last_error']}", "red")
         if delivery or not state["collectors"]:
             self._console.print()
 
-    def live(self, state: dict[str, Any]) -> None:
-        self._partitions(state["partitions"])
-        self._nodes_out(state["nodes_out"])
-        self._table(
-            "GPUs",
-            ("Node", "State", ">Cards", ">Utilization", ">Hottest", ">Power", "Problem"),
-            (
-                (
-                    row["node"],
-                    _state(row["state"]),
-                    _figure(row["cards"]),
-                    _figure(row["utilization"], "%"),
-                    _figure(row["temperature"], "°C"),
-                    _figure(row["power"], "W"),
-                    row["problem"] or "",
-                )
-                for row in state["gpu_nodes"]
-            ),
-        )
-        self._table(
-            "Jobs that hold idle GPUs",
-            ("Job", "User", "Account", ">Idle GPUs", ">Idle for"),
-            (
-                (
-                    row["job"],
-                    row["user"] or "",
-                    row["account"] or "",
-                    Text(f"{row['idle_gpus']} of {_figure(row['job_gpus'])}", "yellow"),
-                    span(row["idle_for"]),
-                )
-                for row in state["idle_jobs"]
-            ),
-        )
-        self._table(
-            "Rooms",
-            ("Room", "Source", ">Temperature", ">Humidity", ">Measured"),
-            (
-                (
-                    row["room"],
-                    row["source"],
-                    _figure(row["temperature"], "°C", 1),
-                    _figure(row["humidity"], "%"),
-                    _ago(row["time"]) if row["time"] else "-",
-                )
-                for row in state["rooms"]
-            ),
-        )
+    def live(self, state: Row) -> None:
+        self._table("Partitions", _PARTITIONS, state["partitions"])
+        self._table("Nodes out of service", _NODES_OUT, _grouped(state["nodes_out"]))
+        self._table("GPUs", _GPU_NODES, state["gpu_nodes"])
+        self._table("Jobs that hold idle GPUs", _IDLE_JOBS, state["idle_jobs"])
+        self._table("Rooms", _ROOMS, state["rooms"])
         for problems, style in ((state["warnings"], "yellow"), (state["errors"], "red")):
             for subject, cause in problems.items():
-                self._say(f"{subject}: {cause}", style)
-
-    def _partitions(self, rows: list[dict[str, Any]]) -> None:
-        self._table(
-            "Partitions",
-            (
-                "Partition",
-                "State",
-                ">Nodes",
-                ">Out",
-                ">CPUs in use",
-                ">GPUs in use",
-                ">Running",
-                ">Pending",
-                ">Backlog",
-            ),
-            (
-                (
-                    row["partition"],
-                    _state(row["state"]) if row["scope"] == "partition" else Text(row["scope"], "dim"),
-                    _figure(row["nodes"]),
-                    _figure(row["nodes_out"]),
-                    _share(row["cpus_used"], row["cpus_usable"]),
-                    _share(row["gpus_used"], row["gpus_usable"]),
-                    *(_figure(row[f"{kind}_jobs"]) for kind in ("running", "pending", "backlog")),
-                )
-                for row in rows
-            ),
-        )
-
-    def _nodes_out(self, rows: list[dict[str, Any]]) -> None:
-        alike = defaultdict(list)
-        for row in rows:
-            since = _ago(row["reason_time"]) if row["reason_time"] else "-"
-            alike[row["state"], row["failed"], since, row["reason_user"] or "", row["reason"] or ""].append(row["node"])
-        self._table(
-            "Nodes out of service",
-            ("Nodes", "State", ">Since", "By", "Reason"),
-            (
-                (_folded(names), _state(state, "red" if failed else "yellow"), *rest)
-                for (state, failed, *rest), names in alike.items()
-            ),
-        )
+                self._print(f"{subject}: {cause}", style)
