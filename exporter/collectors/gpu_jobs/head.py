@@ -1,7 +1,7 @@
 """Finds the nodes' jobs in the snapshot that the Slurm collector took."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -12,8 +12,7 @@ from exporter.core.errors import Failure
 from exporter.core.latest import Latest
 from exporter.sources.cgroups.jobs import job_of, job_of_local
 from exporter.sources.devices.records import Process
-from exporter.sources.slurm.node_jobs.allocations import HOLDING, Allocation, from_detail, hosts
-from exporter.sources.slurm.privacy import user_names_allowed
+from exporter.sources.slurm.node_jobs.allocations import HOLDING, Allocation, from_detail, hosts_or_empty
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Gpus, Job, Snapshot
 
@@ -26,11 +25,9 @@ def _run(job: Job) -> str:
 def _by_node(jobs: Sequence[Job], nodes: dict[str, Gpus]) -> dict[str, list[Job]]:
     found: dict[str, list[Job]] = {name: [] for name in nodes}
     for job in jobs:
-        if job.state in HOLDING:
-            with suppress(ValueError):
-                for name in hosts(job.node_list):
-                    if name in found:
-                        found[name].append(job)
+        for name in hosts_or_empty(job.node_list) if job.state in HOLDING else ():
+            if name in found:
+                found[name].append(job)
     return found
 
 
@@ -39,29 +36,20 @@ def _suspects(jobs: Sequence[Job], gpus: Gpus) -> Sequence[Job]:
     return [job for job in jobs if job.may_hold_gpus] or (jobs if gpus.used or not gpus.use_known else ())
 
 
+@dataclass(frozen=True)
 class HeadFinder:
-    def __init__(
-        self,
-        snapshots: Latest[Snapshot],
-        settings: SlurmSettings,
-        questions: Questions,
-        *,
-        gpu_interval: float,
-        slurm_interval: float,
-        local: bool,
-    ) -> None:
-        self._snapshots = snapshots
-        self._settings = settings
-        self._questions = questions
-        self._gpu_interval = gpu_interval
-        self._slurm_interval = slurm_interval
-        self._local = local
+    snapshots: Latest[Snapshot]
+    settings: SlurmSettings
+    questions: Questions
+    gpu_interval: float
+    slurm_interval: float
+    local: bool
 
     def find(self, nodes: Sequence[str], round: Round) -> Census | None:
-        latest = self._snapshots.get()
-        if not latest or round.time - latest.time >= max(self._slurm_interval, self._gpu_interval):
+        latest = self.snapshots.get()
+        if not latest or round.time - latest.time >= max(self.slurm_interval, self.gpu_interval):
             raise Failure("Slurm has not listed its jobs, so none is named: see the error of the slurm collector")
-        if round.time - latest.time >= self._gpu_interval:  # that list would blame a job that has ended since
+        if round.time - latest.time >= self.gpu_interval:  # that list would blame a job that has ended since
             return None
         snapshot, read = latest.record, set(nodes)
         gpus = {node.name: node.gpus for node in snapshot.nodes if node.name in read and node.gpus.total}
@@ -72,8 +60,8 @@ class HeadFinder:
         # The oldest first: where questions are rationed, a short job matters least.
         unknown = sorted((job for job in jobs.values() if job.id not in known), key=lambda job: job.start or 0)
         # Only with the clients as the source is scontrol sure to be here, and to be this cluster's.
-        asked = {_run(job): str(job.id) for job in unknown} if self._settings.source in ("cli", "pyslurm") else {}
-        answers = self._questions.about(asked, round)
+        asked = {_run(job): str(job.id) for job in unknown} if self.settings.source in ("cli", "pyslurm") else {}
+        answers = self.questions.about(asked, round)
         for job in unknown:
             if (answer := answers.jobs.get(_run(job))) and answer.start == job.start:
                 known[job.id] = replace(answer, user=job.user, account=job.account)
@@ -85,9 +73,9 @@ class HeadFinder:
         return Census(tenants, self._user_names(snapshot), unanswered, answers.failure, not snapshot.unreadable)
 
     def _user_names(self, snapshot: Snapshot) -> bool | None:
-        if self._settings.per_user is None and "config" not in snapshot.failures:
-            return user_names_allowed(self._settings, snapshot)
-        return self._settings.per_user
+        if self.settings.per_user is None and "config" not in snapshot.failures:
+            return snapshot.public
+        return self.settings.per_user
 
     def _tenants(
         self, gpus: Gpus, present: Sequence[Job], suspects: Sequence[Job], known: dict[int, Allocation]
@@ -103,7 +91,7 @@ class HeadFinder:
     def _owner(self, process: Process) -> str | None:
         if process.cgroup:
             return job_of(process.cgroup)
-        return job_of_local(process.pid) if self._local else None
+        return job_of_local(process.pid) if self.local else None
 
     def close(self) -> None:
-        self._questions.close()
+        self.questions.close()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from exporter.core.energy import counter_step, integrate_power
 from exporter.sources.devices.records import DeviceReading
 
 # One missed round is bridged. A longer step between two readings is a gap, and what happened in it is unknown.
@@ -66,17 +67,12 @@ class Rules(NamedTuple):
     longest_step: float
 
 
-def level(card: DeviceReading, field: str) -> float | None:
-    """The mean of its samples where it has some, else the latest value. None if the latest read failed."""
-    latest: float | None = getattr(card, field)
-    summary = card.summaries.get(field) if card.summaries else None
-    return None if latest is None or card.lost else summary.mean if summary else latest
-
-
-def samples(card: DeviceReading) -> int:
-    """How many are behind the level of its utilization."""
-    summary = card.summaries.get("utilization") if card.summaries else None
-    return summary.samples if summary else 1
+def mean_utilization(card: DeviceReading) -> tuple[float | None, int | None]:
+    """The mean of the card's samples and their number, or else its latest value and 1. None if the last read failed."""
+    if card.utilization is None or card.lost:
+        return None, None
+    summary = (card.summaries or {}).get("utilization")
+    return (summary.mean, summary.samples) if summary else (card.utilization, 1)
 
 
 class Holding(Struct, array_like=True, gc=False):
@@ -115,7 +111,7 @@ class Holding(Struct, array_like=True, gc=False):
             return
         if card.uuid != self.uuid or step > rules.longest_step:
             self.miss(still_its_own=card.uuid == self.uuid)
-        utilization = level(card, "utilization")
+        utilization, samples = mean_utilization(card)
         quiet = None if utilization is None else utilization < rules.idle_below
         self.readings, self.busy_readings = self.readings + 1, self.busy_readings + (quiet is False)
         gain = Tally.starting(self.read_at)
@@ -123,7 +119,7 @@ class Holding(Struct, array_like=True, gc=False):
         if quiet and self.quiet:
             self.quiet_for += step
             self.pending += step
-            self.pending_instants += step if samples(card) == 1 else 0
+            self.pending_instants += step if samples == 1 else 0
             if self.quiet_for >= rules.idle_after:
                 gain.idle_seconds, gain.instant_idle_seconds = self.pending, self.pending_instants
                 self.pending = self.pending_instants = 0
@@ -147,10 +143,12 @@ class Holding(Struct, array_like=True, gc=False):
                 ahead.miss(still_its_own=True)
 
     def _energy(self, card: DeviceReading, step: float) -> tuple[float | None, float | None]:
-        if card.energy is not None and self.counter is not None and card.energy >= self.counter:
-            return card.energy - self.counter, 0
+        if card.energy is not None and self.counter is not None:
+            joules, complete = counter_step(self.counter, card.energy)
+            if complete:
+                return joules, 0
         if card.power_draw is None or self.power is None:
             return None, None
-        sampled = card.summaries.get("power_draw") if card.summaries else None
-        joules = step * (sampled.mean if sampled else (card.power_draw + self.power) / 2)
+        sampled = (card.summaries or {}).get("power_draw")
+        joules = step * sampled.mean if sampled else integrate_power(step, self.power, card.power_draw)
         return joules, joules

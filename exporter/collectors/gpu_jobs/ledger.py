@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from exporter.collectors.gpu_jobs.holding import Holder, Holding, Rules, Tally, level, samples
+from exporter.collectors.gpu_jobs.holding import Holder, Holding, Rules, Tally, mean_utilization
 from exporter.collectors.gpu_jobs.measurements import JOB, SUMMARY
 from exporter.collectors.gpu_jobs.placement import NAMELESS, NO_CARD, UNREAD, Seat
 from exporter.core.points import Point, Value
@@ -54,7 +54,6 @@ class Ledger:
         self._time = time
         self._before = book
         self._book = Book()
-        self._closed = book.closed
 
     def enter(self, node: str, seat: Seat, holder: Holder | None, read_at: float, rules: Rules) -> Outcome:
         state, reason = seat.doubt or ("unknown", _NO_UTILIZATION)
@@ -76,11 +75,12 @@ class Ledger:
         fields = _fields(holding.holder, holding.tally)
         if card:
             state = holding.state(rules)
+            utilization, samples = mean_utilization(card)
             fields |= {
                 "idle_for": None if state == "unknown" else round(holding.quiet_for, 3) if state == "idle" else 0,
                 "uuid": card.uuid,
-                "utilization": level(card, "utilization"),
-                "samples": None if state == "unknown" else samples(card),
+                "utilization": utilization,
+                "samples": None if state == "unknown" else samples,
                 "memory_used": card.memory_used,
                 "power_draw": card.power_draw,
                 "processes": None if card.processes is None else len(card.processes),
@@ -122,7 +122,7 @@ class Ledger:
         return holding
 
     def _sum_up(self, node: str, idx: int, holding: Holding) -> None:
-        self._closed.append(Summary(node, idx, holding.holder, holding.tally, holding.until))
+        self._before.closed.append(Summary(node, idx, holding.holder, holding.tally, holding.until))
 
     def close(self) -> Book:
         """Ends the holdings that were not entered. Returns the book for the next round."""
@@ -133,7 +133,7 @@ class Ledger:
                 if not holding or holding.until < self._time:
                     tags = node, str(idx), self._view
                     self.points.append(JOB.point(self._time, *tags, state="free", idle=0, idle_for=0, **_NO_JOB))
-        for one in self._closed:
+        for one in self._before.closed:
             tags = one.node, str(one.idx), self._view
             self.points.append(SUMMARY.point(one.until, *tags, **_fields(one.holder, one.tally)))
         return self._book

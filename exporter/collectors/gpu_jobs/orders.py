@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from exporter.sources.devices.records import DeviceReading, NodeReading
+from exporter.sources.slurm.node_jobs.allocations import Allocation
 
 Order = Mapping[int, DeviceReading]
 
@@ -15,6 +16,7 @@ _MAJORITY = 4  # a job that strays onto another card votes wrongly
 class Claim(NamedTuple):
     """What one job was given on a node, and where it is seen."""
 
+    job: Allocation
     run: str
     indices: list[int]
     used: frozenset[str]  # the cards that have its processes

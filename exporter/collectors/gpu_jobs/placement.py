@@ -40,26 +40,26 @@ class Seat(NamedTuple):
     doubt: Doubt | None = None
 
 
-class Placement(NamedTuple):
-    seats: list[Seat]
-    free: list[DeviceReading]  # the cards that surely no job holds
+def place(
+    reading: NodeReading, tenants: Tenants, setting: str, votes: dict[str, str]
+) -> tuple[list[Seat], list[DeviceReading]]:
+    """The allocated GPUs, and the cards that are certainly free.
 
-
-def place(reading: NodeReading, tenants: Tenants, setting: str, votes: dict[str, str]) -> Placement:
-    """`votes` is this node's evidence on Slurm's order so far, and is added to."""
+    `votes` is this node's evidence on Slurm's order so far, and is added to.
+    """
     shares = [(job, share(job.gres[reading.node])) for job in tenants.jobs if reading.node in job.gres]
     partial = tenants.shared.union(*(part.partial or () for _, part in shares))
     users = _users(reading, tenants)
     seats = [Seat(at, None, doubt=SHARDS) for at in sorted(partial)]
-    claims: list[tuple[Allocation, Claim]] = []
+    claims: list[Claim] = []
     for job, part in shares:
         indices = range(part.amount) if part.whole is None and part.amount == tenants.total else part.whole
         if indices is None:
             seats += [Seat(None, job, doubt=NO_INDEX)] * part.amount
         elif indices:
             used = frozenset(uuid for uuid, jobs in users.items() if str(job.id) in jobs)
-            claims.append((job, Claim(f"{job.id} {job.start}", sorted(indices), used)))
-    claimed = Counter(at for _, claim in claims for at in claim.indices)
+            claims.append(Claim(job, f"{job.id} {job.start}", sorted(indices), used))
+    claimed = Counter(at for claim in claims for at in claim.indices)
     seats += [Seat(at, None, doubt=SEVERAL) for at, count in claimed.items() if count > 1 and at not in partial]
     seats += [Seat(at, None, doubt=NAMELESS) for at in sorted((tenants.held or frozenset()) - partial - {*claimed})]
     taken = {seat.idx for seat in seats} | {*claimed}
@@ -67,11 +67,11 @@ def place(reading: NodeReading, tenants: Tenants, setting: str, votes: dict[str,
     obstacle = _obstacle(reading, tenants.total, max((at for at in taken if at is not None), default=0))
     mixed = setting == "auto" and len({card.model for card in reading.cards if card.model}) > 1
     known = {} if obstacle or mixed else orders(reading)
-    candidates = possible(known, [claim for _, claim in claims], setting, votes)
-    found = _cards(reading, [claim for _, claim in claims], candidates, users, complete=not obstacle)
+    candidates = possible(known, claims, setting, votes)
+    found = _cards(reading, claims, candidates, users, complete=not obstacle)
     unsettled = obstacle or (MIXED if mixed else TWO_ORDERS if len(known) == 2 else NO_MINORS)
-    for job, claim in claims:
-        own = found.get(claim.run)
+    for claim in claims:
+        job, own = claim.job, found.get(claim.run)
         astray = own and claim.used and claim.used.isdisjoint(card.uuid for card in own.values())
         for at in claim.indices:
             if claimed[at] > 1 or at in partial:
@@ -89,12 +89,11 @@ def place(reading: NodeReading, tenants: Tenants, setting: str, votes: dict[str,
             else:
                 seats.append(Seat(at, job, card))
 
-    if tenants.held is None or any(part.partial is None for _, part in shares) or None in taken:
-        return Placement(seats, [])
-    if taken and not candidates:
-        return Placement(seats, [])
+    all_known = tenants.held is not None and None not in taken and all(part.partial is not None for _, part in shares)
+    if not all_known or (taken and not candidates):
+        return seats, []
     occupied = {card.uuid for order in [*candidates, *found.values()] for at, card in order.items() if at in taken}
-    return Placement(seats, [card for card in reading.cards if card.uuid not in occupied])
+    return seats, [card for card in reading.cards if card.uuid not in occupied]
 
 
 def _users(reading: NodeReading, tenants: Tenants) -> dict[str, set[str]]:

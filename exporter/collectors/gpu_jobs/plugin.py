@@ -23,12 +23,8 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
     from exporter.sources.slurm.clients import Clients
     from exporter.sources.slurm.node_jobs import scontrol
 
-    context, interval, slurm, ask = (
-        build.context,
-        build.interval,
-        build.sections.get("slurm"),
-        build.sources.get("jobs"),
-    )
+    context, interval = build.context, build.interval
+    slurm, ask = build.sections.get("slurm"), build.sources.get("jobs")
     snapshots, readings = build.records.get("slurm"), build.records["gpu"]
     settings = gpu.jobs
     timeout = min(gpu.timeout, slurm.timeout) if slurm else gpu.timeout
@@ -54,9 +50,7 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
 
     finder: HeadFinder | NodeFinder
     if snapshots:
-        finder = HeadFinder(
-            snapshots, slurm, questions, gpu_interval=gpu_interval, slurm_interval=slurm_interval, local=gpu.local
-        )
+        finder = HeadFinder(snapshots, slurm, questions, gpu_interval, slurm_interval, gpu.local)
     else:
         finder = NodeFinder(
             settings.cgroup_dir, clients, questions, context, per_user=slurm.per_user, required=bool(settings.collect)

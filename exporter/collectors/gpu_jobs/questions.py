@@ -45,7 +45,7 @@ class Questions:
         *,
         most: int,
         interval: float,
-        spread: float = 0,
+        spread: float,
     ) -> None:
         """`spread`: questions wait for a random part of this, as every node's round is at the same instant."""
         self._ask = ask

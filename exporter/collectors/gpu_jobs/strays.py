@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from exporter.collectors.gpu_jobs.census import Tenants
 from exporter.collectors.gpu_jobs.measurements import STRAY
-from exporter.core.points import Point
+from exporter.core.points import Point, Value
 from exporter.sources.devices.records import DeviceReading, NodeReading
 
 
@@ -33,13 +33,10 @@ def stray_points(
             certain = card.uuid not in just_left and (job is None or job in labels or job in tenants.others)
             watched[card.uuid] = certain or reported is not None
             if watched[card.uuid]:
-                fields = {"pid": first.pid, "memory_used": card.memory_used, "utilization": card.utilization}
                 label = labels.get(job, job) if job else ""
-                points.append(
-                    STRAY.point(
-                        reading.time, reading.node, card.uuid, processes=len(card.processes), job=label, **fields
-                    )
-                )
+                fields: dict[str, Value] = {"processes": len(card.processes), "pid": first.pid, "job": label}
+                fields |= {"memory_used": card.memory_used, "utilization": card.utilization}
+                points.append(STRAY.point(reading.time, reading.node, card.uuid, **fields))
         elif reported:
             points.append(STRAY.point(reading.time, reading.node, card.uuid, processes=0, job=""))
     return points

@@ -53,6 +53,5 @@ class Totals(NamedTuple):
                 if outcome.holder and (name := getattr(outcome.holder, kind)) is not None:
                     groups[name].append(outcome)
             for name in [*sorted(groups), *ended(names, kind, groups, complete=complete)]:
-                yield measurement.point(
-                    self.time, name, self.reporter, self.view, **self._figures(groups.get(name, ()))
-                )
+                figures = self._figures(groups.get(name, ()))
+                yield measurement.point(self.time, name, self.reporter, self.view, **figures)

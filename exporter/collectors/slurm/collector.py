@@ -19,7 +19,6 @@ from exporter.core.contracts import Round
 from exporter.core.errors import ConfigError, Failure
 from exporter.core.latest import Latest
 from exporter.core.points import Point
-from exporter.sources.slurm.privacy import user_names_allowed
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Snapshot
 from exporter.sources.slurm.source import SnapshotBuilder, Source
@@ -35,11 +34,10 @@ class SlurmCollector:
         self._failure_log = context.failure_log
         self._snapshots = snapshots
         self._state = context.state
-        self._scheduler = SchedulerPoints(context.state)
 
     def collect(self, round: Round) -> Iterator[Point]:
         settings = self._settings
-        self._scheduler.begin()
+        scheduler = SchedulerPoints(self._state)
         with self._source.transport.ask(round.time, round.deadline) as replies:
             # All that needs no job is done while Slurm is still listing them.
             reading = SnapshotBuilder(replies, self._source.dialect)
@@ -56,7 +54,7 @@ class SlurmCollector:
         time = snapshot.time
         self._snapshots.put(time, snapshot, fresh_for=2 * self._interval + settings.timeout)
 
-        user_names = user_names_allowed(settings, snapshot)
+        user_names = settings.per_user or snapshot.public
         yield from (node_point(time, node, user_names=user_names) for node in with_reason)
         hidden = jobs_hidden(snapshot)
         zeros = ClosingZeros(self._state, complete=snapshot.complete and hidden is False)
@@ -73,7 +71,7 @@ class SlurmCollector:
             yield from owner_points(ACCOUNT, time, workload, settings.max_names, zeros)
         zeros.save_after(round)
         if snapshot.scheduler:
-            yield from self._scheduler.points(round, time, snapshot.scheduler)
+            yield from scheduler.points(round, time, snapshot.scheduler)
         yield from booking_points(snapshot)
         self._report(snapshot, scopes)
         yield snapshot_point(snapshot, hidden)

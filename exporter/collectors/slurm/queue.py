@@ -63,15 +63,11 @@ PENDING = Measurement(
 )
 
 
-def _sums() -> defaultdict[str, Amount]:
-    return defaultdict(Amount)
-
-
 @dataclass
 class Queue:
-    states: defaultdict[str, Amount] = field(default_factory=_sums)
-    obstacles: defaultdict[str, Amount] = field(default_factory=_sums)
-    reasons: defaultdict[str, Amount] = field(default_factory=_sums)
+    states: defaultdict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
+    obstacles: defaultdict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
+    reasons: defaultdict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
 
 
 def queues(workload: Workload, scopes: Scopes) -> dict[Scope, Queue]:

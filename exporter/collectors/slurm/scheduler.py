@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from exporter.core.contracts import Round
-from exporter.core.counters import Baseline, Counted
+from exporter.core.counters import Baseline
 from exporter.core.points import Field, Kind, Measurement, Point, Value
 from exporter.core.state import State
 from exporter.sources.slurm.snapshot import Scheduler
@@ -84,11 +84,8 @@ def _fell(before: Mapping[str, int], now: Mapping[str, int]) -> bool:
 
 class SchedulerPoints:
     def __init__(self, state: State) -> None:
+        """Create one in each round, before Slurm is queried."""
         self._baseline = Baseline(state, "slurm-counters", _Counts)
-        self._before: Counted[_Counts] | None = None
-
-    def begin(self) -> None:
-        """Before Slurm is asked."""
         self._before = self._baseline.load()
 
     def points(self, round: Round, time: float, scheduler: Scheduler) -> Iterator[Point]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from exporter.core.errors import excerpt
-from exporter.sources.slurm.node_jobs.allocations import HOLDING, hosts
+from exporter.sources.slurm.node_jobs.allocations import HOLDING, hosts_or_empty
 from exporter.sources.slurm.snapshot import Job, Node, Partition
 
 
@@ -14,7 +14,7 @@ def confirmed_nodes(nodes: list[Node], partitions: Sequence[Partition], unreadab
     """Free text can imitate a node's partitions, or a whole node. It cannot change the partitions' own lists."""
     member_of: dict[str, tuple[str, ...]] = {}
     for partition in partitions:
-        if len(members := _hosts(partition.node_list)) != partition.node_count:
+        if len(members := hosts_or_empty(partition.node_list)) != partition.node_count:
             return nodes
         for name in members:
             member_of[name] = (*member_of.get(name, ()), partition.name)
@@ -36,10 +36,10 @@ def with_allocated_gpus(jobs: list[Job], nodes: Sequence[Node]) -> list[Job]:
     requests = [job.gpus for job in holding]
     if None not in requests and sum(filter(None, requests)) >= sum(node.gpus.whole for node in in_use.values()):
         return jobs
-    places = {job.id: _hosts(job.node_list) for job in holding if job.gres_detail is None}
+    places = {job.id: hosts_or_empty(job.node_list) for job in holding if job.gres_detail is None}
     on_node = defaultdict(list)
     for job in holding:
-        for name in places.get(job.id) or _hosts(job.node_list):
+        for name in places.get(job.id) or hosts_or_empty(job.node_list):
             on_node[name].append(job)
     found = {
         job.id: gpus
@@ -64,10 +64,3 @@ def _allocated(
     if not others and job.cpus != sum(in_use[name].cpus_used for name in names):
         return None
     return sum(in_use[name].gpus.whole for name in names) - sum(other.gpus or 0 for other in others)
-
-
-def _hosts(expression: str) -> list[str]:
-    try:
-        return hosts(expression)
-    except ValueError:
-        return []

@@ -135,10 +135,9 @@ def node_gpus(configured: str, in_use: str | None) -> Gpus:
         GpuType(kind, total, used[kind], shards[kind], shards_used[kind] if counted else None, blocked[kind])
         for kind, total in totals.items()
     )
-    counts = (count, used.total(), shards.total(), shards_used.total() if counted else None)
     if in_use is None:
-        return Gpus(types, *counts, False, None, None)
-    return Gpus(types, *counts, True, held, shared, taken.total())
+        return Gpus(types, count, used.total(), use_known=False, held=None, shared=None)
+    return Gpus(types, count, used.total(), held=held, shared=shared, whole=taken.total())
 
 
 def _amount(text: str, name: str) -> int:

@@ -34,8 +34,6 @@ class Gpus(Struct, frozen=True, gc=False):
     types: tuple[GpuType, ...] = ()
     total: int = 0
     used: int = 0
-    shards: int = 0
-    shards_used: int | None = 0
     use_known: bool = True  # if not, the counts of what is in use are 0 and mean nothing
     held: frozenset[int] | None = frozenset()  # Slurm's indices of those that jobs hold whole
     shared: frozenset[int] | None = frozenset()  # and of those shared through shards or MPS
@@ -102,10 +100,6 @@ class Job(Struct, frozen=True, gc=False):
     gres_detail: tuple[str, ...] | None = None  # one GRES string for each node of node_list, in its order
 
     @property
-    def running(self) -> bool:
-        return self.state in RUNNING
-
-    @property
     def may_hold_gpus(self) -> bool:
         """False if it asked for none. Even so, an `--exclusive` job is given all the GPUs of its nodes."""
         return self.gpus != 0 or self.shards > 0
@@ -159,3 +153,8 @@ class Snapshot(Struct, frozen=True):
     unreadable: Sequence[str] = ()  # for each record that was left out, what it was
     failures: Mapping[str, str] = {}  # for each extra query that failed, why
     complete: bool = True  # if not, a job or partition is among the records that were left out
+
+    @property
+    def public(self) -> bool:
+        """Whether PrivateData is known to be off, so that user names may be exported by default."""
+        return bool(self.controller and not self.controller.private_data)

@@ -17,15 +17,16 @@ _NODE_KEYS = re.compile(
     r" (CPU(?:Alloc|Efctv|Tot|Load)|Gres|GresUsed|(?:Real|Alloc|Free)Mem(?:ory)?|MemSpecLimit|State)=(\S*)"
 )
 _LATE_KEYS = re.compile(r" (Partitions|CurrentWatts)=(\S*)")  # they follow the MCS label, which a job can choose
+_MULTILINE_KEYS = "Comment|Extra|InstanceId|InstanceType|ReservationName"
 # From the first of these on, a node's line is free text that may look like keys, and may hold line breaks.
-FREE_TEXT = re.compile(r" (?:Reason|Comment|Extra|InstanceId|InstanceType|ReservationName)=")
-_MANY_LINES = re.compile(r" (?:Comment|Extra|InstanceId|InstanceType|ReservationName)=")
+FREE_TEXT = re.compile(rf" (?:Reason|{_MULTILINE_KEYS})=")
+_MANY_LINES = re.compile(rf" (?:{_MULTILINE_KEYS})=")
 # Free text between the keys, with the keys that end it.
 _FEATURES = (" AvailableFeatures=", re.compile(r" Gres=\S+ GresDrain="))
 _LABEL = (" MCS_label=", re.compile(r"(?: Partitions=\S+ )? BootTime=\S+ SlurmdStartTime="))
 _TIMES = re.compile(r" StartTime=\S+ EndTime=")
-STAMPED_REASON = re.compile(r" Reason=(.*?) \[([^\s\[]+)@(\d{1,12})\]")
-_BARE_REASON = re.compile(r" Reason=(.*?)(?: (?:Comment|Extra|InstanceId|InstanceType|ReservationName)=|$)")
+_STAMPED_REASON = re.compile(r" Reason=(.*?) \[([^\s\[]+)@(\d{1,12})\]")
+_BARE_REASON = re.compile(rf" Reason=(.*?)(?: (?:{_MULTILINE_KEYS})=|$)")
 _WORD = re.compile(r"\b(\w+)=(\S*)")
 _NOTHING = re.compile(r"No \w+ (in the system|configured)")
 
@@ -99,7 +100,7 @@ def _node(line: str) -> Node:
     keys = dict(_NODE_KEYS.findall(line, 0, label if 0 <= label < end else end))
     keys |= _LATE_KEYS.findall(line, max(label, 0), end)
     reason = user = since = None
-    if stamped := STAMPED_REASON.match(line, end):
+    if stamped := _STAMPED_REASON.match(line, end):
         reason, user, since = stamped[1], stamped[2], int(stamped[3])
     elif bare := _BARE_REASON.match(line, end):
         reason = bare[1].strip()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from exporter.sources.slurm.gres import items, node_gpus
+from exporter.sources.slurm.gres import node_gpus, whole_gpus
 from exporter.sources.slurm.snapshot import RUNNING, Job
 
 # A suspended job keeps its GPUs.
@@ -19,7 +19,7 @@ _HOST_ITEM = re.compile(r"(?:[^,\[]|\[[^\]]*\])+")
 _IDS = re.compile(
     r"JobId=(\d{1,10}) (?:ArrayJobId=(\d+) ArrayTaskId=(\d+) |HetJobId=(\d+) HetJobOffset=(\d+) )?(?=\w+=)", re.ASCII
 )
-# `allocations_cli.ask` puts this after each time that Slurm prints. No text of a job can hold it.
+# `scontrol.ask` puts this after each time that Slurm prints. No text of a job can hold it.
 TIME_MARK = "\0"
 _OWNER = re.compile(
     r"(?: SLUID=(\w{14})(?: HetJobIdSet=\S+)?)? UserId=([^(\n]{1,256})\(\d+\) GroupId=.* Account=(.*) QOS=", re.DOTALL
@@ -58,7 +58,7 @@ def share(gres: str) -> Share:
     """Raises ValueError."""
     # A job's detail is spelt like a node's GresUsed, and a share of MPS like shards.
     used = node_gpus("gpu", re.sub(r"(?<![^,])mps\b", "shard", gres))
-    return Share(sum(item.amount for item in items(gres) if item.name == "gpu"), used.held, used.shared)
+    return Share(whole_gpus(gres), used.held, used.shared)
 
 
 def hosts(expression: str) -> list[str]:
@@ -73,6 +73,13 @@ def hosts(expression: str) -> list[str]:
             if len(names) > _MAX_HOSTS:
                 raise ValueError("too many hosts")
     return names
+
+
+def hosts_or_empty(expression: str) -> list[str]:
+    try:
+        return hosts(expression)
+    except ValueError:
+        return []
 
 
 def _numbers(ranges: str) -> list[str]:

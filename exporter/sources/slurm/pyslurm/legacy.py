@@ -81,9 +81,8 @@ def diag(pyslurm: Any) -> Record:
     figures["schedule_cycle_total"] = found["schedule_cycle_counter"]
     figures["schedule_queue_length"] = found["schedule_queue_len"]
     for scheduler in ("schedule", "bf"):
-        figures[f"{scheduler}_cycle_mean"] = found[f"{scheduler}_cycle_sum"] // (
-            found[f"{scheduler}_cycle_counter"] or 1
-        )
+        cycles = found[f"{scheduler}_cycle_counter"] or 1
+        figures[f"{scheduler}_cycle_mean"] = found[f"{scheduler}_cycle_sum"] // cycles
     rpcs = [
         {"message_type": name, "count": rpc["count"], "total_time": rpc["total_time"]}
         for name, rpc in found["rpc_type_stats"].items()

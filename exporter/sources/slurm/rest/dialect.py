@@ -3,7 +3,7 @@
 import pwd
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from sys import intern
 from typing import Any, TypeVar
 
@@ -53,7 +53,7 @@ def _part(chunks: Chunks, key: str, kind: type[T]) -> T:
         raise Failure(f"the reply has no {key} ({excerpt(body, 80)}): check that it comes from slurmrestd") from None
 
 
-def _each(chunks: Chunks, key: str, kind: type[R], read: Callable[[R], T], unreadable: list[str]) -> list[T]:
+def _each(key: str, kind: type[R], read: Callable[[R], T], chunks: Chunks, unreadable: list[str]) -> list[T]:
     found = []
     for position, raw in enumerate(_part(chunks, key, list[msgspec.Raw]), 1):
         try:
@@ -172,32 +172,12 @@ def _reservation(record: records.ReservationRecord) -> Reservation:
     return Reservation(record.name, start, end, nodes, number(record.core_count), "MAINT" in words(record.flags))
 
 
-def nodes(chunks: Chunks, unreadable: list[str]) -> list[Node]:
-    return _each(chunks, "nodes", records.NodeRecord, _node, unreadable)
-
-
-def partitions(chunks: Chunks, unreadable: list[str]) -> list[Partition]:
-    return _each(chunks, "partitions", records.PartitionRecord, _partition, unreadable)
-
-
-def jobs(chunks: Chunks, unreadable: list[str]) -> list[Job]:
-    return _each(chunks, "jobs", records.JobRecord, _job, unreadable)
-
-
-def licenses(chunks: Chunks, unreadable: list[str]) -> list[License]:
-    return _each(chunks, "licenses", records.LicenseRecord, _license, unreadable)
-
-
-def reservations(chunks: Chunks, unreadable: list[str]) -> list[Reservation]:
-    return _each(chunks, "reservations", records.ReservationRecord, _reservation, unreadable)
-
-
-def config(chunks: Chunks, unreadable: list[str]) -> Controller:
+def _config(chunks: Chunks, unreadable: list[str]) -> Controller:
     record = _part(chunks, "slurm_conf", records.ConfigRecord)
     return Controller(frozenset(map(str.lower, words(record.private_data))) - {"none"}, record.slurm_user or "")
 
 
-def diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
+def _diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
     statistics = _part(chunks, "statistics", dict[str, Any])
     figures = {}
     rpcs = []
@@ -213,4 +193,12 @@ def diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
     return Scheduler(figures, tuple(rpcs))
 
 
-JSON = Dialect(nodes, partitions, jobs, config, diag, licenses, reservations)
+JSON = Dialect(
+    nodes=partial(_each, "nodes", records.NodeRecord, _node),
+    partitions=partial(_each, "partitions", records.PartitionRecord, _partition),
+    jobs=partial(_each, "jobs", records.JobRecord, _job),
+    config=_config,
+    diag=_diag,
+    licenses=partial(_each, "licenses", records.LicenseRecord, _license),
+    reservations=partial(_each, "reservations", records.ReservationRecord, _reservation),
+)

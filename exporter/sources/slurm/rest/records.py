@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import UNSET, Struct, UnsetType, field
+from msgspec import UNSET, Struct, UnsetType
 
 # Slurm's NO_VAL and INFINITE, in 16, 32 and 64 bits, which older versions let through.
 _PLACEHOLDERS = frozenset(2**bits - less for bits in (16, 32, 64) for less in (1, 2))
@@ -139,4 +139,4 @@ class ConfigRecord(Struct, rename="pascal"):
 
 
 class Complaints(Struct):
-    errors: list[dict[str, Any]] = field(default_factory=list)
+    errors: list[dict[str, Any]] = []
