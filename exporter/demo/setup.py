@@ -19,9 +19,9 @@ from exporter.sources.devices.job_settings import JobSettings
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.sensors.settings import NetatmoSettings
-from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from exporter.sources.slurm.settings import SlurmSettings
-from exporter.sources.slurm.source import Canned, Source
+from exporter.sources.slurm.source import Source, StaticTransport
 
 CLUSTER = "demo"
 _WARM_MINUTES = 25
@@ -64,7 +64,7 @@ def tasks(config: Config, context: Context) -> list[Task]:
         return slurm.replies(time)
 
     sources = {
-        "slurm": Source(Canned(replies), TEXT),
+        "slurm": Source(StaticTransport(replies), CLI_PARSERS),
         "gpu": hardware.Gpus(),
         "jobs": lambda commands, _deadline: slurm.job_details(listed_at[0], commands),
         "room": hardware.Station,

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import exporter
 from exporter.sources.slurm.capture.aliases import Aliases
-from exporter.sources.slurm.capture.anonymize_cli import anonymous
+from exporter.sources.slurm.capture.anonymize_cli import anonymize
 from exporter.sources.slurm.cli import squeue
 from exporter.sources.slurm.cli.squeue_format import MarkedFormat
 from tests.support.program import COMMAND, one, parse
@@ -98,7 +98,7 @@ def growth():
     def capture(size):
         nodes = "".join(node(f"n{at}", tail=f"Reason=ask name{at} [root@1]") for at in range(size))
         jobs = "".join(job(str(at), user=f"name{at}") for at in range(size))
-        return lambda: anonymous({"nodes": nodes.encode(), "jobs": jobs.encode()}, Aliases())
+        return lambda: anonymize({"nodes": nodes.encode(), "jobs": jobs.encode()}, Aliases())
 
     def rows(line_end, size):
         reply = "".join(job(str(at)) for at in range(size)).replace("\n", line_end).encode()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from exporter.collectors.gpu_jobs.ledger import PERIOD_SECONDS
+from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.context import Context
 from exporter.core.latest import Latest
 from exporter.core.points import encode

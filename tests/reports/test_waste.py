@@ -60,7 +60,7 @@ def report(program, *options):
 
 @pytest.fixture(autouse=True)
 def _short_periods(monkeypatch):
-    monkeypatch.setattr("exporter.collectors.gpu_jobs.ledger.PERIOD_SECONDS", 2 * HOUR)
+    monkeypatch.setattr("exporter.collectors.gpu_jobs.tracker.PERIOD_SECONDS", 2 * HOUR)
 
 
 @pytest.fixture

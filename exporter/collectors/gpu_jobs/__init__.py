@@ -1,1 +1,1 @@
-"""Which job holds each GPU, and what it does with it."""
+"""Job attribution: which job holds each GPU, and whether it uses it."""

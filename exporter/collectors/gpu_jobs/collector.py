@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from exporter.collectors.gpu_jobs.census import Census, Finder
-from exporter.collectors.gpu_jobs.holding import Holder, Pace, Rules
-from exporter.collectors.gpu_jobs.ledger import Book, Ledger, Outcome
-from exporter.collectors.gpu_jobs.placement import place
-from exporter.collectors.gpu_jobs.strays import stray_points
-from exporter.collectors.gpu_jobs.totals import Totals
+from exporter.collectors.gpu_jobs.assignment import assign
+from exporter.collectors.gpu_jobs.job_source import JobListing, JobSource
+from exporter.collectors.gpu_jobs.totals import TotalPoints
+from exporter.collectors.gpu_jobs.tracker import GpuResult, UsageState, UsageTracker
+from exporter.collectors.gpu_jobs.unallocated import unallocated_points
+from exporter.collectors.gpu_jobs.usage import Cadence, IdleRules, JobInfo
 from exporter.core.context import Context
 from exporter.core.contracts import Round
 from exporter.core.errors import Failure
@@ -19,32 +19,32 @@ from exporter.sources.devices.job_settings import JobSettings
 from exporter.sources.devices.records import Fault, NodeReading
 from exporter.sources.slurm.node_jobs.allocations import Allocation
 
-_FORGET_SECONDS = 30 * 86400
+_EXPIRY_SECONDS = 30 * 86400  # of the state of a node that is not read
 _MAX_WAITING_ROUNDS = 64  # of GPU readings, while a round waits for Slurm
 
 
-class _Node(msgspec.Struct, array_like=True):
-    pace: Pace = msgspec.field(default_factory=Pace)
+class _NodeState(msgspec.Struct, array_like=True):
+    cadence: Cadence = msgspec.field(default_factory=Cadence)
     votes: dict[str, str] = {}
-    strays: dict[str, bool] = {}
+    unallocated: dict[str, bool] = {}
 
 
-class _Memory(msgspec.Struct):
-    pace: Pace = msgspec.field(default_factory=Pace)  # of the rounds that had a list of jobs
-    book: Book = msgspec.field(default_factory=Book)
-    nodes: dict[str, _Node] = {}
+class _SavedState(msgspec.Struct, rename={"cadence": "pace", "usage": "book"}):
+    cadence: Cadence = msgspec.field(default_factory=Cadence)  # of the job listings
+    usage: UsageState = msgspec.field(default_factory=UsageState)
+    nodes: dict[str, _NodeState] = {}
     names: dict[str, set[str]] = {}
     user_names: bool = False  # whether they may be exported, as last known
 
 
-def _holder(job: Allocation, user_names: bool) -> Holder:
-    return Holder(job.label, job.user if user_names else None, job.account, job.partition, job.start, job.gpus)
+def _job_info(job: Allocation, user_names: bool) -> JobInfo:
+    return JobInfo(job.label, job.user if user_names else None, job.account, job.partition, job.start, job.gpus)
 
 
 class JobsCollector:
     def __init__(
         self,
-        finder: Finder,
+        source: JobSource,
         readings: Latest[list[NodeReading]],
         settings: JobSettings,
         context: Context,
@@ -54,13 +54,13 @@ class JobsCollector:
         view: str,
         local: bool,
     ) -> None:
-        """`interval` is the time between GPU readings, and `list_interval` that between rounds with a list of jobs."""
-        self._finder = finder
+        """`interval` is the time between GPU readings, and `list_interval` the time between job listings."""
+        self._source = source
         self._readings = readings
         readings.keep = _MAX_WAITING_ROUNDS
         self._settings = settings
         self._host = None if local else context.host
-        self._file = context.state.file(f"gpu-jobs-{view}", _Memory)
+        self._file = context.state.file(f"gpu-jobs-{view}", _SavedState)
         self._interval = interval
         self._list_interval = list_interval
         self._view = view
@@ -71,87 +71,88 @@ class JobsCollector:
         for earlier in rounds:
             self._count_unconfirmed(earlier.record)
         readings = self._with_unread(latest, round.time)
-        census = None
+        listing = None
         try:
-            census = self._finder.find([reading.node for reading in readings], round)
+            listing = self._source.list_jobs([reading.node for reading in readings], round)
         finally:
-            if not census:
+            if not listing:
                 self._count_unconfirmed(readings)
-        if not census:
+        if not listing:
             return
         locked = round.hold(self._file.locked())
-        memory = self._file.load() or _Memory()
-        # As when `--once` runs beside the daemon. Its sums would count twice, or replace that round's.
-        counted = not locked or 0 <= memory.pace.time - round.time <= memory.pace.longest_step(self._list_interval)
-        yield from self._round(memory, readings, census, round.time, counted=counted)
+        saved = self._file.load() or _SavedState()
+        # Another process, such as `--once` beside the daemon, may have counted this time. It must not be summed twice.
+        counted = not locked or 0 <= saved.cadence.time - round.time <= saved.cadence.longest_step(self._list_interval)
+        yield from self._round(saved, readings, listing, round.time, counted=counted)
         if not counted:
-            round.on_commit(lambda: self._file.save(memory))
-        if census.failure:
-            raise census.failure
+            round.on_commit(lambda: self._file.save(saved))
+        if listing.failure:
+            raise listing.failure
 
     def _with_unread(self, latest: Stamped[list[NodeReading]] | None, time: float) -> list[NodeReading]:
-        """The round's readings. If the source failed midway, the nodes that it did not get to are added as not read."""
+        """The round's readings. If the source failed midway, the nodes that it did not reach are added as failed."""
         if not latest or not (latest.record or latest.complete):
             raise Failure("no GPU was read in this round, so no job is named: see the error of the gpu collector")
         if latest.complete or not self._host:
             return latest.record
-        memory = self._file.load() or _Memory()
-        unread = {*memory.nodes, *memory.book.holdings} - {reading.node for reading in latest.record}
+        saved = self._file.load() or _SavedState()
+        unread = {*saved.nodes, *saved.usage.gpus} - {reading.node for reading in latest.record}
         return [*latest.record, *(NodeReading(node, time, fault=Fault.FAILED) for node in sorted(unread))]
 
-    def _rules(self, node: _Node) -> Rules:
-        return Rules(self._settings.idle_below, self._settings.idle_after, node.pace.longest_step(self._interval))
+    def _rules(self, node: _NodeState) -> IdleRules:
+        longest_step = node.cadence.longest_step(self._interval)
+        return IdleRules(self._settings.idle_below, self._settings.idle_after, longest_step)
 
     def _count_unconfirmed(self, readings: Sequence[NodeReading]) -> None:
-        """A round without a list of jobs. It counts for each job that the next list shows to have gone on."""
+        """Keep the readings of a round without a job listing. They count for the jobs that the next listing has."""
         with self._file.locked():
-            if not (memory := self._file.load()) or not memory.book.holdings:
+            if not (saved := self._file.load()) or not saved.usage.gpus:
                 return
             for reading in readings:
-                if node := memory.nodes.get(reading.node):
+                if node := saved.nodes.get(reading.node):
                     cards, rules = {card.uuid: card for card in reading.cards}, self._rules(node)
-                    for holding in filter(None, memory.book.holdings.get(reading.node, {}).values()):
-                        holding.read_unconfirmed(cards.get(holding.uuid or ""), reading.time, rules)
+                    for usage in filter(None, saved.usage.gpus.get(reading.node, {}).values()):
+                        usage.add_unconfirmed_reading(cards.get(usage.uuid or ""), reading.time, rules)
                     if not reading.fault:
-                        node.pace.note(reading.time)
-            self._file.save(memory)
+                        node.cadence.observe(reading.time)
+            self._file.save(saved)
 
     def _round(
-        self, memory: _Memory, readings: Sequence[NodeReading], census: Census, time: float, *, counted: bool
+        self, saved: _SavedState, readings: Sequence[NodeReading], listing: JobListing, time: float, *, counted: bool
     ) -> list[Point]:
         settings = self._settings
-        if census.user_names is not None:
-            memory.user_names = census.user_names
-        held_before = {one.uuid for some in memory.book.holdings.values() for one in some.values() if one and one.uuid}
-        ledger = Ledger(memory.book, self._view, time)
-        outcomes: list[Outcome] = []
+        if listing.user_names is not None:
+            saved.user_names = listing.user_names
+        held_before = {one.uuid for some in saved.usage.gpus.values() for one in some.values() if one and one.uuid}
+        tracker = UsageTracker(saved.usage, self._view, time)
+        results: list[GpuResult] = []
         points: list[Point] = []
         for reading in readings:
-            if (tenants := census.nodes.get(reading.node)) is None:
+            if (node_jobs := listing.nodes.get(reading.node)) is None:
                 continue
-            node = memory.nodes.get(reading.node) or memory.nodes.setdefault(reading.node, _Node())
+            node = saved.nodes.get(reading.node) or saved.nodes.setdefault(reading.node, _NodeState())
             rules = self._rules(node)
-            seats, free = place(reading, tenants, settings.slurm_index, node.votes)
-            for seat in seats:
-                holder = _holder(seat.job, memory.user_names) if seat.job else None
-                outcomes.append(ledger.enter(reading.node, seat, holder, reading.time, rules))
-            if tenants.held is None:
-                outcomes += ledger.enter_rest_as_unknown(reading.node, rules)
-            points += stray_points(reading, free, tenants, held_before, node.strays)
+            assignments, free = assign(reading, node_jobs, settings.slurm_index, node.votes)
+            for assignment in assignments:
+                job_info = _job_info(assignment.job, saved.user_names) if assignment.job else None
+                results.append(tracker.update(reading.node, assignment, job_info, reading.time, rules))
+            if node_jobs.held is None:
+                results += tracker.mark_rest_unknown(reading.node, rules)
+            points += unallocated_points(reading, free, node_jobs, held_before, node.unallocated)
             if not reading.fault:
-                node.pace.note(reading.time)
-        memory.book = ledger.close()
-        memory.nodes = {name: node for name, node in memory.nodes.items() if time - node.pace.time < _FORGET_SECONDS}
+                node.cadence.observe(reading.time)
+        saved.usage = tracker.close()
+        saved.nodes = {name: node for name, node in saved.nodes.items() if time - node.cadence.time < _EXPIRY_SECONDS}
 
-        step = time - memory.pace.time
-        seconds = step if 0 < step <= memory.pace.longest_step(self._list_interval) else self._list_interval
-        memory.pace.note(time)
-        totals = Totals(time, None if counted else seconds, self._host or readings[0].node, self._view)
+        step = time - saved.cadence.time
+        seconds = step if 0 < step <= saved.cadence.longest_step(self._list_interval) else self._list_interval
+        saved.cadence.observe(time)
+        totals = TotalPoints(time, None if counted else seconds, self._host or readings[0].node, self._view)
         listed = any(card.processes is not None for reading in readings for card in reading.cards)
         stray = sum(bool(point.fields["processes"]) for point in points) if listed else None
-        points.append(totals.overall(outcomes, stray=stray, unanswered=census.unanswered))
-        by_name = totals.by_name(outcomes, settings.totals, memory.names, complete=census.complete)
-        return [*ledger.points, *points, *by_name]
+        points.append(totals.overall(results, stray=stray, unresolved=listing.unresolved))
+        by_name = totals.by_name(results, settings.totals, saved.names, complete=listing.complete)
+        return [*tracker.points, *points, *by_name]
 
     def close(self) -> None:
-        self._finder.close()
+        self._source.close()

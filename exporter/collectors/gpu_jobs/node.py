@@ -1,4 +1,4 @@
-"""Finds a node's jobs on the node itself, which never loads the job table."""
+"""Lists a node's jobs on the node itself, without loading Slurm's job table."""
 
 import logging
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from exporter.collectors.gpu_jobs.census import Census, Tenants
-from exporter.collectors.gpu_jobs.questions import Questions
+from exporter.collectors.gpu_jobs.job_details import JobDetailCache
+from exporter.collectors.gpu_jobs.job_source import JobListing, NodeJobs
 from exporter.core.context import Context
 from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
@@ -23,25 +23,25 @@ from exporter.sources.slurm.node_jobs.scontrol import NoSlurmd, list_pids
 
 log = logging.getLogger(__name__)
 
-_FACTS_SECONDS = 3600
+_CONFIG_REFRESH_SECONDS = 3600
 _MAX_PIDS = 256
-_ASK_WHILE_STOPPED_SECONDS = 600
+_STOPPED_RECHECK_SECONDS = 600
 
 
-class _Memory(msgspec.Struct):
+class _SavedState(msgspec.Struct, rename={"config_read_at": "facts_at"}):
     first_pids: dict[str, frozenset[int]] = {}  # by job
     in_cgroups: bool = False  # the last jobs were found there
-    facts_at: float = 0
+    config_read_at: float = 0
     total: int | None = None
     private_data: frozenset[str] | None = None
 
 
-class NodeFinder:
+class NodeJobSource:
     def __init__(
         self,
         cgroups: Path,
         clients: Clients,
-        questions: Questions,
+        details: JobDetailCache,
         context: Context,
         *,
         per_user: bool | None,
@@ -49,18 +49,18 @@ class NodeFinder:
     ) -> None:
         self._cgroups = cgroups
         self._clients = clients
-        self._questions = questions
+        self._details = details
         self._failure_log = context.failure_log
-        self._file = context.state.file("gpu-jobs-own-node", _Memory)
+        self._file = context.state.file("gpu-jobs-own-node", _SavedState)
         self._per_user = per_user
         self._required = required
 
-    def find(self, nodes: Sequence[str], round: Round) -> Census | None:
+    def list_jobs(self, nodes: Sequence[str], round: Round) -> JobListing | None:
         (node,) = nodes
-        before = self._file.load() or _Memory()
-        memory = msgspec.structs.replace(before, first_pids={})
+        before = self._file.load() or _SavedState()
+        saved = msgspec.structs.replace(before, first_pids={})
         try:
-            pids = self._list_jobs(node, memory, round.deadline.sooner(round.deadline.seconds / 2))
+            pids = self._job_pids(node, saved, round.deadline.sooner(round.deadline.seconds / 2))
         except NoSlurmd as absent:
             if self._required:
                 raise
@@ -69,60 +69,60 @@ class NodeFinder:
         for job, now in pids.items():
             # A requeued job keeps its id, but none of its processes.
             first = before.first_pids.get(job, frozenset())
-            memory.first_pids[job] = first if first & now else frozenset(sorted(now)[:_MAX_PIDS])
+            saved.first_pids[job] = first if first & now else frozenset(sorted(now)[:_MAX_PIDS])
         # Only the controller knows whether it has suspended a job, or its user has stopped a process.
         stopped = frozen_jobs(self._cgroups, node) | {job for job, some in pids.items() if any(map(is_stopped, some))}
-        again = f" stopped {round.time // _ASK_WHILE_STOPPED_SECONDS:.0f}"
-        runs = {f"{job} {min(first)}{again * (job in stopped)}": job for job, first in memory.first_pids.items()}
-        due = abs(round.time - memory.facts_at) >= _FACTS_SECONDS
-        answers = self._questions.about(runs, round, [f"show node {node}", "show config"] if due else ())
-        if len(answers.extras) == 2:
-            _learn(memory, round.time, *answers.extras)
-        if memory != before:
-            self._file.save(memory)
+        again = f" stopped {round.time // _STOPPED_RECHECK_SECONDS:.0f}"
+        runs = {f"{job} {min(first)}{again * (job in stopped)}": job for job, first in saved.first_pids.items()}
+        due = abs(round.time - saved.config_read_at) >= _CONFIG_REFRESH_SECONDS
+        details = self._details.get(runs, round, [f"show node {node}", "show config"] if due else ())
+        if len(details.extras) == 2:
+            _parse_config(saved, round.time, *details.extras)
+        if saved != before:
+            self._file.save(saved)
 
-        unanswered = len(runs) - len(answers.jobs)
-        if answers.jobs:
+        unresolved = len(runs) - len(details.jobs)
+        if details.jobs:
             self._failure_log.working("jobs visibility")
-        elif unanswered and not answers.failure and "jobs" in (memory.private_data or ()):
+        elif unresolved and not details.failure and "jobs" in (saved.private_data or ()):
             self._failure_log.failing(
                 "jobs visibility",
                 "PrivateData hides this node's jobs, so none is named: run as root, as SlurmUser or as an operator",
             )
-        ids = {runs[run]: str(job.id) for run, job in answers.jobs.items()}
+        ids = {runs[run]: str(job.id) for run, job in details.jobs.items()}
         owners = {pid: ids.get(job, job) for job, some in pids.items() for pid in some}
-        tenants = Tenants(
-            list(answers.jobs.values()),
+        node_jobs = NodeJobs(
+            list(details.jobs.values()),
             lambda process: owners.get(process.pid),
-            memory.total,
-            None if unanswered else frozenset(),
-            suspended=frozenset(job.id for job in answers.jobs.values() if job.suspended),
+            saved.total,
+            None if unresolved else frozenset(),
+            suspended=frozenset(job.id for job in details.jobs.values() if job.suspended),
         )
-        user_names = memory.private_data == frozenset() if self._per_user is None else self._per_user
-        return Census({node: tenants}, user_names, unanswered, answers.failure)
+        user_names = saved.private_data == frozenset() if self._per_user is None else self._per_user
+        return JobListing({node: node_jobs}, user_names, unresolved, details.failure)
 
-    def _list_jobs(self, node: str, memory: _Memory, deadline: Deadline) -> dict[str, set[int]]:
+    def _job_pids(self, node: str, saved: _SavedState, deadline: Deadline) -> dict[str, set[int]]:
         """The processes of each job, by its id or SLUID."""
         if pids := jobs_in(self._cgroups, node):
-            memory.in_cgroups = True
+            saved.in_cgroups = True
             return pids
         try:
             pids = list_pids(self._clients, node, deadline)
         except NoSlurmd:
-            # Where jobs show in the cgroups, none there means none, though this user may not read slurmd's spool.
-            if not memory.in_cgroups:
+            # If this node's jobs appear in cgroups, no cgroup means no job, even if slurmd's spool is unreadable.
+            if not saved.in_cgroups:
                 raise
         if pids:
-            memory.in_cgroups = False
+            saved.in_cgroups = False
         return pids
 
     def close(self) -> None:
-        self._questions.close()
+        self._details.close()
 
 
-def _learn(memory: _Memory, now: float, node_reply: str, config_reply: str) -> None:
+def _parse_config(saved: _SavedState, now: float, node_reply: str, config_reply: str) -> None:
     with suppress(Failure, ValueError):
-        memory.private_data = config([config_reply.encode()], []).private_data
-        memory.facts_at = now
+        saved.private_data = config([config_reply.encode()], []).private_data
+        saved.config_read_at = now
         gres = re.search(r"\sGres=(\S+)", node_reply)
-        memory.total = node_gpus(gres[1], None).total if gres else None
+        saved.total = node_gpus(gres[1], None).total if gres else None

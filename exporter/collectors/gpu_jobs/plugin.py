@@ -15,16 +15,16 @@ from exporter.sources.slurm.settings import SlurmSettings
 
 
 def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
-    """No task where there is no Slurm. The source that can be replaced is `scontrol show job`."""
+    """Builds no task on a host without Slurm. `build.sources` may replace `scontrol show job`."""
     from exporter.collectors.gpu_jobs.collector import JobsCollector
-    from exporter.collectors.gpu_jobs.head import HeadFinder
-    from exporter.collectors.gpu_jobs.node import NodeFinder
-    from exporter.collectors.gpu_jobs.questions import Questions
+    from exporter.collectors.gpu_jobs.head import HeadJobSource
+    from exporter.collectors.gpu_jobs.job_details import JobDetailCache
+    from exporter.collectors.gpu_jobs.node import NodeJobSource
     from exporter.sources.slurm.clients import Clients
     from exporter.sources.slurm.node_jobs import scontrol
 
     context, interval = build.context, build.interval
-    slurm, ask = build.sections.get("slurm"), build.sources.get("jobs")
+    slurm, show = build.sections.get("slurm"), build.sources.get("jobs")
     snapshots, readings = build.records.get("slurm"), build.records["gpu"]
     settings = gpu.jobs
     timeout = min(gpu.timeout, slurm.timeout) if slurm else gpu.timeout
@@ -35,28 +35,28 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
         settings = replace(settings, totals=tuple(kind for kind in settings.totals if kind != "account"))
     gpu_interval = gpu.interval or interval
     slurm_interval = (slurm.interval or interval) if snapshots else gpu_interval
-    interval = max(gpu_interval, slurm_interval)  # between the rounds that have a list of jobs
+    interval = max(gpu_interval, slurm_interval)  # between job listings
     view = settings.view or ("node" if gpu.local else "head")
     clients = Clients(slurm, context.children)
-    questions = Questions(
-        ask or partial(scontrol.ask, clients),
-        None if ask else partial(scontrol.with_owner, clients),
+    details = JobDetailCache(
+        show or partial(scontrol.show, clients),
+        None if show else partial(scontrol.with_owner, clients),
         context.state,
         view,
-        most=settings.max_questions,
+        max_queries=settings.max_questions,
         interval=interval,
-        spread=0 if snapshots else min(interval, timeout) / 4,
+        jitter=0 if snapshots else min(interval, timeout) / 4,
     )
 
-    finder: HeadFinder | NodeFinder
+    source: HeadJobSource | NodeJobSource
     if snapshots:
-        finder = HeadFinder(snapshots, slurm, questions, gpu_interval, slurm_interval, gpu.local)
+        source = HeadJobSource(snapshots, slurm, details, gpu_interval, slurm_interval, gpu.local)
     else:
-        finder = NodeFinder(
-            settings.cgroup_dir, clients, questions, context, per_user=slurm.per_user, required=bool(settings.collect)
+        source = NodeJobSource(
+            settings.cgroup_dir, clients, details, context, per_user=slurm.per_user, required=bool(settings.collect)
         )
     collector = JobsCollector(
-        finder, readings, settings, context, interval=gpu_interval, list_interval=interval, view=view, local=gpu.local
+        source, readings, settings, context, interval=gpu_interval, list_interval=interval, view=view, local=gpu.local
     )
     return [Task("jobs", collector, gpu_interval, timeout, follows=("slurm", "gpu"))]
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from exporter.collectors.slurm.condition import STATES, condition
+from exporter.collectors.slurm.node_status import STATES, node_status
 from exporter.collectors.slurm.nodes import MIB
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
 from exporter.core.points import Field, Measurement, Point
@@ -70,7 +70,7 @@ class Pool:
     offer_known: bool = True
 
     def add(self, nodes: int, total: int, offered: int | None, used: int) -> None:
-        """`nodes` alike, each of which offers jobs `offered` of its `total`."""
+        """Add `nodes` identical nodes, each of which makes `offered` of its `total` available to jobs."""
         self.offer_known &= offered is not None
         used = min(used, total)  # suspended and oversubscribed jobs can hold more than there is
         self.total += nodes * total
@@ -120,10 +120,10 @@ class Capacity:
 
 
 def capacities(nodes: Sequence[Node], scopes: Scopes) -> dict[Scope, Capacity]:
-    alike = Counter(
+    identical = Counter(
         (
             node.partitions,
-            condition(node),
+            node_status(node),
             (node.cpus, node.cpus_effective, node.cpus_used),
             (node.memory, node.memory_effective, node.memory_used),
             node.gpus,
@@ -131,8 +131,8 @@ def capacities(nodes: Sequence[Node], scopes: Scopes) -> dict[Scope, Capacity]:
         for node in nodes
     )
     found = {scope: Capacity() for scope in scopes}
-    for (partitions, (state, in_service, failed), cpus, memory, gpus), count in alike.items():
-        for scope in scopes.holding(partitions):
+    for (partitions, (state, in_service, failed), cpus, memory, gpus), count in identical.items():
+        for scope in scopes.containing(partitions):
             capacity = found[scope]
             capacity.states[state] += count
             capacity.failed += count * failed

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from exporter.collectors.slurm.capacity import Capacity
-from exporter.collectors.slurm.condition import STATES
+from exporter.collectors.slurm.node_status import STATES
 from exporter.collectors.slurm.queue import Queue
 from exporter.collectors.slurm.scopes import CLUSTER, Scope
 from exporter.core.points import Field, Measurement, Point

@@ -1,19 +1,20 @@
-"""One snapshot a round, and from it every Slurm measurement."""
+"""Takes one snapshot in each round, and derives every Slurm measurement from it."""
 
 from collections.abc import Iterator
 
-from exporter.collectors.slurm.bookings import booking_points
 from exporter.collectors.slurm.capacity import capacities, capacity_points, partition_points
-from exporter.collectors.slurm.caveats import caveats, jobs_hidden, snapshot_point
 from exporter.collectors.slurm.classic import classic_points
 from exporter.collectors.slurm.closing_zeros import ClosingZeros
+from exporter.collectors.slurm.data_quality import jobs_hidden, quality_warnings, snapshot_point
+from exporter.collectors.slurm.licenses import license_points
 from exporter.collectors.slurm.nodes import node_point
 from exporter.collectors.slurm.owners import ACCOUNT, USER, owner_points
 from exporter.collectors.slurm.queue import queue_points, queues
+from exporter.collectors.slurm.reservations import reservation_points
 from exporter.collectors.slurm.scheduler import SchedulerPoints
 from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
-from exporter.collectors.slurm.work import Workload
+from exporter.collectors.slurm.workload import Workload
 from exporter.core.context import Context
 from exporter.core.contracts import Round
 from exporter.core.errors import ConfigError, Failure
@@ -39,16 +40,16 @@ class SlurmCollector:
         settings = self._settings
         scheduler = SchedulerPoints(self._state)
         with self._source.transport.ask(round.time, round.deadline) as replies:
-            # All that needs no job is done while Slurm is still listing them.
-            reading = SnapshotBuilder(replies, self._source.dialect)
-            scopes = Scopes(reading.partitions, settings.groups)
-            capacity = capacities(reading.nodes, scopes)
-            nodes = reading.nodes if settings.per_node else []
+            # The nodes are processed while Slurm is still listing the jobs.
+            builder = SnapshotBuilder(replies, self._source.parsers)
+            scopes = Scopes(builder.partitions, settings.groups)
+            capacity = capacities(builder.nodes, scopes)
+            nodes = builder.nodes if settings.per_node else []
             yield from (node_point(replies.time, node, user_names=False) for node in nodes if not node.reason_user)
             with_reason = [node for node in nodes if node.reason_user]  # whether to name that user is not known yet
             try:
-                snapshot = reading.snapshot()
-            except Failure:  # or the round would show only the nodes that are well
+                snapshot = builder.snapshot()
+            except Failure:  # otherwise the round would show only the healthy nodes
                 yield from (node_point(replies.time, node, user_names=bool(settings.per_user)) for node in with_reason)
                 raise
         time = snapshot.time
@@ -72,14 +73,15 @@ class SlurmCollector:
         zeros.save_after(round)
         if snapshot.scheduler:
             yield from scheduler.points(round, time, snapshot.scheduler)
-        yield from booking_points(snapshot)
+        yield from license_points(snapshot)
+        yield from reservation_points(snapshot)
         self._report(snapshot, scopes)
         yield snapshot_point(snapshot, hidden)
         for name in scopes.clashes:
             raise ConfigError(f"slurm.groups.{name}: Slurm has a partition of that name: rename the group")
 
     def _report(self, snapshot: Snapshot, scopes: Scopes) -> None:
-        for subject, problem in caveats(snapshot, scopes).items():
+        for subject, problem in quality_warnings(snapshot, scopes).items():
             if problem:
                 self._failure_log.failing(subject, problem)
             else:

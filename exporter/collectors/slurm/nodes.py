@@ -1,6 +1,6 @@
 """A series for each node."""
 
-from exporter.collectors.slurm.condition import STATES, condition
+from exporter.collectors.slurm.node_status import STATES, node_status
 from exporter.core.points import Field, Measurement, Point
 from exporter.sources.slurm.snapshot import Node
 
@@ -33,8 +33,8 @@ NODE = Measurement(
 
 
 def node_point(time: float, node: Node, *, user_names: bool) -> Point:
-    state, in_service, failed = condition(node)
-    # Slurm keeps the last figures of a node that has gone silent, and newer releases call a missing load 0.
+    state, in_service, failed = node_status(node)
+    # Slurm keeps the last values of an unresponsive node, and newer releases report a missing load as 0.
     reports = not (node.base_down or node.asleep or "NOT_RESPONDING" in node.flags)
     os_free = node.memory_os_free if reports else None
     gpus = node.gpus

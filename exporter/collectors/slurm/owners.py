@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from exporter.collectors.slurm.closing_zeros import ClosingZeros
 from exporter.collectors.slurm.queue import ACTIVE_FIELDS
-from exporter.collectors.slurm.work import Amount, Workload
+from exporter.collectors.slurm.workload import JobTotals, Workload
 from exporter.core.points import EMPTY_TAG, Measurement, Point
 
 OTHER = "(other)"
@@ -20,13 +20,13 @@ ACCOUNT = Measurement(
 
 
 def owner_points(
-    measurement: Measurement, time: float, workload: Workload, most: int, zeros: ClosingZeros
+    measurement: Measurement, time: float, workload: Workload, limit: int, zeros: ClosingZeros
 ) -> Iterator[Point]:
     (tag,) = measurement.tags
-    # An account can be named as the tag of no account is, and its point would replace that one.
-    sums = workload.total(lambda work: ("" if (name := getattr(work, tag)) == EMPTY_TAG else name, work.phase))
+    # An account named "(none)" is merged with the jobs that have no account, because they share one series.
+    sums = workload.total(lambda group: ("" if (name := getattr(group, tag)) == EMPTY_TAG else name, group.phase))
     owners = {
-        name: (sums.get((name, "running"), Amount()), sums.get((name, "pending"), Amount()))
+        name: (sums.get((name, "running"), JobTotals()), sums.get((name, "pending"), JobTotals()))
         for name, phase in sums
         if phase in ("running", "pending")
     }
@@ -35,9 +35,9 @@ def owner_points(
         running, pending = owners[name]
         return -(running.gpus or 0), -running.cpus, -pending.cpus, name
 
-    for name in sorted(owners.keys() - {OTHER}, key=size)[most:]:
+    for name in sorted(owners.keys() - {OTHER}, key=size)[limit:]:
         running, pending = owners.pop(name)
-        all_running, all_pending = owners.get(OTHER, (Amount(), Amount()))
+        all_running, all_pending = owners.get(OTHER, (JobTotals(), JobTotals()))
         owners[OTHER] = all_running.plus(running), all_pending.plus(pending)
     return zeros.points(
         measurement,

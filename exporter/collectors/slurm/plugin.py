@@ -21,7 +21,7 @@ def _build(settings: SlurmSettings, build: BuildContext) -> list[Task]:
 
 
 def _detect() -> bool:
-    """A host with GPUs is taken for a compute node."""
+    """A host with GPUs is assumed to be a compute node."""
     from exporter.sources.devices.nvidia.detect import host_has_gpus
 
     return not host_has_gpus()

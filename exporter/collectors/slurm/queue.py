@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from exporter.collectors.slurm.closing_zeros import ClosingZeros
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
-from exporter.collectors.slurm.work import OBSTACLES, Amount, Workload
+from exporter.collectors.slurm.workload import BLOCKERS, JobTotals, Workload
 from exporter.core.points import Field, Measurement, Point
 
 _ENDED = ("completed", "cancelled", "failed", "timeout", "node_fail", "preempted", "boot_fail", "deadline")
@@ -65,22 +65,22 @@ PENDING = Measurement(
 
 @dataclass
 class Queue:
-    states: defaultdict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
-    obstacles: defaultdict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
-    reasons: defaultdict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
+    states: defaultdict[str, JobTotals] = field(default_factory=lambda: defaultdict(JobTotals))
+    by_blocker: defaultdict[str, JobTotals] = field(default_factory=lambda: defaultdict(JobTotals))
+    reasons: defaultdict[str, JobTotals] = field(default_factory=lambda: defaultdict(JobTotals))
 
 
 def queues(workload: Workload, scopes: Scopes) -> dict[Scope, Queue]:
     found = {scope: Queue() for scope in scopes}
-    sums = workload.total(attrgetter("partitions", "phase", "obstacle", "reason"))
-    for (partitions, phase, obstacle, reason), amount in sums.items():
-        for scope in scopes.holding(partitions):
+    sums = workload.total(attrgetter("partitions", "phase", "blocker", "reason"))
+    for (partitions, phase, blocker, reason), amount in sums.items():
+        for scope in scopes.containing(partitions):
             queue = found[scope]
             places = [(queue.states, phase if phase in _STATES else "other")]
             if phase == "pending":
-                closed = obstacle in (None, "throttled") and scopes.closed_reason(scope, partitions)
-                kind = "limited" if closed else obstacle or "backlog"
-                places += [(queue.obstacles, kind), (queue.reasons, closed or reason)]
+                closed = blocker in (None, "throttled") and scopes.closed_reason(scope, partitions)
+                kind = "limited" if closed else blocker or "backlog"
+                places += [(queue.by_blocker, kind), (queue.reasons, closed or reason)]
             for table, name in places:
                 table[name] = table[name].plus(amount)
     return found
@@ -93,8 +93,8 @@ def queue_points(time: float, found: Mapping[Scope, Queue], zeros: ClosingZeros)
             *scope,
             **queue.states["running"].fields("running"),
             **queue.states["pending"].fields("pending"),
-            **queue.obstacles["backlog"].fields("backlog"),
-            **{f"{name}_jobs": queue.obstacles[name].jobs for name in OBSTACLES},
+            **queue.by_blocker["backlog"].fields("backlog"),
+            **{f"{name}_jobs": queue.by_blocker[name].jobs for name in BLOCKERS},
         )
         yield JOBS.point(time, *scope, **{state: queue.states[state].jobs for state in _STATES})
     yield from zeros.points(

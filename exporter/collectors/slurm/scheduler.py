@@ -89,28 +89,28 @@ class SchedulerPoints:
         self._before = self._baseline.load()
 
     def points(self, round: Round, time: float, scheduler: Scheduler) -> Iterator[Point]:
-        figures = scheduler.figures
+        stats = scheduler.stats
         now = _Counts(
-            figures.get("req_time_start"),
-            {name: figures[theirs] for name, theirs, _ in _COUNTERS if theirs in figures},
+            stats.get("req_time_start"),
+            {name: stats[theirs] for name, theirs, _ in _COUNTERS if theirs in stats},
             {rpc.name: rpc.count for rpc in scheduler.rpcs},
             {rpc.name: rpc.microseconds for rpc in scheduler.rpcs},
         )
         counts = self._baseline.claim(self._before, round)
         before = self._before.counters if self._before and counts else None
-        yield _scheduler_point(time, figures, now, before)
+        yield _scheduler_point(time, stats, now, before)
         yield from _rpc_points(time, now, before)
         if counts:
             self._baseline.advance(round, now)
 
 
-def _scheduler_point(time: float, figures: Mapping[str, int], now: _Counts, before: _Counts | None) -> Point:
-    fields: dict[str, Value] = {name: figures.get(theirs) for name, theirs, _ in _GAUGES}
+def _scheduler_point(time: float, stats: Mapping[str, int], now: _Counts, before: _Counts | None) -> Point:
+    fields: dict[str, Value] = {name: stats.get(theirs) for name, theirs, _ in _GAUGES}
     for ours, theirs, cycles in _CYCLES:
-        for which in _DURATIONS if figures.get(cycles) else ():  # before the first cycle Slurm says 0
-            if (microseconds := figures.get(f"{theirs}_cycle_{which}")) is not None:
+        for which in _DURATIONS if stats.get(cycles) else ():  # before the first cycle Slurm says 0
+            if (microseconds := stats.get(f"{theirs}_cycle_{which}")) is not None:
                 fields[f"{ours}_cycle_{which}"] = microseconds / 1e6
-    fields |= {"backfill_last_time": figures.get("bf_when_last_cycle") or None, "counting_since": now.since}
+    fields |= {"backfill_last_time": stats.get("bf_when_last_cycle") or None, "counting_since": now.since}
     fields |= now.counters
     if before:
         fields["reset"] = reset = before.since != now.since or _fell(before.counters, now.counters)
@@ -120,7 +120,7 @@ def _scheduler_point(time: float, figures: Mapping[str, int], now: _Counts, befo
 
 
 def _rpc_points(time: float, now: _Counts, before: _Counts | None) -> Iterator[Point]:
-    # Midnight's reset leaves these alone, so a new `since` at any other time of day is one of theirs.
+    # The reset at midnight leaves the RPC counters alone. A new `since` at any other time means they were reset too.
     restarted = before and before.since != now.since and (now.since or 0) % 86400 > 120
     reset = bool(restarted or (before and _fell(before.calls, now.calls)))
     for name, calls in now.calls.items():

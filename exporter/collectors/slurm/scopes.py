@@ -31,24 +31,24 @@ class Scopes:
         for name, members in groups.items():
             if name not in names and (known := names.keys() & members):
                 self._members[Scope("group", name)] = known
-        self._holding: dict[tuple[str, ...], list[Scope]] = {}
+        self._containing: dict[tuple[str, ...], list[Scope]] = {}
 
     def __iter__(self) -> Iterator[Scope]:
         return iter([CLUSTER, *self._members])
 
-    def holding(self, partitions: tuple[str, ...]) -> list[Scope]:
-        """Where a node or job of these partitions counts."""
-        if partitions not in self._holding:
+    def containing(self, partitions: tuple[str, ...]) -> list[Scope]:
+        """The scopes in which a node or job of these partitions counts."""
+        if partitions not in self._containing:
             inside = [scope for scope, members in self._members.items() if not members.isdisjoint(partitions)]
-            self._holding[partitions] = [CLUSTER, *inside]
-        return self._holding[partitions]
+            self._containing[partitions] = [CLUSTER, *inside]
+        return self._containing[partitions]
 
     def any_open(self, partitions: tuple[str, ...]) -> bool:
         """Whether one of them is known to start jobs."""
         return any(self._states.get(name) in ("up", "drain") for name in partitions)
 
     def closed_reason(self, scope: Scope, partitions: tuple[str, ...]) -> str | None:
-        """Why a job of these partitions cannot start within `scope`, if all that it has there are closed."""
+        """Why a job of these partitions cannot start within `scope`, if all its partitions there are closed."""
         inside = [name for name in partitions if scope == CLUSTER or name in self._members[scope]]
         reasons = {CLOSED.get(self._states.get(name, "")) for name in inside}
         return None if None in reasons else min(filter(None, reasons), default=None)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
-from exporter.collectors.slurm.work import Workload
+from exporter.collectors.slurm.workload import Workload
 from exporter.core.points import Field, Measurement, Point
 
 # Slurm's default MinJobAge. A longer look back would miss the short jobs.
-LATELY_SECONDS = 300
+_RECENT_SECONDS = 300
 
 
 def _statistics(prefix: str, jobs: str) -> dict[str, Field]:
@@ -43,22 +43,22 @@ def _fields(prefix: str, waits: Counter[int]) -> dict[str, int]:
 
 
 def wait_points(time: float, workload: Workload, scopes: Scopes, interval: float) -> Iterator[Point]:
-    now, lately = int(time), time - max(LATELY_SECONDS, interval)
+    now, recent = int(time), time - max(_RECENT_SECONDS, interval)
     waits: defaultdict[tuple[Scope, str], Counter[int]] = defaultdict(Counter)
-    for work, jobs, each in workload.batches:
-        if work.obstacle:
+    for group, jobs, each in workload.batches:
+        if group.blocker:
             continue
-        if work.phase == "pending":
+        if group.phase == "pending":
             kind, found = "waiting", [now - job.eligible for job in jobs if job.eligible]
         else:  # a job that was cancelled while it waited has a start time too, but no nodes
             kind = "started"
             found = [
                 job.start - job.eligible
                 for job in jobs
-                if job.start and job.start > lately and job.eligible and job.node_list
+                if job.start and job.start > recent and job.eligible and job.node_list
             ]
-        for scope in scopes.holding(work.partitions) if found else ():
-            if kind == "started" or not scopes.closed_reason(scope, work.partitions):
+        for scope in scopes.containing(group.partitions) if found else ():
+            if kind == "started" or not scopes.closed_reason(scope, group.partitions):
                 waits[scope, kind].update(found if each == 1 else {found[0]: each})
     for scope in scopes:
         fields = _fields("waiting", waits[scope, "waiting"]) | _fields("started", waits[scope, "started"])

@@ -3,8 +3,8 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from exporter.collectors.gpu_jobs.holding import Pace
 from exporter.collectors.gpu_jobs.measurements import ALL
+from exporter.collectors.gpu_jobs.usage import Cadence
 from exporter.core.deadline import Deadline
 from exporter.reports.waste.query import Window
 from exporter.store.influxql import Reader, identifier, literal
@@ -36,7 +36,7 @@ def _seconds(gaps: list[Window]) -> float:
 
 
 def _gaps(times: list[float], window: Window, interval: float) -> list[Window]:
-    longest = Pace(steps=[later - earlier for earlier, later in pairwise(times)]).longest_step(interval)
+    longest = Cadence(steps=[later - earlier for earlier, later in pairwise(times)]).longest_step(interval)
     return [Window(*pair) for pair in pairwise([window.start, *times, window.end]) if pair[1] - pair[0] > longest]
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from exporter.collectors.gpu_jobs.ledger import PERIOD_SECONDS
 from exporter.collectors.gpu_jobs.measurements import JOB, SUMMARY
+from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.deadline import Deadline
 from exporter.reports.waste.periods import FIELDS, Piece, once_each, pieces
 from exporter.sources.influxdb.settings import InfluxSettings

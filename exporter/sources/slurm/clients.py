@@ -1,4 +1,4 @@
-"""The one gateway to Slurm's clients: the configured folder and slurm.conf, and an environment that filters nothing."""
+"""Runs Slurm's clients with the configured bin_dir and slurm.conf, and without variables that filter their output."""
 
 import os
 import pwd
@@ -13,7 +13,7 @@ from exporter.sources.slurm.settings import SlurmSettings
 _DROPPED = ("SQUEUE_", "SINFO_", "SCONTROL_", "SDIAG_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML", "SLURM_DEBUG")
 
 _NO_CONFIG = "set slurm_conf under [slurm] to this cluster's slurm.conf"
-_MENDS = {
+_HINTS = {
     "Unable to contact slurm controller": "check that slurmctld runs, with `scontrol ping`",
     "timed out": "slurmctld is overloaded or stuck: check it with `scontrol ping`",
     "configuration source": _NO_CONFIG,
@@ -24,13 +24,13 @@ _MENDS = {
 }
 
 
-def hint_for(complaint: str) -> str:
-    """Advice on an error of Slurm's, to append to it."""
-    return next((f": {hint}" for words, hint in _MENDS.items() if words.lower() in complaint.lower()), "")
+def hint_for(error: str) -> str:
+    """A hint to append to an error message from Slurm."""
+    return next((f": {hint}" for words, hint in _HINTS.items() if words.lower() in error.lower()), "")
 
 
 def asking_user() -> str | None:
-    """Whom the controller takes libslurm's requests to come from."""
+    """The user that the controller sees as the sender of libslurm's requests."""
     try:
         return None if "SLURM_JWT" in os.environ else pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:
@@ -46,7 +46,7 @@ class Clients:
         """For anything that uses libslurm. Times come as epoch seconds, and arrays' task lists uncut."""
         env = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
         env |= {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
-        # Or squeue merges an array's waiting records, and drops its `%` limit. Slurm ignores this from 23.02 on.
+        # Otherwise squeue merges an array's waiting records, and drops its `%` limit. Slurm ignores this from 23.02 on.
         env["SQUEUE_ARRAY_UNIQUE"] = "1"
         if conf := self._settings.slurm_conf:
             if not os.access(conf, os.R_OK):  # a client would retry for a minute
@@ -54,28 +54,28 @@ class Clients:
             env["SLURM_CONF"] = str(conf)
         return env
 
-    def start(self, slot: str, command: Sequence[str], *, stdin: bool = False, time_format: str = "%s") -> Child:
-        """Start `command`, such as ["squeue", "-h"]. `slot` names it in messages."""
+    def start(self, name: str, command: Sequence[str], *, stdin: bool = False, time_format: str = "%s") -> Child:
+        """Start `command`, such as ["squeue", "-h"]. `name` identifies it in messages."""
         folder = self._settings.bin_dir
         program = str(folder / command[0]) if folder else command[0]
         env = self.environment() | {"SLURM_TIME_FORMAT": time_format}
         try:
-            return self._children.start(slot, [program, *command[1:]], env=env, stdin=stdin)
+            return self._children.start(name, [program, *command[1:]], env=env, stdin=stdin)
         except NotInstalled as missing:
             raise NotInstalled(f"{missing}: set bin_dir under [slurm] to the folder of Slurm's clients") from None
 
-    def run(self, slot: str, command: Sequence[str], deadline: Deadline) -> bytes:
+    def run(self, name: str, command: Sequence[str], deadline: Deadline) -> bytes:
         """All that `command` prints. Raises Failure, with the client's own words, if it fails."""
-        with self.start(slot, command) as child:
-            return b"".join(output(child, slot, deadline))
+        with self.start(name, command) as child:
+            return b"".join(output(child, name, deadline))
 
 
-def output(child: Child, slot: str, deadline: Deadline) -> Iterator[bytes]:
+def output(child: Child, name: str, deadline: Deadline) -> Iterator[bytes]:
     """A client's output as it comes. Raises Failure at its end if the client failed."""
     last = b""
     for last in child.chunks(deadline):
         yield last
     if status := child.status(deadline):
         # scontrol prints some of its errors to stdout.
-        complaint = excerpt((child.stderr.strip() or last)[-280:]) or f"exit status {status}"
-        raise Failure(f"{slot} failed ({complaint}){hint_for(complaint)}")
+        error = excerpt((child.stderr.strip() or last)[-280:]) or f"exit status {status}"
+        raise Failure(f"{name} failed ({error}){hint_for(error)}")

@@ -1,4 +1,4 @@
-"""Settles what one of a round's replies leaves open with what another says."""
+"""Verifies and completes each of a round's replies with the others."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from exporter.core.errors import excerpt
-from exporter.sources.slurm.node_jobs.allocations import HOLDING, hosts_or_empty
+from exporter.sources.slurm.node_jobs.allocations import ALLOCATED_STATES, hosts_or_empty
 from exporter.sources.slurm.snapshot import Job, Node, Partition
 
 
@@ -32,19 +32,21 @@ def confirmed_nodes(nodes: list[Node], partitions: Sequence[Partition], unreadab
 def with_allocated_gpus(jobs: list[Job], nodes: Sequence[Node]) -> list[Job]:
     """For a source that gives only a job's request: the job holds those of its nodes' GPUs that no other job does."""
     in_use = {node.name: node for node in nodes if node.gpus.total and node.gpus.use_known}
-    holding = [job for job in jobs if job.state in HOLDING or job.state == "completing"]
-    requests = [job.gpus for job in holding]
+    active = [job for job in jobs if job.state in ALLOCATED_STATES or job.state == "completing"]
+    requests = [job.gpus for job in active]
     if None not in requests and sum(filter(None, requests)) >= sum(node.gpus.whole for node in in_use.values()):
         return jobs
-    places = {job.id: hosts_or_empty(job.node_list) for job in holding if job.gres_detail is None}
+    node_names = {job.id: hosts_or_empty(job.node_list) for job in active if job.gres_detail is None}
     on_node = defaultdict(list)
-    for job in holding:
-        for name in places.get(job.id) or hosts_or_empty(job.node_list):
+    for job in active:
+        for name in node_names.get(job.id) or hosts_or_empty(job.node_list):
             on_node[name].append(job)
     found = {
         job.id: gpus
-        for job in holding
-        if job.id in places and (gpus := _allocated(job, places[job.id], in_use, on_node)) and gpus > (job.gpus or 0)
+        for job in active
+        if job.id in node_names
+        and (gpus := _allocated(job, node_names[job.id], in_use, on_node))
+        and gpus > (job.gpus or 0)
     }
     return [replace(job, gpus=found[job.id]) if job.id in found else job for job in jobs]
 

@@ -71,13 +71,13 @@ def _shared(gres: Gres, total: int, whole: list[Gres]) -> frozenset[int] | None:
     return None if positions is None else frozenset(at for at, (used, _) in zip(positions, shares, strict=True) if used)
 
 
-def _shared_count(gres: Gres, total: int, has: list[Gres]) -> int:
+def _shared_count(gres: Gres, total: int, configured_items: list[Gres]) -> int:
     """How many GPUs have parts in use. Without device files Slurm does not say: the fewest that can hold them."""
     if shares := _shares(gres):
         return sum(bool(used) for used, _ in shares)
     if (cards := indices(gres)) is not None:
         return len(cards)
-    return -(-gres.amount * total // max(sum(other.amount for other in has if other.name == gres.name), 1))
+    return -(-gres.amount * total // max(sum(other.amount for other in configured_items if other.name == gres.name), 1))
 
 
 def _blocked(gres: Gres, total: int, whole: list[Gres]) -> int | None:
@@ -92,13 +92,13 @@ def _union(sets: list[frozenset[int] | None]) -> frozenset[int] | None:
     return None if None in sets else frozenset(at for one in sets for at in one or ())
 
 
-def _spread(entries: list[tuple[str, int]], room: Counter[str]) -> Counter[str]:
-    """Amounts by type. Slurm may leave the type out: such an amount fills those that have room, unnamed first."""
+def _distribute(entries: list[tuple[str, int]], capacity: Counter[str]) -> Counter[str]:
+    """Amounts by type. Slurm may leave the type out: such an amount fills the types with capacity, unnamed first."""
     amounts: Counter[str] = Counter()
-    unnamed_first = sorted(room, key=dict(entries).__contains__)
-    for kind, amount in sorted(entries, key=lambda entry: entry[0] not in room):
-        for candidate in [kind] if kind in room else unnamed_first:
-            taken = min(amount, room[candidate] - amounts[candidate])
+    unnamed_first = sorted(capacity, key=dict(entries).__contains__)
+    for kind, amount in sorted(entries, key=lambda entry: entry[0] not in capacity):
+        for candidate in [kind] if kind in capacity else unnamed_first:
+            taken = min(amount, capacity[candidate] - amounts[candidate])
             amounts[candidate] += taken
             amount -= taken
     return amounts
@@ -107,26 +107,26 @@ def _spread(entries: list[tuple[str, int]], room: Counter[str]) -> Counter[str]:
 @lru_cache(maxsize=4096)
 def node_gpus(configured: str, in_use: str | None) -> Gpus:
     """From a node's Gres and GresUsed. `in_use` is None where the source cannot tell."""
-    has, uses = list(items(configured)), list(items(in_use or ""))
+    configured_items, used_items = list(items(configured)), list(items(in_use or ""))
     totals: Counter[str] = Counter()
-    for gres in has:
+    for gres in configured_items:
         if gres.name == "gpu" and gres.amount:
             totals[gres.type] += gres.amount
     if not totals:
         return Gpus()
     shards: Counter[str] = Counter()
-    for gres in has:
+    for gres in configured_items:
         if gres.name == "shard":
             shards[gres.type if gres.type in totals else next(iter(totals))] += gres.amount
-    whole = [gres for gres in uses if gres.name == "gpu"]
-    parts = [gres for gres in uses if gres.name in SHARED]
+    whole = [gres for gres in used_items if gres.name == "gpu"]
+    parts = [gres for gres in used_items if gres.name in SHARED]
     sharded = [gres for gres in parts if gres.name == "shard"]
     count = totals.total()
     held, shared = _union([indices(gres) for gres in whole]), _union([_shared(gres, count, whole) for gres in parts])
     occupied = [(gres.type, gres.amount) for gres in whole]
-    taken = _spread(occupied, totals)
-    used = _spread(occupied + [(gres.type, _shared_count(gres, count, has)) for gres in parts], totals)
-    shards_used = _spread([(gres.type, gres.amount) for gres in sharded], shards)
+    taken = _distribute(occupied, totals)
+    used = _distribute(occupied + [(gres.type, _shared_count(gres, count, configured_items)) for gres in parts], totals)
+    shards_used = _distribute([(gres.type, gres.amount) for gres in sharded], shards)
     # Beside indices, the amount is that of the GPUs and not of their shards.
     counted = not any(gres.amount and gres.detail.startswith("IDX") for gres in sharded)
     blocked = {kind: shards[kind] * taken[kind] // total for kind, total in totals.items()}

@@ -2,17 +2,17 @@
 
 from exporter.core.context import Context
 from exporter.sources.slurm.settings import SlurmSettings
-from exporter.sources.slurm.source import Dialect, Source, Transport
+from exporter.sources.slurm.source import Parsers, Source, Transport
 
 
-def dialect_of(source: str) -> Dialect:
+def parsers_for(source: str) -> Parsers:
     if source == "cli":
-        from exporter.sources.slurm.cli.dialect import TEXT
+        from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 
-        return TEXT
-    from exporter.sources.slurm.rest.dialect import JSON
+        return CLI_PARSERS
+    from exporter.sources.slurm.rest.parsers import REST_PARSERS
 
-    return JSON
+    return REST_PARSERS
 
 
 def open_source(settings: SlurmSettings, context: Context) -> Source:
@@ -21,7 +21,7 @@ def open_source(settings: SlurmSettings, context: Context) -> Source:
         from exporter.sources.slurm.capture.replay import Replay
 
         replay = Replay(settings.directory)
-        return Source(replay, dialect_of(replay.manifest.source))
+        return Source(replay, parsers_for(replay.manifest.source))
     if settings.source == "rest":
         from exporter.sources.slurm.rest.transport import RestTransport
 
@@ -34,4 +34,4 @@ def open_source(settings: SlurmSettings, context: Context) -> Source:
         from exporter.sources.slurm.cli.transport import CliTransport
 
         transport = CliTransport(settings, context.children)
-    return Source(transport, dialect_of(settings.source))
+    return Source(transport, parsers_for(settings.source))

@@ -1,4 +1,4 @@
-"""What Slurm said at one moment, in the same records whatever the source. None is a figure that it did not give."""
+"""Slurm's state at one moment, in the same records for every source. None is a value that Slurm did not report."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -129,9 +129,9 @@ class Rpc(Struct, frozen=True):
 
 
 class Scheduler(Struct, frozen=True):
-    """sdiag's figures, under the names that slurmrestd gives them."""
+    """sdiag's statistics, under the names that slurmrestd gives them."""
 
-    figures: Mapping[str, int]
+    stats: Mapping[str, int]
     rpcs: tuple[Rpc, ...]
 
 

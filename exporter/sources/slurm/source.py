@@ -1,4 +1,4 @@
-"""A source is a way to get Slurm's raw replies, and the parsers of their dialect."""
+"""A source is a transport that fetches Slurm's raw replies, and the parsers for their format."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -15,11 +15,11 @@ ESSENTIAL = ("nodes", "partitions", "jobs")
 EXTRAS = ("config", "diag", "licenses", "reservations")
 
 Chunks = Iterable[bytes]
-# A parser adds a few words to the list for each record that it leaves out, and raises Failure if it can read nothing.
+# A parser appends a short description of each record that it skips, and raises Failure if it can read nothing.
 Parser = Callable[[Chunks, list[str]], T]
 
 
-class Dialect(NamedTuple):
+class Parsers(NamedTuple):
     nodes: Parser[list[Node]]
     partitions: Parser[list[Partition]]
     jobs: Parser[list[Job]]
@@ -30,7 +30,7 @@ class Dialect(NamedTuple):
 
 
 class Replies(NamedTuple):
-    """One round's. They are read once each, in the order of ESSENTIAL and EXTRAS."""
+    """One round's replies. They are read once each, in the order of ESSENTIAL and EXTRAS."""
 
     time: float
     asker: str | None
@@ -45,11 +45,11 @@ class Transport(Protocol):
 
 class Source(NamedTuple):
     transport: Transport
-    dialect: Dialect
+    parsers: Parsers
 
 
-class Canned:
-    """Replies that need no Slurm. `replies_at` is given the round's time, and returns them by query."""
+class StaticTransport:
+    """For the demo and tests. `replies_at` is given the round's time, and returns them by query."""
 
     def __init__(self, replies_at: Callable[[float], Mapping[str, bytes]]) -> None:
         self._replies_at = replies_at
@@ -66,21 +66,21 @@ class Canned:
 class SnapshotBuilder:
     """Builds a snapshot in two steps, so that the nodes can be used while the jobs are still on their way."""
 
-    def __init__(self, replies: Replies, dialect: Dialect) -> None:
+    def __init__(self, replies: Replies, parsers: Parsers) -> None:
         self._replies = replies
-        self._dialect = dialect
+        self._dialect = parsers
         self._unreadable: list[str] = []
         self._failures: dict[str, str] = {}
         self._incomplete: set[str] = set()
         # Only some sources show the nodes that do not exist yet.
-        nodes = [node for node in self._essential("nodes", dialect.nodes) if node.base != "FUTURE"]
-        self.partitions = self._essential("partitions", dialect.partitions)
+        nodes = [node for node in self._essential("nodes", parsers.nodes) if node.base != "FUTURE"]
+        self.partitions = self._essential("partitions", parsers.partitions)
         known = "partitions" not in self._incomplete
         self.nodes = confirmed_nodes(nodes, self.partitions, self._unreadable) if known else nodes
 
     def snapshot(self) -> Snapshot:
-        dialect = self._dialect
-        jobs = self._essential("jobs", dialect.jobs)
+        parsers = self._dialect
+        jobs = self._essential("jobs", parsers.jobs)
         self._unreadable += [
             f"array {job.id} has more tasks than are listed: give slurmrestd SLURM_BITSTR_LEN=0"
             for job in jobs
@@ -92,10 +92,10 @@ class SnapshotBuilder:
             jobs=with_allocated_gpus(jobs, self.nodes),
             time=self._replies.time,
             asker=self._replies.asker,
-            controller=self._extra("config", dialect.config),
-            scheduler=self._extra("diag", dialect.diag),
-            licenses=self._extra("licenses", dialect.licenses),
-            reservations=self._extra("reservations", dialect.reservations),
+            controller=self._extra("config", parsers.config),
+            scheduler=self._extra("diag", parsers.diag),
+            licenses=self._extra("licenses", parsers.licenses),
+            reservations=self._extra("reservations", parsers.reservations),
             unreadable=self._unreadable,
             failures=self._failures,
             complete=self._incomplete.isdisjoint(("partitions", "jobs")),

@@ -62,7 +62,7 @@ class Scene:
         self.replies = {}
         self.hidden = []  # the GRES of jobs that the snapshot lacks
         self.asked = []
-        self.trouble = None
+        self.error = None
         self.failure = None
 
     def start(self, id, held, *, at=T0, user="user1", account="physics", asks=1, detail=False):
@@ -73,10 +73,10 @@ class Scene:
     def end(self, id):
         del self.jobs[id], self.replies[id]
 
-    def _ask(self, commands, deadline):
+    def _show(self, commands, deadline):
         self.asked += commands
-        if self.trouble:
-            raise Failure(self.trouble)
+        if self.error:
+            raise Failure(self.error)
         return [self.replies.get(int(command.split()[-1]), "") for command in commands]
 
     def lines(self, seconds, *, reading=None, snapshot_age=0, source=None, others=(), **snapshot):
@@ -93,7 +93,7 @@ class Scene:
         snapshots.put(time - snapshot_age, structs.replace(whole, **snapshot), fresh_for=600)
         context = replace(Context.open(self.folder, once=True), host="head")
         gpu = GpuSettings(source="ssh", jobs=self.settings)
-        task = build("jobs", gpu, context, slurm=self.slurm, snapshots=snapshots, readings=readings, source=self._ask)
+        task = build("jobs", gpu, context, slurm=self.slurm, snapshots=snapshots, readings=readings, source=self._show)
         for other in others:
             readings.put(other.time, [other], fresh_for=600)
         if source:
@@ -118,7 +118,7 @@ class Scene:
         return [self.round(seconds) for seconds in range(first, last + 1, 60)][-1]
 
 
-def seated(lines):
+def assigned(lines):
     """By Slurm's index: job, card and state."""
     rows = select(lines, "gpu_job")
     return {int(row.tags["idx"]): (row.fields["job"], row.fields.get("uuid"), row.fields["state"]) for row in rows}

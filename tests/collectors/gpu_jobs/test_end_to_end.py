@@ -40,7 +40,7 @@ def nodes(lab, make_gpus):
     return {"g1": g1, "g2": g2}
 
 
-def seats(lab, nodes):
+def assignments(lab, nodes):
     """By node and Slurm's index: job, user, account, partition, card and state."""
     wide = lab.wide, lab.owner("daemon"), "physics", "gpu"
     g1, g2 = nodes.values()
@@ -103,7 +103,7 @@ def test_head_and_nodes_name_each_job_and_waste_counts_it_once(lab, nodes, sshd,
 
     for view in ("head", "node"):
         rows = database.query(f"SELECT * FROM gpu_job WHERE view = '{view}' GROUP BY * ORDER BY time DESC LIMIT 1")
-        assert named(rows) == seats(lab, nodes)
+        assert named(rows) == assignments(lab, nodes)
         totals = database.query(
             f"SELECT sum(a) AS allocated, sum(b) AS busy, sum(i) AS idle FROM (SELECT last(allocated) AS a, "
             f"last(busy) AS b, last(idle) AS i FROM gpu_jobs_account WHERE view = '{view}' GROUP BY *) GROUP BY account"
@@ -158,7 +158,7 @@ def test_files_name_each_job_once_the_order_is_given(lab, nodes, program, tmp_pa
 
     lines = select(parse(once(program, "head", config + '[gpu.jobs]\nslurm_index = "nvml"\n').stdout), "gpu_job")
     found = named(line.tags | line.fields for line in lines)
-    assert found["g1", "2"] == seats(lab, nodes)["g1", "2"]
+    assert found["g1", "2"] == assignments(lab, nodes)["g1", "2"]
     assert found["g2", "3"] == (f"{lab.array}_7", lab.owner("bin"), "biology", "gpu", nodes["g2"].uuid(3), "quiet")
     assert {line.time for line in lines} == {epoch * 10**9}
 
@@ -175,7 +175,7 @@ def test_a_node_that_collects_slurm_too_takes_its_jobs_from_there(lab, nodes, pr
     config = f'{lab.config}[gpu]\nnode_name = "g1"\n'
     lines = select(parse(once(program, "g1", config, env=nodes["g1"].env).stdout), "gpu_job")
     found = named(line.tags | line.fields for line in lines)
-    assert len(found) == 3 and found["g1", "2"] == seats(lab, nodes)["g1", "2"]
+    assert len(found) == 3 and found["g1", "2"] == assignments(lab, nodes)["g1", "2"]
 
 
 def test_cron_goes_on_counting_where_the_daemon_stopped(lab, nodes, database, program):

@@ -9,7 +9,7 @@ from msgspec import structs
 from exporter.core.errors import Failure
 from exporter.sources.devices.records import Fault, NodeReading
 from exporter.sources.slurm.settings import SlurmSettings
-from tests.collectors.gpu_jobs.scene import T0, Scene, gres, seated
+from tests.collectors.gpu_jobs.scene import T0, Scene, assigned, gres
 from tests.support.program import one, parse, select
 
 
@@ -35,7 +35,7 @@ def slow_slurm(folder, minutes, utilization, ends=None):
     return lines
 
 
-def test_a_card_that_rests_only_when_slurm_is_asked_is_not_idle(tmp_path):
+def test_a_card_that_pauses_only_when_slurm_is_asked_is_not_idle(tmp_path):
     last = select(slow_slurm(tmp_path, 30, lambda minute: 90 * bool(minute % 5)), "gpu_job")[-1].fields
     assert (last["seen_seconds"], last["idle_seconds"]) == (1800, 0)
 
@@ -58,7 +58,7 @@ def test_one_failed_read_costs_two_steps_whether_or_not_slurm_is_asked_then(tmp_
 def test_a_list_serves_for_a_gpu_interval_though_slurm_is_asked_more_often(tmp_path):
     scene = Scene(tmp_path, slurm=SlurmSettings(interval=30))
     scene.start(1, gres(0))
-    assert seated(scene.round(0, snapshot_age=30)) == {0: ("1", "GPU-0", "quiet")}
+    assert assigned(scene.round(0, snapshot_age=30)) == {0: ("1", "GPU-0", "quiet")}
 
 
 def test_idle_time_between_two_lists_of_jobs_is_exact_to_a_gpu_round(tmp_path):
@@ -101,7 +101,7 @@ def test_a_gpu_source_that_fails_midway_frees_no_gpu(scene):
 
     scene.rounds(0, 60)
     lines = scene.round(120, source=read)
-    assert seated(lines) == {0: ("1", None, "unknown")}
+    assert assigned(lines) == {0: ("1", None, "unknown")}
     assert not select(lines, "gpu_job_summary")
     assert one(lines, "gpu_jobs_user", user="user1").items() >= {"allocated": 1, "unknown": 1}.items()
 
@@ -118,20 +118,20 @@ def test_a_gpu_source_that_fails_at_once_fails_the_round(scene):
 def test_the_last_node_that_goes_to_sleep_frees_its_gpus(scene):
     scene.rounds(0, 60)
     scene.end(1)
-    assert seated(scene.round(120, source=lambda _: [])) == {0: ("", None, "free")}
+    assert assigned(scene.round(120, source=lambda _: [])) == {0: ("", None, "free")}
 
 
 def test_a_node_whose_record_cannot_be_read_frees_no_gpu(scene):
     scene.rounds(0, 60)
     lines = scene.round(120, nodes=[], unreadable=["node g1"])
-    assert seated(lines) == {0: ("", None, "unknown")}
+    assert assigned(lines) == {0: ("", None, "unknown")}
     assert one(lines, "gpu_jobs_all").items() >= {"allocated": 1, "unknown": 1}.items()
     scene.end(1)
-    assert seated(scene.round(180)) == {0: ("", None, "free")}
+    assert assigned(scene.round(180)) == {0: ("", None, "free")}
 
 
 @pytest.mark.parametrize("lacking", [{"nodes": [], "unreadable": ["node g1"]}, {"jobs": [], "unreadable": ["job 1"]}])
-def test_a_users_closing_zero_waits_for_a_whole_list(scene, lacking):
+def test_a_users_closing_zero_waits_for_a_complete_listing(scene, lacking):
     scene.rounds(0, 60)
     assert not select(scene.round(120, **lacking), "gpu_jobs_user")
     scene.end(1)
@@ -147,14 +147,14 @@ def test_a_failed_query_for_the_config_leaves_the_user_names_as_they_were(scene,
     assert users == ([] if private else [("user1", 1)])
 
 
-def test_strays_are_not_counted_where_no_process_can_be_seen(scene):
+def test_the_stray_count_is_absent_where_no_process_can_be_seen(scene):
     assert one(scene.round(0), "gpu_jobs_all")["stray"] == 0
     for card in scene.cards:
         card.processes = None
     assert "stray" not in one(scene.round(60), "gpu_jobs_all")
 
 
-def test_without_slurm_the_jobs_collector_is_not_well(program, tmp_path):
+def test_without_slurm_the_jobs_collector_reports_a_failure(program, tmp_path):
     (tmp_path / f"g1_{int(time.time())}.csv").write_text("0, GPU-0, A100, 50, 0, 0, 60\n")
     program.configure(f'[slurm]\nbin_dir = "{tmp_path}"\n[gpu]\nsource = "files"\ndirectory = "{tmp_path}"\n')
     lines = parse(program.run("--once").stdout)
@@ -162,12 +162,12 @@ def test_without_slurm_the_jobs_collector_is_not_well(program, tmp_path):
     assert health == {"slurm": 0, "gpu": 1, "jobs": 0}
 
 
-def test_a_period_that_0_1_0_began_does_not_pass_for_sampled(scene, tmp_path):
+def test_a_period_that_0_1_0_began_is_not_reported_as_sampled(scene, tmp_path):
     scene.rounds(0, 900)
     path = tmp_path / "gpu-jobs-head.json"
     state = json.loads(path.read_text())
-    holding = state["data"]["book"]["holdings"]["g1"]["0"]
-    del holding[10:], holding[1][5:]  # the fields that 0.1.0 has
+    usage = state["data"]["book"]["holdings"]["g1"]["0"]
+    del usage[10:], usage[1][5:]  # the fields that 0.1.0 has
     path.write_text(json.dumps(state))
     fields = one(scene.round(960), "gpu_job")
     assert fields["idle_seconds"] == 960

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exporter.sources.cgroups.jobs import job_of, jobs_in
-from exporter.sources.slurm.node_jobs.allocations import TIME_MARK, hosts, parse_job, share
+from exporter.sources.slurm.node_jobs.allocations import TIME_MARK, hosts, node_allocation, parse_job
 from tests.collectors.gpu_jobs.scene import T0, gres, record
 
 SLUID = "s0123456789ABC"
@@ -21,7 +21,11 @@ def test_each_group_of_nodes_keeps_its_own_gpus():
         T0,
         5,
     )
-    assert {node: share(text).whole for node, text in job.gres.items()} == {"g09": {0, 3}, "g10": {0, 3}, "g12": {2}}
+    assert {node: node_allocation(text).whole for node, text in job.gres.items()} == {
+        "g09": {0, 3},
+        "g10": {0, 3},
+        "g12": {2},
+    }
 
 
 def test_the_first_record_of_an_array_or_a_heterogeneous_job():

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from exporter.sources.slurm.gres import node_gpus
-from exporter.sources.slurm.rest.dialect import JSON
+from exporter.sources.slurm.rest.parsers import REST_PARSERS
 from tests.support.program import one, select
-from tests.support.slurm.answers import has
+from tests.support.slurm.expected import has
 from tests.support.slurm.replies import NOW, gather, gather_raw, job, node, sdiag
 
 
@@ -25,7 +25,7 @@ def test_a_typed_gres_with_sockets_is_read(context):
     assert one(lines, "utilization", partition="a") == {"value": 0.25}
 
 
-def test_there_is_no_ratio_of_nothing(context):
+def test_utilization_is_absent_without_usable_resources(context):
     assert not select(gather(context, [node(state="DOWN", gres="gpu:4", gres_used="gpu:0")]), "utilization")
 
 
@@ -84,14 +84,14 @@ def test_a_request_gives_way_to_what_the_node_has_in_use(context, jobs, gpus):
 def test_a_requeued_job_asks_for_its_request_and_not_for_its_last_allocation():
     record = {"job_id": 7, "cpus": 1, "tres_per_node": "gres/gpu:1", "gres_detail": ["gpu:4(IDX:0-3)"]}
     reply = json.dumps({"jobs": [record | {"job_state": state} for state in ("PENDING", "RUNNING")]})
-    assert [read.gpus for read in JSON.jobs([reply.encode()], [])] == [1, 4]
+    assert [read.gpus for read in REST_PARSERS.jobs([reply.encode()], [])] == [1, 4]
 
 
 def test_a_node_that_does_not_say_which_gpus_are_in_use_has_none_free(context):
     lines = gather(context, [node(gres="gpu:4").replace(" GresUsed=", "")])
     has(cluster(lines, "slurm_capacity"), gpus_total=4, gpus_used=None, gpus_free=None)
     record = {"name": "n1", "state": "idle", "cpus": 8, "alloc_cpus": 0, "real_memory": 1, "gres": "gpu:4"}
-    assert not JSON.nodes([json.dumps({"nodes": [record]}).encode()], [])[0].gpus.use_known
+    assert not REST_PARSERS.nodes([json.dumps({"nodes": [record]}).encode()], [])[0].gpus.use_known
 
 
 def test_an_mps_share_without_device_files_occupies_an_unknown_gpu():
@@ -186,7 +186,7 @@ def test_a_counter_reset_is_marked_and_never_negative(context):
     midnight = NOW // 86400 * 86400
     rounds = [(midnight - 999, 890, 5), (midnight - 999, 900, 6), (midnight, 7, 8), (midnight + 5000, 9, 10)]
     first, growing, after_midnight, restarted = (
-        gather(context, time=NOW + 60 * at, diag=sdiag(*figures)) for at, figures in enumerate(rounds)
+        gather(context, time=NOW + 60 * at, diag=sdiag(*stats)) for at, stats in enumerate(rounds)
     )
     has(one(first, "slurm_scheduler"), jobs_submitted=890, jobs_submitted_increase=None, reset=None)
     has(one(growing, "slurm_scheduler"), jobs_submitted_increase=10, reset=0)
@@ -196,7 +196,7 @@ def test_a_counter_reset_is_marked_and_never_negative(context):
     has(one(restarted, "slurm_rpc"), calls_increase=10, reset=1)
 
 
-def test_a_sentence_about_nothing_is_no_record(context):
+def test_a_message_that_there_are_none_is_not_a_record(context):
     lines = gather(
         context, reservations="No reservations in the system\n", licenses="No licenses configured in Slurm.\n"
     )
@@ -209,5 +209,5 @@ def test_json_numbers_may_be_huge_or_text(context):
     rpc = {"message_type": "REQUEST_PING", "count": "3", "total_time": 5_000_000_000}
     replies = {query: meta | {query: []} for query in ("nodes", "partitions", "jobs")}
     replies["diag"] = meta | {"statistics": {"rpcs_by_message_type": [rpc]}}
-    lines = gather_raw(context, {query: json.dumps(reply).encode() for query, reply in replies.items()}, JSON)
+    lines = gather_raw(context, {query: json.dumps(reply).encode() for query, reply in replies.items()}, REST_PARSERS)
     has(one(lines, "slurm_rpc"), calls=3, seconds=5000.0)

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from exporter.core.context import Context
 from exporter.core.errors import Failure
-from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from tests.support.program import one, select
-from tests.support.slurm.answers import has
+from tests.support.slurm.expected import has
 from tests.support.slurm.replies import NOW, gather, gather_raw, job, node
 
 
@@ -51,8 +51,8 @@ def test_node_states(context, state, used, reason, classic, ours, failed):
 
 
 def test_a_silent_nodes_last_load_and_power_are_left_out(context):
-    figures = {"load": "3.50", "tail": "CurrentWatts=410 AveWatts=400"}
-    lines = gather(context, [node("n1", **figures), node("n2", "DOWN+NOT_RESPONDING", **figures)])
+    stats = {"load": "3.50", "tail": "CurrentWatts=410 AveWatts=400"}
+    lines = gather(context, [node("n1", **stats), node("n2", "DOWN+NOT_RESPONDING", **stats)])
     has(one(lines, "slurm_node", node="n1"), load=3.5, power=410.0)
     has(one(lines, "slurm_node", node="n2"), load=None, power=None)
 
@@ -135,7 +135,7 @@ def test_whoever_has_left_gets_one_zero_also_under_cron(tmp_path):
     ],
     ids=["a job is unreadable", "a partition is unreadable", "no config", "jobs are hidden"],
 )
-def test_whoever_is_only_out_of_sight_gets_no_zero_until_a_whole_round(context, gap):
+def test_whoever_is_only_hidden_gets_no_zero_until_a_complete_round(context, gap):
     def zeros(lines):
         closing = ("slurm_user", "slurm_account", "slurm_pending")
         return [line.tags for line in lines if line.measurement in closing and not any(line.fields.values())]
@@ -155,12 +155,12 @@ def test_an_array_in_two_partitions_is_backlog_up_to_its_limit_where_jobs_start(
         "jobs": job("7_[1-10%3]", "PENDING", "a,b,c", reason="PartitionDown"),
     }
     settings = {"groups": {"rest": ("b", "c")}}
-    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, TEXT, settings)
+    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, CLI_PARSERS, settings)
     has(one(lines, "slurm_queue", scope="cluster"), backlog_jobs=3, throttled_jobs=7, limited_jobs=0)
     has(one(lines, "slurm_queue", partition="rest"), backlog_jobs=backlog, limited_jobs=0 if backlog else 10)
 
 
-def test_the_long_tail_is_folded(context):
+def test_names_beyond_max_names_are_summed_as_other(context):
     jobs = [job(str(n), user=f"user{n}", cpus=n) for n in range(1, 11)]
     lines = gather(context, jobs=jobs, settings={"max_names": 2})
     cpus = {line.tags["user"]: line.fields["running_cpus"] for line in select(lines, "slurm_user")}

@@ -1,4 +1,4 @@
-"""Single figures, on their way from a written reply to a point."""
+"""Single values, on their way from a written reply to a point."""
 
 import json
 
@@ -6,12 +6,12 @@ import pytest
 
 from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
-from exporter.collectors.slurm.work import Workload
+from exporter.collectors.slurm.workload import Workload
 from exporter.sources.slurm.cli import squeue
-from exporter.sources.slurm.cli.dialect import TEXT
-from exporter.sources.slurm.rest.dialect import JSON
+from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+from exporter.sources.slurm.rest.parsers import REST_PARSERS
 from tests.support.program import one, select
-from tests.support.slurm.answers import has
+from tests.support.slurm.expected import has
 from tests.support.slurm.replies import NOW, gather, gather_raw, job, node
 
 MIB = 2**20
@@ -19,7 +19,7 @@ MIB = 2**20
 
 def with_partitions(context, nodes, partitions):
     replies = {"nodes": "".join(nodes), "partitions": partitions, "jobs": ""}
-    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, TEXT)
+    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, CLI_PARSERS)
     return {line.tags["node"]: line.fields["partitions"] for line in select(lines, "slurm_node")}
 
 
@@ -35,7 +35,7 @@ def test_a_partitions_list_that_cannot_be_read_hides_no_node(context, other):
     assert with_partitions(context, nodes, partitions) == {"n1": "a,b", "n2": "b"}
 
 
-def test_a_jobs_label_sets_no_figure_of_its_node(context):
+def test_a_jobs_label_sets_no_field_of_its_node(context):
     label = "MCS_label=x BootTime=1 SlurmdStartTime=1 State=DOWN MemSpecLimit=900 Partitions="
     lines = gather(context, [node().replace("Partitions=", label)])
     has(one(lines, "slurm_capacity", partition="a"), memory_free=1000 * MIB)
@@ -63,7 +63,7 @@ def test_the_queue_of_slurmdbd(context):
 
 def test_a_jobs_restarts_and_the_flag_that_stands_for_its_state():
     record = {"job_id": 7, "cpus": 1, "job_state": ["CANCELLED", "COMPLETING"], "restart_cnt": 2}
-    found = JSON.jobs([json.dumps({"jobs": [record]}).encode()], [])
+    found = REST_PARSERS.jobs([json.dumps({"jobs": [record]}).encode()], [])
     found += squeue.jobs([job(state="COMPLETING", RestartCnt=2).encode()], [])
     assert [(read.state, read.restarts) for read in found] == [("completing", 2)] * 2
 
@@ -74,7 +74,7 @@ def test_a_reservation_is_active_between_its_start_and_its_end(context, start, e
     has(one(gather(context, reservations=reply), "slurm_reservation"), active=active)
 
 
-def test_gpus_keep_a_user_out_of_the_long_tail_before_cpus_do(context):
+def test_gpus_keep_a_user_out_of_other_before_cpus_do(context):
     jobs = [job("1", user="user1", cpus=64), job("2", user="user2", tres_alloc="gres/gpu=1")]
     lines = gather(context, jobs=jobs, settings={"max_names": 1})
     assert {line.tags["user"] for line in select(lines, "slurm_user")} == {"user2", "(other)"}

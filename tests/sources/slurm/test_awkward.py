@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.program import one, parse, select
 from tests.support.servers.slurm import Lab
-from tests.support.slurm.answers import UNKNOWN_TO_V38, check_awkward, check_text, collect, has, steady
+from tests.support.slurm.expected import UNKNOWN_TO_V38, check_awkward, check_text, collect, has, steady
 
 TINY = "NodeName=n1 CPUs=4 RealMemory=8000\nPartitionName=main Nodes=n1 Default=YES\n---\n"
 
@@ -32,7 +32,7 @@ def test_both_sources_read_it_right(awkward, program):
 
 
 @pytest.mark.parametrize("source", ["cli", "rest"])
-def test_a_capture_has_no_names_and_replays_to_the_same_figures(awkward, program, tmp_path, source):
+def test_a_capture_has_no_names_and_replays_to_the_same_values(awkward, program, tmp_path, source):
     config = awkward.config if source == "cli" else awkward.rest_config()
     live = collect(program, config)
     assert program.run("capture", "report").returncode == 0

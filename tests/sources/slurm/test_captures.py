@@ -8,10 +8,10 @@ import pytest
 
 from exporter.core.deadline import Deadline
 from exporter.sources.slurm.capture.replay import Replay
-from exporter.sources.slurm.registry import dialect_of
+from exporter.sources.slurm.registry import parsers_for
 from exporter.sources.slurm.source import SnapshotBuilder
 from tests.support.servers.slurm import GROUPS
-from tests.support.slurm.answers import CHECKS, check_small, collect
+from tests.support.slurm.expected import CHECKS, check_small, collect
 
 CAPTURES = Path(__file__).with_name("testdata") / "captures"
 
@@ -33,7 +33,7 @@ def test_a_capture_gives_its_clusters_answers_at_its_own_time(program, folder):
 @pytest.mark.parametrize("release", ["22.05", "24.11", "26.05"])
 def test_the_shared_gpus_are_those_that_the_jobs_details_name_or_unknown(release, source):
     with Replay(CAPTURES / f"shared-{release}-{source}").ask(0, Deadline(60)) as replies:
-        shared = {node.name: node.gpus.shared for node in SnapshotBuilder(replies, dialect_of(source)).nodes}
+        shared = {node.name: node.gpus.shared for node in SnapshotBuilder(replies, parsers_for(source)).nodes}
     # Later releases list the shares by type, and do not say which GPUs are of that type.
     woven = {2} if release == "22.05" else None
     whole_only = {"sockets": set(), "whole": set()}

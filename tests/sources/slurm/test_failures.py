@@ -15,7 +15,7 @@ from exporter.sources.slurm.registry import open_source
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import SnapshotBuilder
 from tests.support.program import one, parse, select
-from tests.support.slurm.answers import has
+from tests.support.slurm.expected import has
 
 CAPTURES = Path(__file__).with_name("testdata") / "captures"
 ANSWER = f"""
@@ -117,9 +117,9 @@ def rest(context):
             try:
                 url = f"http://127.0.0.1:{server.server_port}"
                 slurm = SlurmSettings(source="rest", url=url, **settings)
-                transport, dialect = open_source(slurm, context)
+                transport, parsers = open_source(slurm, context)
                 with closing(transport), transport.ask(int(time.time()), Deadline(slurm.timeout)) as replies:
-                    return SnapshotBuilder(replies, dialect).snapshot()
+                    return SnapshotBuilder(replies, parsers).snapshot()
             finally:
                 server.shutdown()
 
@@ -174,7 +174,7 @@ def failing(query, errors, **parts):
 def test_a_list_that_comes_with_an_error_of_slurmdbd_is_used(rest, tmp_path, query):
     snapshot = rest(failing(query, [NO_DATABASE]), token_command=("sh", "-c", f"echo >> {tmp_path}/runs; echo t"))
     assert (len(snapshot.nodes), len(snapshot.partitions), len(snapshot.jobs), snapshot.failures) == (14, 4, 14, {})
-    assert snapshot.scheduler.figures["dbd_agent_queue_size"] == 0
+    assert snapshot.scheduler.stats["dbd_agent_queue_size"] == 0
     assert (tmp_path / "runs").read_text() == "\n"
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.program import one, parse, select
 from tests.support.servers.slurm import GROUPS
-from tests.support.slurm.answers import UNKNOWN_TO_V38, check_small, collect, has, steady
+from tests.support.slurm.expected import UNKNOWN_TO_V38, check_small, collect, has, steady
 
 NAMES = "per_user = true\n"
 

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 
 from exporter.core.errors import Failure
 from exporter.sources.slurm.capture.aliases import Aliases
-from exporter.sources.slurm.capture.anonymize_cli import anonymous
-from exporter.sources.slurm.capture.anonymize_rest import anonymous as anonymous_json
+from exporter.sources.slurm.capture.anonymize_cli import anonymize
+from exporter.sources.slurm.capture.anonymize_rest import anonymize as anonymize_json
 from exporter.sources.slurm.cli import scontrol, squeue
-from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from exporter.sources.slurm.cli.squeue_format import MarkedFormat
+from exporter.sources.slurm.formats import task_count
 from exporter.sources.slurm.gres import node_gpus
-from exporter.sources.slurm.rest.dialect import JSON
+from exporter.sources.slurm.rest.parsers import REST_PARSERS
 from exporter.sources.slurm.rest.records import Wrapped, number
-from exporter.sources.slurm.spellings import task_count
 from tests.support.slurm.replies import job, node
 
 CAPTURES = Path(__file__).with_name("testdata") / "captures"
@@ -71,7 +71,7 @@ def test_free_text_and_the_cut_of_the_chunks_change_no_job(texts, size):
 
 
 @given(st.lists(st.tuples(*[st.text("a1|\n\t\r~", max_size=6)] * 3), max_size=4), st.integers(1, 200))
-def test_no_text_moves_the_borders_of_a_marked_row(texts, size):
+def test_no_text_moves_the_delimiters_of_a_marked_row(texts, size):
     marked = MarkedFormat()
     reply = b""
     for at, (kind, account, reason) in enumerate(texts, 1):
@@ -95,7 +95,7 @@ def test_a_record_that_is_pasted_into_a_comment_replaces_no_node(copied):
     assert unreadable == [f"node {copied} is listed twice: a comment imitates it"]
 
 
-def test_a_licence_may_be_named_like_a_key():
+def test_a_license_may_be_named_like_a_key():
     (read,) = scontrol.licenses([b"LicenseName=Total=9 Total=2 Used=0 Free=2 Reserved=0 Remote=no\n"], [])
     assert (read.name, read.total) == ("Total=9", 2)
 
@@ -116,7 +116,7 @@ def test_free_text_changes_no_node(reason, comment, more):
     assert (second.name, second.reason, unreadable) == ("n2", None, [])
 
 
-@pytest.mark.parametrize("query", TEXT._fields)
+@pytest.mark.parametrize("query", CLI_PARSERS._fields)
 @given(data=st.data())
 def test_damaged_text_raises_nothing_but_a_failure(query, data):
     reply = (CAPTURES / f"awkward-26.05-cli/{query}.txt").read_bytes()
@@ -126,7 +126,7 @@ def test_damaged_text_raises_nothing_but_a_failure(query, data):
         + data.draw(st.binary(max_size=6) | LINE.map(str.encode))
         + reply[at + data.draw(st.integers(0, 9)) :]
     )
-    parse = getattr(TEXT, query)
+    parse = getattr(CLI_PARSERS, query)
     with suppress(Failure):
         found = parse([damaged], [])
         if isinstance(found, list):
@@ -139,7 +139,7 @@ def test_any_json_in_one_field_costs_at_most_its_record(query, data, value):
     records = json.loads((CAPTURES / f"awkward-26.05-rest/{query}.json").read_bytes())[query][:3]
     records[0][data.draw(st.sampled_from(sorted(records[0])))] = value
     unreadable = []
-    found = getattr(JSON, query)([json.dumps({query: records}).encode()], unreadable)
+    found = getattr(REST_PARSERS, query)([json.dumps({query: records}).encode()], unreadable)
     assert len(unreadable) <= 1 and len(found) + len(unreadable) == len(records)
 
 
@@ -151,19 +151,19 @@ def test_any_json_in_one_field_costs_at_most_its_record(query, data, value):
         (65534, 65534),
     ],
 )
-def test_numbers_are_decoded_by_shape(value, expected):
+def test_numbers_are_decoded_by_json_type(value, expected):
     assert number(value) == expected
 
 
 def test_a_cancelled_array_has_null_for_its_cpus_in_v0_0_38():
     record = {"job_id": 7, "array_job_id": 7, "array_task_string": "1-50%2", "job_state": "CANCELLED", "cpus": None}
-    (array,) = JSON.jobs([json.dumps({"jobs": [record | {"tres_req_str": "cpu=3,node=1"}]}).encode()], [])
+    (array,) = REST_PARSERS.jobs([json.dumps({"jobs": [record | {"tres_req_str": "cpu=3,node=1"}]}).encode()], [])
     assert (array.state, array.count, array.cpus) == ("cancelled", 50, 3)
 
 
 def test_a_reason_in_latin_1_does_not_lose_its_node():
     record = {"name": "n1", "state": "down", "cpus": 8, "alloc_cpus": 0, "real_memory": 1, "reason": "Lüfter"}
-    (read,) = JSON.nodes([json.dumps({"nodes": [record]}, ensure_ascii=False).encode("latin-1")], [])
+    (read,) = REST_PARSERS.nodes([json.dumps({"nodes": [record]}, ensure_ascii=False).encode("latin-1")], [])
     assert (read.base, read.reason) == ("DOWN", "L\ufffdfter")
 
 
@@ -176,7 +176,7 @@ def test_a_capture_replaces_names_wherever_they_stand():
         "diag": "Remote Procedure Call statistics by user\n\tzeta            (    1002) count:5 ave_time:1\n",
         "config": "AccountingStoragePass = hush\nPrivateData = none\nSlurmUser = iota(1003)\n",
     }
-    saved = b"".join(anonymous({query: text.encode() for query, text in replies.items()}, Aliases()).values()).decode()
+    saved = b"".join(anonymize({query: text.encode() for query, text in replies.items()}, Aliases()).values()).decode()
     names = "alpha beta gamma delta omega kappa sigma theta zeta iota hush 1001 1002 1003"
     assert [name for name in names.split() if name in saved] == []
     assert "was deleted" in saved and "ask user1." in saved
@@ -192,10 +192,10 @@ def test_a_capture_replaces_long_names_reservations_and_what_a_reason_lists():
         "reservations": "ReservationName=fordelta StartTime=1 EndTime=2 NodeCnt=1 Users=delta Comment=ask delta\n",
         "diag": "Remote Procedure Call statistics by user\n\tepsilon.lastname(12345678) count:5 ave_time:1\n",
     }
-    saved = anonymous({query: text.encode() for query, text in replies.items()}, Aliases())
+    saved = anonymize({query: text.encode() for query, text in replies.items()}, Aliases())
     assert not re.findall(b"alpha|beta|gamma|delta|epsilon|12345678", b"".join(saved.values()))
-    assert TEXT.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"
-    assert TEXT.reservations([saved["reservations"]], [])[0].name == "reservation1"
+    assert CLI_PARSERS.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"
+    assert CLI_PARSERS.reservations([saved["reservations"]], [])[0].name == "reservation1"
 
 
 def test_a_capture_of_json_replaces_reservations_and_what_a_reason_lists():
@@ -203,6 +203,6 @@ def test_a_capture_of_json_replaces_reservations_and_what_a_reason_lists():
         "jobs": {"job_id": 7, "job_state": "PENDING", "cpus": 1, "state_description": NOT_PERMITTED},
         "reservations": {"name": "fordelta", "start_time": 1},
     }
-    saved = anonymous_json({key: json.dumps({key: [one]}).encode() for key, one in replies.items()}, Aliases())
+    saved = anonymize_json({key: json.dumps({key: [one]}).encode() for key, one in replies.items()}, Aliases())
     assert not re.findall(b"alpha|beta|gamma|delta", b"".join(saved.values()))
-    assert JSON.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"
+    assert REST_PARSERS.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"

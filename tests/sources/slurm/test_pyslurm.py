@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.program import one, parse, select
 from tests.support.servers.slurm import GROUPS, Lab, expected_lines
-from tests.support.slurm.answers import CHECKS, collect, has, steady
+from tests.support.slurm.expected import CHECKS, collect, has, steady
 
 RECORDED = Path(__file__).with_name("testdata") / "recorded_pyslurm"
 SOURCE = 'source = "pyslurm"\n'

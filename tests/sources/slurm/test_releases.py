@@ -9,7 +9,7 @@ import pytest
 from tests.support.program import one
 from tests.support.servers.launch import free_port
 from tests.support.servers.slurm import GROUPS, Lab
-from tests.support.slurm.answers import CHECKS, UNKNOWN_TO_V38, check_small, check_text, collect, has, steady
+from tests.support.slurm.expected import CHECKS, UNKNOWN_TO_V38, check_small, check_text, collect, has, steady
 
 pytestmark = [pytest.mark.releases, pytest.mark.timeout(900)]
 CAPTURES = Path(__file__).with_name("testdata") / "captures"

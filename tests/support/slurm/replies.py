@@ -1,10 +1,10 @@
 """Writes the clients' replies as Slurm does, and runs the real collector on them."""
 
 from exporter.core.points import encode
-from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from exporter.sources.slurm.cli.squeue import COLUMNS
 from exporter.sources.slurm.settings import SlurmSettings
-from exporter.sources.slurm.source import Canned, Source
+from exporter.sources.slurm.source import Source, StaticTransport
 from tests.support.program import parse
 from tests.support.standins.collectors import build, one_round
 
@@ -54,10 +54,10 @@ def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, time=
         "jobs": "".join(jobs),
         "config": PUBLIC,
     } | more
-    return gather_raw(context, {query: text.encode() for query, text in texts.items()}, TEXT, settings, time)
+    return gather_raw(context, {query: text.encode() for query, text in texts.items()}, CLI_PARSERS, settings, time)
 
 
-def gather_raw(context, replies, dialect, settings=None, time=NOW):
-    source = Source(Canned(lambda _: replies), dialect)
+def gather_raw(context, replies, parsers, settings=None, time=NOW):
+    source = Source(StaticTransport(lambda _: replies), parsers)
     task = build("slurm", SlurmSettings(**settings or {}), context, source=source)
     return parse(encode(one_round(task.collector, time)))

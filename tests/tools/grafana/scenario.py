@@ -21,9 +21,9 @@ from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Fault, NodeReading, Process, Xid
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.sensors.netatmo.replies import parse_devices
-from exporter.sources.slurm.cli.dialect import TEXT
+from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from exporter.sources.slurm.settings import SlurmSettings
-from exporter.sources.slurm.source import Canned, Source
+from exporter.sources.slurm.source import Source, StaticTransport
 from tests.support.standins.collectors import build, one_round
 from tests.tools.grafana import replies
 from tests.tools.grafana.replies import CHANGE, MINUTES, SLURM_FAILS, STOPPED, at
@@ -79,7 +79,7 @@ class Host:
             )
         ]
         if name == "head":
-            source = Source(Canned(lambda _: replies.slurm(self.minute)), TEXT)
+            source = Source(StaticTransport(lambda _: replies.slurm(self.minute)), CLI_PARSERS)
             tasks.append(build("slurm", _SLURM, context, snapshots=snapshots, source=source))
         if nodes:
             readings = Latest()

@@ -1,9 +1,9 @@
-"""Stand-in names for the users, accounts, groups and reservations of one capture."""
+"""Aliases for the users, accounts, groups and reservations of one capture."""
 
 import re
 from collections import defaultdict
 
-from exporter.sources.slurm.spellings import known_sentence
+from exporter.sources.slurm.formats import reason_phrase
 
 _WORD_START = re.compile(r"(?<![^\W_])")
 
@@ -40,9 +40,9 @@ class Aliases:
 
     def job_reason(self, text: str) -> str:
         """Slurm's sentences list accounts, groups and QOS that nothing else names, so only what we read is kept."""
-        return known_sentence(text) or self.within(text)
+        return reason_phrase(text) or self.within(text)
 
 
-def shape_of(text: str) -> str:
-    """What cannot be read may hold any name, so only its shape is kept."""
+def mask_letters(text: str) -> str:
+    """Text that cannot be parsed may contain any name, so all its letters are masked."""
     return re.sub(r"[^\W\d]", "x", text)

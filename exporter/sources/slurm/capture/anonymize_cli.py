@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from exporter.sources.slurm.capture.aliases import Aliases, shape_of
+from exporter.sources.slurm.capture.aliases import Aliases, mask_letters
 from exporter.sources.slurm.cli import squeue
 from exporter.sources.slurm.cli.scontrol import FREE_TEXT
 
@@ -25,7 +25,7 @@ def _jobs(reply: bytes, aliases: Aliases) -> str:
             cells[_USER_COLUMN] = aliases.of("user", cells[_USER_COLUMN])
             cells[-1] = aliases.of("account", account) + tab
         else:
-            cells[:], reasons[at] = map(shape_of, cells), ""
+            cells[:], reasons[at] = map(mask_letters, cells), ""
     safe = {reason: aliases.job_reason(reason) for reason in set(reasons.values())}
     return "".join("|".join(cells) + safe[reasons[at]] + squeue.ROW_END for at, cells in enumerate(rows))
 
@@ -48,7 +48,7 @@ def _node(line: str, aliases: Aliases) -> str:
     return keys + aliases.within(line[start:])
 
 
-def anonymous(replies: Mapping[str, bytes], aliases: Aliases) -> dict[str, bytes]:
+def anonymize(replies: Mapping[str, bytes], aliases: Aliases) -> dict[str, bytes]:
     texts = {query: reply.decode(errors="replace") for query, reply in replies.items()}
     if "jobs" in texts:
         texts["jobs"] = _jobs(replies["jobs"], aliases)

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from exporter.sources.slurm.capture.aliases import Aliases, shape_of
+from exporter.sources.slurm.capture.aliases import Aliases, mask_letters
 from exporter.sources.slurm.rest import records
-from exporter.sources.slurm.rest.dialect import user_name
+from exporter.sources.slurm.rest.parsers import user_name
 
 _READ = {
     "nodes": (records.NodeRecord, records.Energy),
@@ -25,7 +25,7 @@ _JOB_REASONS = ("state_description", "state_reason")
 _IDS = ("user_id", "group_id", "SlurmUserId", "SlurmdUserId")
 
 
-def _learn(value: Any, aliases: Aliases) -> None:
+def _assign_aliases(value: Any, aliases: Aliases) -> None:
     """Give every name its alias first, so that free text can be cleaned of it."""
     if isinstance(value, dict):
         if "job_id" in value and not value.get("user_name") and isinstance(value.get("user_id"), int):
@@ -36,7 +36,7 @@ def _learn(value: Any, aliases: Aliases) -> None:
             elif isinstance(inner, str) and key in _NAME_LISTS:
                 aliases.of_list(_NAME_LISTS[key], inner)
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _learn(inner, aliases)
+        _assign_aliases(inner, aliases)
 
 
 def _clean(value: Any, key: str, query: str, read: set[str], aliases: Aliases) -> Any:
@@ -59,15 +59,15 @@ def _clean(value: Any, key: str, query: str, read: set[str], aliases: Aliases) -
     return value if key in read else ""
 
 
-def anonymous(replies: Mapping[str, bytes], aliases: Aliases) -> dict[str, bytes]:
+def anonymize(replies: Mapping[str, bytes], aliases: Aliases) -> dict[str, bytes]:
     cleaned = {}
     parsed = {}
     for query, reply in replies.items():
         try:
             parsed[query] = msgspec.json.decode(reply.decode(errors="replace"))
         except msgspec.DecodeError:
-            cleaned[query] = shape_of(reply.decode(errors="replace")).encode()
-    _learn(parsed, aliases)
+            cleaned[query] = mask_letters(reply.decode(errors="replace")).encode()
+    _assign_aliases(parsed, aliases)
     for query, value in parsed.items():
         read = {*_VERSIONS, *(key for record in _READ[query] for key in record.__struct_encode_fields__)}
         cleaned[query] = msgspec.json.encode(_clean(value, "", query, read, aliases)) + b"\n"

@@ -20,7 +20,7 @@ from exporter.sources.slurm.source import ESSENTIAL, EXTRAS
 
 
 def capture(settings: SlurmSettings, context: Context, folder: Path) -> list[str]:
-    """Returns why each extra query that is missing failed. Nothing is parsed, so what we misread is saved too."""
+    """Returns the errors of the optional queries. Nothing is parsed, so a reply that we misread is saved too."""
     if settings.source == "replay":
         raise ConfigError('source = "replay" reads a capture already: set the source that is to be captured')
     try:
@@ -44,13 +44,13 @@ def capture(settings: SlurmSettings, context: Context, folder: Path) -> list[str
                 failures.append(str(failure))
 
     aliases = Aliases()
-    cleaned = (cli if settings.source == "cli" else rest).anonymous(raw, aliases)
+    cleaned = (cli if settings.source == "cli" else rest).anonymize(raw, aliases)
     manifest = Manifest(FORMAT, settings.source, now, replies.asker and aliases.of("user", replies.asker), __version__)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for query, reply in cleaned.items():
             (folder / manifest.file_name(query)).write_bytes(reply)
-        (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest) + b"\n")  # last: a folder with one is whole
+        (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest) + b"\n")  # last: it marks the capture as complete
     except OSError as error:
         raise Failure(f"cannot write in {folder} ({error.strerror}): name another folder") from None
     return failures

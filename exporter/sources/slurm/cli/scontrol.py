@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import TypeVar
 
 from exporter.core.errors import Failure, excerpt
+from exporter.sources.slurm.formats import node_state
 from exporter.sources.slurm.gres import node_gpus
 from exporter.sources.slurm.snapshot import Controller, License, Node, Partition, Reservation
 from exporter.sources.slurm.source import Chunks
-from exporter.sources.slurm.spellings import node_state
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ _LATE_KEYS = re.compile(r" (Partitions|CurrentWatts)=(\S*)")  # they follow the 
 _MULTILINE_KEYS = "Comment|Extra|InstanceId|InstanceType|ReservationName"
 # From the first of these on, a node's line is free text that may look like keys, and may hold line breaks.
 FREE_TEXT = re.compile(rf" (?:Reason|{_MULTILINE_KEYS})=")
-_MANY_LINES = re.compile(rf" (?:{_MULTILINE_KEYS})=")
+_MULTILINE = re.compile(rf" (?:{_MULTILINE_KEYS})=")
 # Free text between the keys, with the keys that end it.
 _FEATURES = (" AvailableFeatures=", re.compile(r" Gres=\S+ GresDrain="))
 _LABEL = (" MCS_label=", re.compile(r"(?: Partitions=\S+ )? BootTime=\S+ SlurmdStartTime="))
@@ -28,12 +28,12 @@ _TIMES = re.compile(r" StartTime=\S+ EndTime=")
 _STAMPED_REASON = re.compile(r" Reason=(.*?) \[([^\s\[]+)@(\d{1,12})\]")
 _BARE_REASON = re.compile(rf" Reason=(.*?)(?: (?:{_MULTILINE_KEYS})=|$)")
 _WORD = re.compile(r"\b(\w+)=(\S*)")
-_NOTHING = re.compile(r"No \w+ (in the system|configured)")
+_NO_RECORDS = re.compile(r"No \w+ (in the system|configured)")
 
 
 def _lines(chunks: Chunks, kind: str) -> list[str]:
     text = b"".join(chunks).decode(errors="replace")
-    if kind in ("Node", "Partition") and not text.strip():  # it has a sentence for none
+    if kind in ("Node", "Partition") and not text.strip():  # scontrol prints a message if there are none
         raise Failure(f"scontrol show {kind.lower()} printed nothing: check that bin_dir has Slurm's own scontrol")
     return text.split("\n")
 
@@ -54,7 +54,7 @@ def _joined(lines: list[str], start: str) -> Iterator[str]:
         if closes or (len(parts) == 1 and not (opens and line.startswith(start))):
             yield (record := "\n".join(parts))
             parts = []
-            in_comment = in_comment or bool(_MANY_LINES.search(record))
+            in_comment = in_comment or bool(_MULTILINE.search(record))
     if parts:
         yield "\n".join(parts)
 
@@ -62,17 +62,17 @@ def _joined(lines: list[str], start: str) -> Iterator[str]:
 def _records(chunks: Chunks, kind: str, read: Callable[[str], T], unreadable: list[str]) -> Iterator[tuple[T, str]]:
     """Each record, with its line."""
     start = f"{kind}Name="
-    goes_on = False  # whether a line that is no record may be more of a comment
+    continues = False  # whether a line that is no record may continue a comment
     for line in _joined(_lines(chunks, kind), start):
         try:
             if not line.startswith(start):
                 raise ValueError("not a record")
             yield read(line[len(start) :]), line
             # A node's record may itself be a line of a comment.
-            goes_on = (goes_on and kind == "Node") or bool(_MANY_LINES.search(line))
+            continues = (continues and kind == "Node") or bool(_MULTILINE.search(line))
         except (ValueError, KeyError):
-            more_text = goes_on and not (line.startswith(start) and " CPUAlloc=" in line)
-            if line.strip() and not _NOTHING.match(line) and not more_text:
+            more_text = continues and not (line.startswith(start) and " CPUAlloc=" in line)
+            if line.strip() and not _NO_RECORDS.match(line) and not more_text:
                 unreadable.append(f"{kind.lower()} {excerpt(line.removeprefix(start), 60)}")
 
 
@@ -159,20 +159,20 @@ def _reservation(line: str) -> Reservation:
 
 
 def nodes(chunks: Chunks, unreadable: list[str]) -> list[Node]:
-    """Of two records with one name, that right after a comment is taken for a part of the comment."""
+    """Of two records with one name, the one that follows a comment is treated as part of the comment."""
     found: dict[str, Node] = {}
-    doubtful = set()
+    suspect = set()
     after_comment = False
     for node, line in _records(chunks, "Node", _node, unreadable):
         if node.name not in found:
             found[node.name] = node
             if after_comment:
-                doubtful.add(node.name)
+                suspect.add(node.name)
         else:
             unreadable.append(f"node {excerpt(node.name, 60)} is listed twice: a comment imitates it")
-            if node.name in doubtful and not after_comment:
+            if node.name in suspect and not after_comment:
                 found[node.name] = node
-        after_comment = bool(_MANY_LINES.search(line))
+        after_comment = bool(_MULTILINE.search(line))
     return list(found.values())
 
 

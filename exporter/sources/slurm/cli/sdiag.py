@@ -40,13 +40,13 @@ _SECTIONS = {
     },
 }
 _BY_TYPE = "Remote Procedure Call statistics by message type"
-# A figure ends its line, and a time ends in its epoch seconds in brackets.
-_FIGURE = re.compile(r"\s*(Data since|[^:]+):?(?:.*\((\d{1,20})\)|\s*(\d{1,20}))\s*")
+# A value ends its line, and a time ends in its epoch seconds in brackets.
+_STAT = re.compile(r"\s*(Data since|[^:]+):?(?:.*\((\d{1,20})\)|\s*(\d{1,20}))\s*")
 _RPC = re.compile(r"\s+(\w+)\s*\(\s*\d+\) count:(\d{1,20})\s+ave_time:\d+\s+total_time:(\d{1,20})")
 
 
 def diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
-    figures = {}
+    stats = {}
     rpcs = []
     heading = ""
     for line in b"".join(chunks).decode(errors="replace").splitlines():
@@ -56,10 +56,10 @@ def diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
         if heading.startswith(_BY_TYPE):
             if rpc := _RPC.match(line):
                 rpcs.append(Rpc(rpc[1], int(rpc[2]), int(rpc[3])))
-        elif figure := _FIGURE.fullmatch(line[:200]):
+        elif stat := _STAT.fullmatch(line[:200]):
             section = next((names for start, names in _SECTIONS.items() if heading.startswith(start)), {})
-            if name := (section if indented else _GENERAL).get(figure[1]):
-                figures[name] = int(figure[2] or figure[3])
-    if not figures:
+            if name := (section if indented else _GENERAL).get(stat[1]):
+                stats[name] = int(stat[2] or stat[3])
+    if not stats:
         raise Failure("sdiag printed no figures")
-    return Scheduler(figures, tuple(rpcs))
+    return Scheduler(stats, tuple(rpcs))

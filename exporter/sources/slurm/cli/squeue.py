@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from exporter.core.errors import excerpt
+from exporter.sources.slurm.formats import reason_code, task_count
 from exporter.sources.slurm.gres import Request
 from exporter.sources.slurm.snapshot import PENDING, Job
 from exporter.sources.slurm.source import Chunks
-from exporter.sources.slurm.spellings import reason_code, task_count
 
 # The first five differ from job to job. The others repeat, so each combination of them is read once.
 COLUMNS = (
@@ -19,7 +19,7 @@ COLUMNS = (
 ROW_END = "|\n"
 
 _ROW_START = re.compile(r"\n(?=\d+\|)")
-_Shared = tuple[str, str, tuple[str, ...], str, str, int, int | None, int, int]
+_CommonFields = tuple[str, str, tuple[str, ...], str, str, int, int | None, int, int]
 
 
 def blocks(chunks: Chunks, end: bytes) -> Iterator[bytes]:
@@ -48,7 +48,7 @@ def _at_least_one(text: str) -> int:
     return max(int(low), 1) if low.isdecimal() else 1
 
 
-def _shared(text: str) -> _Shared:
+def _common_fields(text: str) -> _CommonFields:
     state, partitions, user, cpus, nodes, tasks, sockets, restarts, *tres, free_text = text.split("|", 13)
     held, per_job, per_node, per_task, per_socket = tres
     account, tab, reason = free_text.rpartition("\t")
@@ -77,22 +77,22 @@ class _Times(dict[str, int | None]):
 
 def jobs(chunks: Chunks, unreadable: list[str]) -> list[Job]:
     found: list[Job] = []
-    known: dict[str, _Shared] = {}
+    known: dict[str, _CommonFields] = {}
     times = _Times()
     for batch in rows(chunks):
         while batch:
-            stray = []
+            retry = []
             for row in batch:
                 try:
                     number, label, eligible, start, node_list, rest = row.split("|", 5)
-                    shared = known.get(rest) or known.setdefault(rest, _shared(rest))
+                    common = known.get(rest) or known.setdefault(rest, _common_fields(rest))
                     count = task_count(label.partition("[")[2].removesuffix("]")) if "[" in label else 1
-                    found.append(Job(int(number), label, count, times[eligible], times[start], node_list, *shared))
+                    found.append(Job(int(number), label, count, times[eligible], times[start], node_list, *common))
                 except ValueError:
                     # A line that is no row, such as a wrapper's greeting, must not take the next row with it.
                     texts = _ROW_START.split(row)
                     if len(texts) > 1:
-                        stray.append(texts.pop())
+                        retry.append(texts.pop())
                     unreadable += [f"job {excerpt(text.partition('|')[0], 60)}" for text in texts]
-            batch = stray
+            batch = retry
     return found

@@ -1,4 +1,4 @@
-"""Asks squeue for rows whose borders no job can imitate.
+"""Asks squeue for rows whose delimiters no job can imitate.
 
 squeue escapes nothing, and a job's account and the GRES types that it asks for can hold `|` and line breaks. So these
 columns end in random marks, and are rewritten as the plain rows that the parser reads and a capture saves.

@@ -1,4 +1,4 @@
-"""Runs one round's clients side by side."""
+"""Runs one round's clients in parallel."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ COMMANDS = {
     "licenses": ("scontrol show licenses", ["scontrol", "-o", "show", "licenses"]),
     "reservations": ("scontrol show reservation", ["scontrol", "-o", "show", "reservation"]),
 }
-_LEAST_SECONDS = 0.1
+_GRACE_SECONDS = 0.1
 
 
 class CliTransport:
@@ -36,16 +36,16 @@ class CliTransport:
         def read(query: str) -> Chunks:
             if isinstance(child := started[query], Failure):
                 raise child
-            # An extra that has answered is still read after another has used up the time.
+            # An optional query that has finished is still read after another one has used up the timeout.
             late = query in EXTRAS and deadline.passed
-            chunks = output(child, COMMANDS[query][0], Deadline(_LEAST_SECONDS) if late else deadline)
+            chunks = output(child, COMMANDS[query][0], Deadline(_GRACE_SECONDS) if late else deadline)
             return marked.plain(chunks) if query == "jobs" else chunks
 
         try:
-            for query, (slot, command) in COMMANDS.items():
+            for query, (name, command) in COMMANDS.items():
                 try:
                     started[query] = self._clients.start(
-                        slot, [*command, marked.columns] if query == "jobs" else command
+                        name, [*command, marked.columns] if query == "jobs" else command
                     )
                 except Failure as failure:
                     if query in ESSENTIAL:

@@ -12,14 +12,14 @@ from exporter.sources.slurm.gres import node_gpus, whole_gpus
 from exporter.sources.slurm.snapshot import RUNNING, Job
 
 # A suspended job keeps its GPUs.
-HOLDING = RUNNING | {"suspended"}
+ALLOCATED_STATES = RUNNING | {"suspended"}
 
 _MAX_HOSTS = 200_000
 _HOST_ITEM = re.compile(r"(?:[^,\[]|\[[^\]]*\])+")
 _IDS = re.compile(
     r"JobId=(\d{1,10}) (?:ArrayJobId=(\d+) ArrayTaskId=(\d+) |HetJobId=(\d+) HetJobOffset=(\d+) )?(?=\w+=)", re.ASCII
 )
-# `scontrol.ask` puts this after each time that Slurm prints. No text of a job can hold it.
+# `scontrol.show` puts this after each time that Slurm prints. A job's text cannot contain it.
 TIME_MARK = "\0"
 _OWNER = re.compile(
     r"(?: SLUID=(\w{14})(?: HetJobIdSet=\S+)?)? UserId=([^(\n]{1,256})\(\d+\) GroupId=.* Account=(.*) QOS=", re.DOTALL
@@ -32,7 +32,7 @@ _AFTER_NODES = " MinCPUsNode="
 _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 
 
-class Share(NamedTuple):
+class NodeAllocation(NamedTuple):
     """A job's GPUs on one node. A set is None where Slurm gives no indices."""
 
     amount: int  # of whole GPUs
@@ -54,11 +54,11 @@ class Allocation(Struct, frozen=True, array_like=True, gc=False):
 
 
 @lru_cache(maxsize=4096)
-def share(gres: str) -> Share:
+def node_allocation(gres: str) -> NodeAllocation:
     """Raises ValueError."""
-    # A job's detail is spelt like a node's GresUsed, and a share of MPS like shards.
+    # A job's detail has the format of a node's GresUsed, and a share of MPS like shards.
     used = node_gpus("gpu", re.sub(r"(?<![^,])mps\b", "shard", gres))
-    return Share(whole_gpus(gres), used.held, used.shared)
+    return NodeAllocation(whole_gpus(gres), used.held, used.shared)
 
 
 def hosts(expression: str) -> list[str]:
@@ -92,8 +92,8 @@ def _numbers(ranges: str) -> list[str]:
 
 
 def _with_gpus(pairs: Iterable[tuple[str, str]]) -> tuple[int, dict[str, str]]:
-    gres = {node: text for node, text in pairs if share(text) != share("")}
-    return sum(share(text).amount for text in gres.values()), gres
+    gres = {node: text for node, text in pairs if node_allocation(text) != node_allocation("")}
+    return sum(node_allocation(text).amount for text in gres.values()), gres
 
 
 def from_detail(job: Job) -> Allocation | None:
@@ -118,26 +118,26 @@ def _after_times(reply: str) -> int:
     return reply.rfind(TIME_MARK, 0, reply.find(_AFTER_NODES, reply.find(TIME_MARK))) + 1
 
 
-def imitates_nodes(reply: str) -> bool:
-    """Whether text such as `--batch`'s leaves it open where the list of the job's nodes and their GRES stands."""
+def has_ambiguous_nodes(reply: str) -> bool:
+    """Whether user text, such as that of `--batch`, hides where the list of the job's nodes and their GRES is."""
     return reply[_after_times(reply) :].partition(TIME_MARK)[0].count(_AFTER_NODES) > 1
 
 
-def without_imitation(reply: str, undetailed: str) -> str:
-    """Only a detailed reply has the true list, so it begins where the two replies part. Empty if they do not fit."""
+def resolve_nodes(reply: str, plain: str) -> str:
+    """Only the detailed reply has the real list, so it begins where the replies differ. Empty if they do not match."""
     start = _after_times(reply)
-    rest, other = reply[start:], undetailed[_after_times(undetailed) :]
-    parting = next((at for at, pair in enumerate(zip(rest, other, strict=False)) if pair[0] != pair[1]), 0)
-    if not (partition := _PARTITION.search(rest)) or not other.startswith(_AFTER_NODES, parting - 1):
+    rest, other = reply[start:], plain[_after_times(plain) :]
+    split_at = next((at for at, pair in enumerate(zip(rest, other, strict=False)) if pair[0] != pair[1]), 0)
+    if not (partition := _PARTITION.search(rest)) or not other.startswith(_AFTER_NODES, split_at - 1):
         return ""
-    return f"{reply[: start + partition.end()]} CoreSpec=* {rest[parting:]}"
+    return f"{reply[: start + partition.end()]} CoreSpec=* {rest[split_at:]}"
 
 
 def parse_job(reply: str) -> Allocation | None:
     """The first job in a reply to `scontrol -d -o show job ID`, if it holds its nodes.
 
     A job's name, comment and paths are printed as they are, and can imitate any key or a whole record. So each key
-    is taken from where it stands nearest to the record's times, which are marked.
+    is taken from the occurrence nearest to the record's times, which are marked.
     """
     reply = reply[max(reply.find("JobId="), 0) :]
     before, _, after = reply.partition(TIME_MARK)
@@ -145,7 +145,7 @@ def parse_job(reply: str) -> Allocation | None:
     fixed, ended, _ = after.partition(_AFTER_NODES)
     ids, status = _IDS.match(owner), _STATE.match(state)
     start, partition = _START.search(fixed), _PARTITION.search(fixed.rpartition(TIME_MARK)[2])
-    if not (ids and status and start and partition and ended) or status[1].lower() not in HOLDING:
+    if not (ids and status and start and partition and ended) or status[1].lower() not in ALLOCATED_STATES:
         return None
     label = f"{ids[2]}_{ids[3]}" if ids[2] else f"{ids[4]}+{ids[5]}" if ids[4] else ids[1]
     user, account, sluid = _owner(owner)

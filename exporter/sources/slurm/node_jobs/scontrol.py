@@ -1,4 +1,4 @@
-"""What attribution asks of scontrol."""
+"""The scontrol and squeue calls that job attribution needs."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.slurm.clients import Clients, hint_for
-from exporter.sources.slurm.node_jobs.allocations import TIME_MARK, Allocation, imitates_nodes, without_imitation
+from exporter.sources.slurm.node_jobs.allocations import TIME_MARK, Allocation, has_ambiguous_nodes, resolve_nodes
 
 _SHOW = "scontrol show job"
 _LISTPIDS = "scontrol listpids"
@@ -23,13 +23,13 @@ class NoSlurmd(Failure):
     """This host is no node of a cluster, as far as this user can see."""
 
 
-def ask(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[str]:
-    """The reply to each command, such as `show job 7`. That about a job which Slurm does not show has no record."""
+def show(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[str]:
+    """The reply to each command, such as `show job 7`. A job that Slurm does not show has no record in it."""
     replies = _run(clients, commands, ["-d"], deadline)
-    if doubtful := [at for at, reply in enumerate(replies) if imitates_nodes(reply)]:
-        undetailed = iter(_run(clients, [commands[at] for at in doubtful], [], deadline))
-        for at in doubtful:
-            replies[at] = without_imitation(replies[at], next(undetailed, ""))
+    if ambiguous := [at for at, reply in enumerate(replies) if has_ambiguous_nodes(reply)]:
+        plain = iter(_run(clients, [commands[at] for at in ambiguous], [], deadline))
+        for at in ambiguous:
+            replies[at] = resolve_nodes(replies[at], next(plain, ""))
     return replies
 
 
@@ -42,7 +42,7 @@ def _run(clients: Clients, commands: Sequence[str], options: Sequence[str], dead
     script = "".join(f"{command}\nshow hostnames {mark}\n" for command in commands)
     replies: list[bytes] = []
     unread = bytearray()
-    # Without --local, each job costs a question about the federation too.
+    # Without --local, each job also costs a federation query.
     with clients.start(
         _SHOW, ["scontrol", "--local", "-a", *options, "-o"], stdin=True, time_format=f"%s{time_mark}"
     ) as child:
@@ -58,15 +58,15 @@ def _run(clients: Clients, commands: Sequence[str], options: Sequence[str], dead
         except Failure:
             if not any(b"JobId=" in reply for reply in replies):
                 raise
-    complaints = [line for line in child.stderr.splitlines() if line.strip() and b"Invalid job id" not in line]
-    if (complaints or not replies) and not any(b"=" in reply for reply in replies):
-        complaint = excerpt(complaints[-1]) if complaints else "it printed no reply"
-        raise Failure(f"{_SHOW} failed ({complaint}){hint_for(complaint)}")
+    errors = [line for line in child.stderr.splitlines() if line.strip() and b"Invalid job id" not in line]
+    if (errors or not replies) and not any(b"=" in reply for reply in replies):
+        error = excerpt(errors[-1]) if errors else "it printed no reply"
+        raise Failure(f"{_SHOW} failed ({error}){hint_for(error)}")
     return [reply.decode(errors="replace").replace(time_mark, TIME_MARK) for reply in replies]
 
 
 def with_owner(clients: Clients, job: Allocation, deadline: Deadline) -> Allocation | None:
-    """For a job whose text imitates these keys. Asked about one job, squeue loads only that one."""
+    """Look up the owner of a job whose text imitates scontrol's keys. With -j, squeue loads only that job."""
     if deadline.passed:
         raise deadline.missed_by("squeue")
     mark = f"~{os.urandom(8).hex()}"
@@ -85,12 +85,8 @@ def list_pids(clients: Clients, node: str, deadline: Deadline) -> dict[str, set[
     jobs: dict[str, set[int]] = {}
     for pid, job in _PID_ROW.findall(done.stdout.decode(errors="replace")):
         jobs.setdefault(job, set()).add(int(pid))
-    complaint = done.stderr.decode(errors="replace")
-    if (
-        done.status
-        and not jobs
-        and (not _SLURMD_IS_HERE.search(complaint) or re.search("error: .*directory", complaint))
-    ):
-        words = excerpt(complaint) or f"exit status {done.status}"
+    error = done.stderr.decode(errors="replace")
+    if done.status and not jobs and (not _SLURMD_IS_HERE.search(error) or re.search("error: .*directory", error)):
+        words = excerpt(error) or f"exit status {done.status}"
         raise NoSlurmd(f"{_LISTPIDS} failed ({words}){hint_for(words) or ': let this user read SlurmdSpoolDir'}")
     return jobs

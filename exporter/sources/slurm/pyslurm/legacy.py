@@ -1,9 +1,9 @@
-"""pyslurm's older classes, which give dictionaries. They leave one by one in 25.5 and 25.11."""
+"""pyslurm's older classes, which give dictionaries. They are removed one by one in 25.5 and 25.11."""
 
 import re
 from typing import Any
 
-from exporter.sources.slurm.rest.dialect import user_name
+from exporter.sources.slurm.rest.parsers import user_name
 
 Record = dict[str, Any]
 
@@ -77,17 +77,17 @@ def config(pyslurm: Any) -> Record:
 
 def diag(pyslurm: Any) -> Record:
     found: Record = pyslurm.statistics().get()
-    figures = {name: value for name, value in found.items() if isinstance(value, int)}
-    figures["schedule_cycle_total"] = found["schedule_cycle_counter"]
-    figures["schedule_queue_length"] = found["schedule_queue_len"]
+    stats = {name: value for name, value in found.items() if isinstance(value, int)}
+    stats["schedule_cycle_total"] = found["schedule_cycle_counter"]
+    stats["schedule_queue_length"] = found["schedule_queue_len"]
     for scheduler in ("schedule", "bf"):
         cycles = found[f"{scheduler}_cycle_counter"] or 1
-        figures[f"{scheduler}_cycle_mean"] = found[f"{scheduler}_cycle_sum"] // cycles
+        stats[f"{scheduler}_cycle_mean"] = found[f"{scheduler}_cycle_sum"] // cycles
     rpcs = [
         {"message_type": name, "count": rpc["count"], "total_time": rpc["total_time"]}
         for name, rpc in found["rpc_type_stats"].items()
     ]
-    return figures | {"rpcs_by_message_type": rpcs}
+    return stats | {"rpcs_by_message_type": rpcs}
 
 
 def licenses(pyslurm: Any) -> list[Record]:

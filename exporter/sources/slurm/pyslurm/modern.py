@@ -47,7 +47,7 @@ def _text(record: Any, name: str) -> Any:
 
 
 def _gres(amounts: Mapping[str, Any]) -> str:
-    """Slurm's own spelling again, from numbers, from dictionaries with indices, or from objects with a count."""
+    """Rebuild Slurm's GRES string from numbers, from dictionaries with indices, or from objects with a count."""
     return ",".join(
         f"{name}:{amount['count']}(IDX:{amount['indexes']})"
         if isinstance(amount, dict)

@@ -1,4 +1,4 @@
-"""The parts of slurmrestd's records that we read. One set serves every API version: values are taken by shape."""
+"""The fields that we read from slurmrestd. One set serves every API version, as values are decoded by JSON type."""
 
 from typing import Any
 
@@ -138,5 +138,5 @@ class ConfigRecord(Struct, rename="pascal"):
     slurm_user: Text = None
 
 
-class Complaints(Struct):
+class ErrorReply(Struct):
     errors: list[dict[str, Any]] = []

@@ -10,7 +10,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt, hide
 from exporter.core.http import Client, Reply
 from exporter.sources.slurm.clients import Clients, hint_for
-from exporter.sources.slurm.rest.records import Complaints
+from exporter.sources.slurm.rest.records import ErrorReply
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Chunks, Replies
 
@@ -29,14 +29,14 @@ def _has_records(reply: Reply, query: str) -> bool:
         return False
 
 
-def _complaint(reply: Reply, query: str) -> str | None:
+def _error_text(reply: Reply, query: str) -> str | None:
     """None if the reply can be used."""
     try:
-        errors = msgspec.json.decode(reply.body, type=Complaints).errors
+        errors = msgspec.json.decode(reply.body, type=ErrorReply).errors
     except (ValueError, RecursionError):
         return None if reply.status == 200 else excerpt(reply.body, 120)
     if errors:
-        # slurmrestd lists all that slurmctld gave it even if slurmdbd is away. After another error some may be missing.
+        # slurmrestd lists all that slurmctld gave it even if slurmdbd is down. After another error some may be missing.
         if all(str(error.get("source")).startswith("slurmdb_") for error in errors) and _has_records(reply, query):
             return None
         return excerpt("; ".join(str(errors[0][key]) for key in ("description", "error") if errors[0].get(key)), 200)
@@ -68,11 +68,11 @@ class RestTransport:
         self._client.close()
 
     def _first(self, query: str, deadline: Deadline) -> Reply:
-        """The round's first request finds the version. A wrong one is refused without a word to the controller."""
+        """The round's first request finds the version. A wrong one is refused without a request to the controller."""
         known = [self._version] if self._version else []
         for version in [*known, *VERSIONS]:
             if (reply := self._get(version, query, deadline)).status != 404:
-                self._version = version if reply.status == 200 or not _complaint(reply, query) else None
+                self._version = version if reply.status == 200 or not _error_text(reply, query) else None
                 return reply
         raise Failure(
             f"{self._client.server} offers none of Slurm's API versions v0.0.{VERSIONS[-1]} to v0.0.{VERSIONS[0]}: "
@@ -83,21 +83,21 @@ class RestTransport:
         token_is_old = self._token is not None
         path = f"/slurm/v0.0.{version}/{query}"
         reply = self._client.request("GET", path, deadline, headers=self._headers(deadline), limit=_MAX_REPLY_BYTES)
-        if reply.status in _REFUSED and token_is_old and _complaint(reply, query):
+        if reply.status in _REFUSED and token_is_old and _error_text(reply, query):
             self._token = None
             return self._get(version, query, deadline)
         return reply
 
     def _body(self, reply: Reply, query: str) -> bytes:
-        if (complaint := _complaint(reply, query)) is None:
+        if (error_text := _error_text(reply, query)) is None:
             return reply.body
-        if reply.status in (401, 511) or "authentication" in complaint.lower():
+        if reply.status in (401, 511) or "authentication" in error_text.lower():
             hint = ": check user and token under [slurm]; a token expires, and token_command renews it"
-        elif "Unspecified error" in complaint:
+        elif "Unspecified error" in error_text:
             hint = ": check that slurmctld runs, and that the token is valid and has not expired"
         else:
-            hint = hint_for(complaint)
-        raise Failure(f"{self._client.server} refused the {query} query (HTTP {reply.status}, {complaint}){hint}")
+            hint = hint_for(error_text)
+        raise Failure(f"{self._client.server} refused the {query} query (HTTP {reply.status}, {error_text}){hint}")
 
     def _headers(self, deadline: Deadline) -> dict[str, str]:
         settings = self._settings

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from exporter.core.errors import Failure, excerpt
+from exporter.sources.slurm.formats import node_state, reason_code, task_count
 from exporter.sources.slurm.gres import Request, node_gpus, whole_gpus
 from exporter.sources.slurm.rest import records
 from exporter.sources.slurm.rest.records import number, required, words
@@ -24,8 +25,7 @@ from exporter.sources.slurm.snapshot import (
     Rpc,
     Scheduler,
 )
-from exporter.sources.slurm.source import Chunks, Dialect
-from exporter.sources.slurm.spellings import node_state, reason_code, task_count
+from exporter.sources.slurm.source import Chunks, Parsers
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -35,7 +35,7 @@ _SHOWN_FLAGS = (
     *("COMPLETING", "STAGE_OUT", "CONFIGURING", "EXPEDITING", "RESIZING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD"),
     *("SPECIAL_EXIT", "STOPPED", "REVOKED", "RESV_DEL_HOLD", "SIGNALING"),
 )
-_BAD = (ValueError, OverflowError, RecursionError)  # msgspec's own errors are ValueErrors
+_PARSE_ERRORS = (ValueError, OverflowError, RecursionError)  # msgspec's own errors are ValueErrors
 
 
 def _decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
@@ -49,7 +49,7 @@ def _part(chunks: Chunks, key: str, kind: type[T]) -> T:
     body = b"".join(chunks)
     try:
         return _decode(_decode(body, dict[str, msgspec.Raw])[key], kind)
-    except (*_BAD, KeyError):
+    except (*_PARSE_ERRORS, KeyError):
         raise Failure(f"the reply has no {key} ({excerpt(body, 80)}): check that it comes from slurmrestd") from None
 
 
@@ -58,13 +58,13 @@ def _each(key: str, kind: type[R], read: Callable[[R], T], chunks: Chunks, unrea
     for position, raw in enumerate(_part(chunks, key, list[msgspec.Raw]), 1):
         try:
             found.append(read(_decode(raw, kind)))
-        except _BAD as error:
+        except _PARSE_ERRORS as error:
             unreadable.append(f"record {position} of the {key}: {excerpt(str(error), 80)}")
     return found
 
 
 def _cpus_in(tres: str | None) -> int:
-    """For where v0.0.38 gives no figure of its own."""
+    """For v0.0.38, which lacks some CPU counts."""
     found = re.match(r"cpu=(\d+)", tres or "")
     return int(found[1]) if found else 0
 
@@ -74,7 +74,7 @@ def _node(record: records.NodeRecord) -> Node:
     cpus, memory, load = required(record.cpus), required(record.real_memory), number(record.cpu_load)
     reason = next((line for line in (record.reason or "").split("\n") if line), None)
     since = number(record.reason_changed_at) if reason else None
-    set_aside = record.specialized_memory
+    reserved = record.specialized_memory
     return Node(
         name=record.name,
         base=base,
@@ -84,7 +84,7 @@ def _node(record: records.NodeRecord) -> Node:
         cpus_effective=number(record.effective_cpus) or _cpus_in(record.tres) or cpus,
         cpus_used=required(record.alloc_cpus),
         memory=memory,
-        memory_effective=None if set_aside is msgspec.UNSET else memory - (number(set_aside) or 0),
+        memory_effective=None if reserved is msgspec.UNSET else memory - (number(reserved) or 0),
         memory_used=number(record.alloc_memory) or 0,
         memory_os_free=number(record.free_memory if record.free_mem is None else record.free_mem),
         gpus=node_gpus(record.gres or "", record.gres_used or None),
@@ -179,21 +179,21 @@ def _config(chunks: Chunks, unreadable: list[str]) -> Controller:
 
 def _diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
     statistics = _part(chunks, "statistics", dict[str, Any])
-    figures = {}
+    stats = {}
     rpcs = []
     for name, value in statistics.items():
-        figure = value.get("number") if isinstance(value, dict) and value.get("set") else value
-        if isinstance(figure, int | float | str) and (whole := number(figure, 64)) is not None:
-            figures[name] = whole
+        amount = value.get("number") if isinstance(value, dict) and value.get("set") else value
+        if isinstance(amount, int | float | str) and (whole := number(amount, 64)) is not None:
+            stats[name] = whole
     try:
         for rpc in msgspec.convert(statistics.get("rpcs_by_message_type") or [], list[records.RpcRecord]):
             rpcs.append(Rpc(rpc.message_type, number(rpc.count, 64) or 0, number(rpc.total_time, 64) or 0))
-    except _BAD as error:
+    except _PARSE_ERRORS as error:
         unreadable.append(f"the RPC counts: {excerpt(str(error), 80)}")
-    return Scheduler(figures, tuple(rpcs))
+    return Scheduler(stats, tuple(rpcs))
 
 
-JSON = Dialect(
+REST_PARSERS = Parsers(
     nodes=partial(_each, "nodes", records.NodeRecord, _node),
     partitions=partial(_each, "partitions", records.PartitionRecord, _partition),
     jobs=partial(_each, "jobs", records.JobRecord, _job),

@@ -1,11 +1,11 @@
-"""What a node's base state and flags come to."""
+"""Classifies a node by its base state, flags and reason."""
 
 import re
 from typing import NamedTuple
 
 from exporter.sources.slurm.snapshot import Node
 
-# The first that fits wins. Each has its classic state, and its meaning.
+# The first match wins. Each has its state in the classic `nodes` measurement, and its meaning.
 STATES = {
     "down": ("down", "in Slurm's base state DOWN"),
     "failing": ("down", "marked FAIL"),
@@ -21,9 +21,9 @@ STATES = {
     "idle": ("idle", "with no CPU in use"),
 }
 _OUT_OF_SERVICE = ("down", "unavailable")
-_PLANS = frozenset({"DRAIN", "MAINTENANCE", "REBOOT_REQUESTED", "REBOOT_ISSUED"})
-# The whole reasons with which Slurm 22.05 to 26.05 takes a node out. Some end in figures, in brackets.
-_OWN_REASONS = (
+_PLANNED_FLAGS = frozenset({"DRAIN", "MAINTENANCE", "REBOOT_REQUESTED", "REBOOT_ISSUED"})
+# The reasons that Slurm 22.05 to 26.05 sets when it takes a node out of service. Some end in numbers in brackets.
+_SLURM_REASONS = (
     *("Prolog error", "Epilog error", "Prolog/Epilog failure", "Job env setup error", "batch job complete failure"),
     *("Kill task failed", "Job step not running", "Duplicate jobid", "SlurmdSpoolDir is full"),
     *("switch_g_job_postfini failed", r"Cannot collect energy data\.", "Bad core count", "CoreSpec differ"),
@@ -34,12 +34,12 @@ _OWN_REASONS = (
     *("Node unexpectedly rebooted", "ResumeTimeout reached", "reboot timed out", "NO NETWORK ADDRESS FOUND"),
     r"Failed to set node feature\(s\): '[^']*'",
 )
-_OWN_REASON = rf"(?:{'|'.join(_OWN_REASONS)})(?: \([^()]*\))?"
+_SLURM_REASON = rf"(?:{'|'.join(_SLURM_REASONS)})(?: \([^()]*\))?"
 # Slurm appends to a reason after " : ". LBNL's node health check signs its own.
-_FAULT = re.compile(rf"^NHC: |(?:^| : ){_OWN_REASON}(?:, {_OWN_REASON})*(?: : |$)")
+_FAULT = re.compile(rf"^NHC: |(?:^| : ){_SLURM_REASON}(?:, {_SLURM_REASON})*(?: : |$)")
 
 
-class Condition(NamedTuple):
+class NodeStatus(NamedTuple):
     state: str
     in_service: bool
     failed: bool
@@ -64,7 +64,7 @@ def _state(node: Node) -> str:
         return "unknown"
     if node.asleep:
         return "asleep"
-    # Slurm's own word is worked out by each client, and not always alike.
+    # Each Slurm client derives these states itself, and they do not always agree.
     if not node.cpus_used:
         return "idle"
     return "allocated" if node.cpus_used >= node.cpus_effective else "mixed"
@@ -74,12 +74,12 @@ def _failed(node: Node, state: str) -> bool:
     if "INVALID_REG" in node.flags or _FAULT.search(node.reason or ""):
         return True
     # `scontrol reboot nextstate=down` leaves a node down, with no flag.
-    if not node.flags.isdisjoint(_PLANS) or (node.reason or "").endswith(" : reboot complete"):
+    if not node.flags.isdisjoint(_PLANNED_FLAGS) or (node.reason or "").endswith(" : reboot complete"):
         return False
     return state in ("down", "failing", "not_responding")
 
 
-def condition(node: Node) -> Condition:
+def node_status(node: Node) -> NodeStatus:
     state = _state(node)
     in_service = STATES[state][0] not in _OUT_OF_SERVICE
-    return Condition(state, in_service, not in_service and _failed(node, state))
+    return NodeStatus(state, in_service, not in_service and _failed(node, state))

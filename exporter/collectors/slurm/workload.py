@@ -1,4 +1,4 @@
-"""Boils the job records down to a few sums, from which every count of jobs is taken."""
+"""Groups identical job records. Every job count is a sum over these groups."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -13,63 +13,63 @@ from exporter.sources.slurm.snapshot import PENDING, RUNNING, Job
 
 K = TypeVar("K", bound=Hashable)
 
-_OBSTACLES = {
+_BLOCKER_REASONS = {
     "held": ("JobHeld", "JobHold", "ReservationDeleted", "ReservationInvalid"),
     "dependent": ("Dependency",),
     "deferred": ("BeginTime", "Reservation"),
     "throttled": ("JobArrayTaskLimit",),
     "limited": ("QOS", "Assoc", "Max", "Account", "Invalid", "Partition", "BadConstraints"),
 }
-OBSTACLES = tuple(_OBSTACLES)
+BLOCKERS = tuple(_BLOCKER_REASONS)
 _HELD_STATES = ("requeue_hold", "special_exit", "resv_del_hold")
 
 
-class Amount(NamedTuple):
+class JobTotals(NamedTuple):
     jobs: int = 0
     cpus: int = 0
     gpus: int | None = 0  # None if the source cannot tell for one of the jobs
 
-    def plus(self, other: "Amount") -> "Amount":
+    def plus(self, other: "JobTotals") -> "JobTotals":
         gpus = None if self.gpus is None or other.gpus is None else self.gpus + other.gpus
-        return Amount(self.jobs + other.jobs, self.cpus + other.cpus, gpus)
+        return JobTotals(self.jobs + other.jobs, self.cpus + other.cpus, gpus)
 
     def fields(self, prefix: str) -> dict[str, int | None]:
         return {f"{prefix}_jobs": self.jobs, f"{prefix}_cpus": self.cpus, f"{prefix}_gpus": self.gpus}
 
 
-class Work(NamedTuple):
-    """Jobs that are alike."""
+class JobGroup(NamedTuple):
+    """Jobs that differ only in their ids and times."""
 
     phase: str  # running, pending, or any other state
-    obstacle: str | None  # what keeps pending jobs out of the backlog
+    blocker: str | None  # what keeps pending jobs out of the backlog
     reason: str
     partitions: tuple[str, ...]
     user: str
     account: str
-    amount: Amount
+    amount: JobTotals
 
 
 @lru_cache(maxsize=1024)
-def obstacle(state: str, reason: str) -> str | None:
+def blocker(state: str, reason: str) -> str | None:
     if state in _HELD_STATES:
         return "held"
-    return next((name for name, starts in _OBSTACLES.items() if reason.startswith(starts)), None)
+    return next((name for name, starts in _BLOCKER_REASONS.items() if reason.startswith(starts)), None)
 
 
-def _work(job: Job, tasks: int) -> Work:
+def _group(job: Job, tasks: int) -> JobGroup:
     phase = "running" if job.state in RUNNING else "pending" if job.state in PENDING else job.state
-    blocked = obstacle(job.state, job.reason) if phase == "pending" else None
-    amount = Amount(tasks, tasks * job.cpus, job.gpus and tasks * job.gpus)
-    return Work(phase, blocked, job.reason, job.partitions, job.user, job.account, amount)
+    blocked = blocker(job.state, job.reason) if phase == "pending" else None
+    amount = JobTotals(tasks, tasks * job.cpus, job.gpus and tasks * job.gpus)
+    return JobGroup(phase, blocked, job.reason, job.partitions, job.user, job.account, amount)
 
 
-def _heterogeneous(components: list[Job]) -> Iterator[Work]:
+def _heterogeneous(components: list[Job]) -> Iterator[JobGroup]:
     """One job in each partition that it has a component in. Its CPUs and GPUs are where they are."""
-    works = [_work(job, 1) for job in sorted(components, key=attrgetter("id"))]
+    groups = [_group(job, 1) for job in sorted(components, key=attrgetter("id"))]
     everywhere = tuple({name: None for job in components for name in job.partitions})
-    yield works[0]._replace(partitions=everywhere, amount=Amount(jobs=1))
-    for work in works:
-        yield work._replace(amount=work.amount._replace(jobs=0))
+    yield groups[0]._replace(partitions=everywhere, amount=JobTotals(jobs=1))
+    for group in groups:
+        yield group._replace(amount=group.amount._replace(jobs=0))
 
 
 def free_to_start(jobs: Sequence[Job], arrays: Iterable[Job]) -> dict[int, int]:
@@ -78,17 +78,17 @@ def free_to_start(jobs: Sequence[Job], arrays: Iterable[Job]) -> dict[int, int]:
     if not limited:
         return {}
     running = Counter(job.label.partition("_")[0] for job in jobs if job.state in RUNNING and "_" in job.label)
-    room = {}
+    startable = {}
     for job in limited:
         limit = job.label.rpartition("%")[2].rstrip("]")
         if limit.isdecimal() and int(limit):
-            room[job.id] = min(job.count, max(int(limit) - running[job.label.partition("_")[0]], 0))
-    return room
+            startable[job.id] = min(job.count, max(int(limit) - running[job.label.partition("_")[0]], 0))
+    return startable
 
 
 class Workload:
     def __init__(self, jobs: Sequence[Job], scopes: Scopes) -> None:
-        alike: defaultdict[tuple[object, ...], list[Job]] = defaultdict(list)
+        identical: defaultdict[tuple[object, ...], list[Job]] = defaultdict(list)
         components: defaultdict[str, list[Job]] = defaultdict(list)
         arrays = []
         closed = frozenset(CLOSED.values())
@@ -101,25 +101,25 @@ class Workload:
             elif "[" in job.label:
                 arrays.append(job)
             else:
-                alike[job.state, job.reason, job.partitions, job.user, job.account, job.cpus, job.gpus].append(job)
-        room = free_to_start(jobs, arrays)
-        # Records that are alike, with the jobs that each stands for: for what needs their times.
-        self.batches: list[tuple[Work, list[Job], int]] = [
-            (_work(same[0], len(same)), same, 1) for same in alike.values()
+                identical[job.state, job.reason, job.partitions, job.user, job.account, job.cpus, job.gpus].append(job)
+        startable = free_to_start(jobs, arrays)
+        # Each group with its records, for the wait times, and the number of jobs that each record stands for.
+        self.batches: list[tuple[JobGroup, list[Job], int]] = [
+            (_group(same[0], len(same)), same, 1) for same in identical.values()
         ]
         for job in arrays:
-            free = job.count if obstacle(job.state, job.reason) else room.get(job.id, job.count)
-            self.batches.append((_work(job, free), [job], free))
+            free = job.count if blocker(job.state, job.reason) else startable.get(job.id, job.count)
+            self.batches.append((_group(job, free), [job], free))
             if free < job.count:
-                self.batches.append((_work(job, job.count - free)._replace(obstacle="throttled"), [], 0))
+                self.batches.append((_group(job, job.count - free)._replace(blocker="throttled"), [], 0))
         for parts in components.values():
-            self.batches += [(work, parts[: work.amount.jobs], 1) for work in _heterogeneous(parts)]
+            self.batches += [(group, parts[: group.amount.jobs], 1) for group in _heterogeneous(parts)]
         # A revoked record is a federation's copy of a job that runs elsewhere.
         self.batches = [batch for batch in self.batches if batch[0].phase != "revoked"]
 
-    def total(self, key: Callable[[Work], K]) -> dict[K, Amount]:
-        sums: dict[K, Amount] = {}
-        for work, _, _ in self.batches:
-            group = key(work)
-            sums[group] = sums[group].plus(work.amount) if group in sums else work.amount
+    def total(self, key: Callable[[JobGroup], K]) -> dict[K, JobTotals]:
+        sums: dict[K, JobTotals] = {}
+        for group, _, _ in self.batches:
+            name = key(group)
+            sums[name] = sums[name].plus(group.amount) if name in sums else group.amount
         return sums

@@ -1,4 +1,4 @@
-"""The jobs on the nodes that were read, as the head node or a node itself finds them."""
+"""The jobs on the GPU nodes, as listed by the head node or by a node itself."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -9,10 +9,10 @@ from exporter.sources.devices.records import Process
 from exporter.sources.slurm.node_jobs.allocations import Allocation
 
 
-class Tenants(NamedTuple):
+class NodeJobs(NamedTuple):
     """One node's jobs."""
 
-    jobs: Sequence[Allocation]  # with those that hold no GPU, where they are known
+    jobs: Sequence[Allocation]  # including those that hold no GPU, where they are known
     owner: Callable[[Process], str | None]  # the id or SLUID of a process's job
     total: int | None = None  # the GPUs that Slurm has on it
     held: frozenset[int] | None = frozenset()  # the indices in use, also by jobs not in `jobs`; None if unknown
@@ -21,16 +21,16 @@ class Tenants(NamedTuple):
     suspended: frozenset[int] = frozenset()  # the ids of those known to be suspended
 
 
-class Census(NamedTuple):
-    nodes: Mapping[str, Tenants]
+class JobListing(NamedTuple):
+    nodes: Mapping[str, NodeJobs]
     user_names: bool | None  # whether they may be exported; None if Slurm has not said in this round
-    unanswered: int = 0
-    failure: Failure | None = None  # of the questions: what was known before still holds
-    complete: bool = True  # else a record of Slurm's could not be read
+    unresolved: int = 0  # jobs whose details are missing
+    failure: Failure | None = None  # of the job detail query; cached details are still valid
+    complete: bool = True  # false if one of Slurm's records could not be read
 
 
-class Finder(Protocol):
-    def find(self, nodes: Sequence[str], round: Round) -> Census | None:
-        """None if no list of jobs is due in this round. Raises Failure if one is, and there is none."""
+class JobSource(Protocol):
+    def list_jobs(self, nodes: Sequence[str], round: Round) -> JobListing | None:
+        """None if no listing is due in this round. Raises Failure if one is due but unavailable."""
 
     def close(self) -> None: ...

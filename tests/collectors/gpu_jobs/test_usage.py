@@ -5,7 +5,7 @@ from msgspec import structs
 
 from exporter.sources.devices.records import Fault, NodeReading, Summary
 from exporter.sources.slurm.settings import SlurmSettings
-from tests.collectors.gpu_jobs.scene import T0, Scene, gres, seated
+from tests.collectors.gpu_jobs.scene import T0, Scene, assigned, gres
 from tests.support.program import one, parse, select
 
 
@@ -88,7 +88,7 @@ def test_a_file_counts_once_and_not_before_the_job(tmp_path):
     def dropped(epoch, now):
         return scene.round(now, reading=NodeReading("g1", T0 + epoch, scene.cards))
 
-    assert seated(dropped(0, 60)) == {0: ("1", None, "unknown")}
+    assert assigned(dropped(0, 60)) == {0: ("1", None, "unknown")}
     dropped(70, 120)
     rows = [select(dropped(130, now), "gpu_job") for now in (180, 240)]
     assert rows[0] == rows[1]
@@ -100,14 +100,14 @@ def test_a_suspended_job_is_not_blamed(tmp_path):
     scene.start(1, gres(0))
     running, held = scene.jobs[1]
     scene.jobs[1] = structs.replace(running, state="suspended"), held
-    assert [seated(scene.round(now)) for now in (0, 60)] == [{0: ("1", None, "unknown")}] * 2
+    assert [assigned(scene.round(now)) for now in (0, 60)] == [{0: ("1", None, "unknown")}] * 2
     scene.jobs[1] = running, held
     scene.round(120)
     assert select(scene.round(180), "gpu_job")[0].fields["idle_seconds"] == 60
 
 
 def test_summaries_add_up_and_are_written_once(scene, monkeypatch):
-    monkeypatch.setattr("exporter.collectors.gpu_jobs.ledger.PERIOD_SECONDS", 7200)
+    monkeypatch.setattr("exporter.collectors.gpu_jobs.tracker.PERIOD_SECONDS", 7200)
     written = []
     for minute in range(301):
         scene.cards[0].utilization = 90 * (60 < minute < 115)
@@ -163,7 +163,7 @@ def test_an_old_snapshot_is_unknown_and_loses_nothing(scene):
     assert figures(scene.round(180), "seen_seconds") == (180,)
 
 
-def test_a_damaged_state_file_costs_only_the_tally(scene):
+def test_a_damaged_state_file_loses_only_the_open_period(scene):
     scene.rounds(0, 60)
     for path in scene.folder.glob("gpu-jobs-*.json"):
         path.write_text('{"version": 1, "data": {"book": 7, "answers": 7}}')
@@ -210,7 +210,7 @@ def test_a_round_whose_time_has_been_counted_adds_and_replaces_no_sum(tmp_path, 
     assert sums == [60 + 120, 120, 120 * 60]
 
 
-def test_idle_time_that_rests_on_single_instants_is_marked(scene):
+def test_idle_time_from_single_samples_is_marked(scene):
     keys = "samples", "idle_seconds", "instant_idle_seconds"
     scene.rounds(0, 240)
     scene.cards[0].summaries = {"utilization": Summary(0, 0, 99)}

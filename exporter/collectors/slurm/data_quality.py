@@ -1,4 +1,4 @@
-"""What a snapshot lacks, and what PrivateData allows."""
+"""Data quality: what a snapshot lacks, and whether PrivateData hides jobs."""
 
 from collections.abc import Sequence
 
@@ -28,22 +28,22 @@ SNAPSHOT = Measurement(
 
 
 def jobs_hidden(snapshot: Snapshot) -> bool | None:
-    """None if nothing tells."""
+    """None if it cannot be determined."""
     controller = snapshot.controller
     if snapshot.asker == "root":
         return False
     if controller and ("jobs" not in controller.private_data or snapshot.asker == controller.slurm_user):
         return False
-    # An operator sees everything too, but only slurmdbd knows who is one. So judge by what we see.
-    figures = snapshot.scheduler.figures if snapshot.scheduler else {}
+    # An operator sees everything too, but only slurmdbd knows who is one. So infer it from the visible jobs.
+    stats = snapshot.scheduler.stats if snapshot.scheduler else {}
     users = {job.user for job in snapshot.jobs} - {snapshot.asker}
     sees_others = len(users) > (0 if snapshot.asker else 1)
     # sdiag's count lags by up to 30 s, but a job that has ended since then is still in the list.
-    sees_too_few = figures.get("jobs_running", 0) > sum(job.count for job in snapshot.jobs)
+    sees_too_few = stats.get("jobs_running", 0) > sum(job.count for job in snapshot.jobs)
     if not controller:
-        return False if sees_others else sees_too_few if figures else None
-    ended = sum(figures.get(f"jobs_{end}", 0) for end in ("completed", "canceled", "failed"))
-    empty = figures and figures.get("jobs_submitted", 0) <= ended and not figures.get("jobs_pending")
+        return False if sees_others else sees_too_few if stats else None
+    ended = sum(stats.get(f"jobs_{end}", 0) for end in ("completed", "canceled", "failed"))
+    empty = stats and stats.get("jobs_submitted", 0) <= ended and not stats.get("jobs_pending")
     return sees_too_few or not (sees_others or empty)
 
 
@@ -51,8 +51,8 @@ def _listed(things: Sequence[str]) -> str:
     return ", ".join(things[:3]) + (", ..." if len(things) > 3 else "")
 
 
-def caveats(snapshot: Snapshot, scopes: Scopes) -> dict[str, str | None]:
-    """By subject, what a person should be told, or None if all is well."""
+def quality_warnings(snapshot: Snapshot, scopes: Scopes) -> dict[str, str | None]:
+    """The warning for each log subject, or None if it has no problem."""
     found: dict[str, str | None] = dict.fromkeys(("slurm visibility", "slurm records", "slurm groups"))
     found |= {f"slurm {query}": snapshot.failures.get(query) for query in EXTRAS}
     if jobs_hidden(snapshot):

@@ -1,4 +1,4 @@
-"""One job's hold on one GPU: how long it has been idle, and the tally of the current period."""
+"""One job's use of one GPU: how long it has been idle, and the totals of the current period."""
 
 from statistics import median_low
 from typing import NamedTuple
@@ -11,26 +11,26 @@ from exporter.sources.devices.records import DeviceReading
 
 # One missed round is bridged. A longer step between two readings is a gap, and what happened in it is unknown.
 _GAP_FACTOR = 2.5
-_SLOWEST_PACE_SECONDS = 900
+_MAX_CADENCE_SECONDS = 900
 
 
-class Pace(Struct, array_like=True):
-    """How often readings really come: cron, or the job that drops files, need not keep to `interval`."""
+class Cadence(Struct, array_like=True):
+    """How often readings really arrive. Cron, or the job that writes GPU files, may be slower than `interval`."""
 
     time: float = 0
     steps: list[float] = []
 
     def longest_step(self, interval: float) -> float:
         usual = median_low(self.steps) if len(self.steps) > 1 else 0
-        return _GAP_FACTOR * max(interval, min(usual, _SLOWEST_PACE_SECONDS))
+        return _GAP_FACTOR * max(interval, min(usual, _MAX_CADENCE_SECONDS))
 
-    def note(self, time: float) -> None:
+    def observe(self, time: float) -> None:
         if 0 < self.time < time:
             self.steps = [*self.steps[-2:], time - self.time]
         self.time = time
 
 
-class Holder(Struct, frozen=True, array_like=True, gc=False):
+class JobInfo(Struct, frozen=True, array_like=True, gc=False):
     job: str
     user: str | None
     account: str
@@ -39,7 +39,7 @@ class Holder(Struct, frozen=True, array_like=True, gc=False):
     job_gpus: int
 
 
-class Tally(Struct, array_like=True, gc=False):
+class UsageTotals(Struct, array_like=True, gc=False):
     since: float
     seen_seconds: float = 0
     idle_seconds: float = 0
@@ -48,10 +48,10 @@ class Tally(Struct, array_like=True, gc=False):
     instant_idle_seconds: float | None = None  # a period that 0.1.0 began has none
 
     @classmethod
-    def starting(cls, time: float) -> "Tally":
+    def starting(cls, time: float) -> "UsageTotals":
         return cls(time, instant_idle_seconds=0)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "UsageTotals") -> None:
         self.seen_seconds += other.seen_seconds
         self.idle_seconds += other.idle_seconds
         if self.instant_idle_seconds is not None:
@@ -61,7 +61,7 @@ class Tally(Struct, array_like=True, gc=False):
             self.energy_estimated = (self.energy_estimated or 0) + (other.energy_estimated or 0)
 
 
-class Rules(NamedTuple):
+class IdleRules(NamedTuple):
     idle_below: float
     idle_after: float
     longest_step: float
@@ -75,9 +75,9 @@ def mean_utilization(card: DeviceReading) -> tuple[float | None, int | None]:
     return (summary.mean, summary.samples) if summary else (card.utilization, 1)
 
 
-class Holding(Struct, array_like=True, gc=False):
-    holder: Holder
-    tally: Tally
+class GpuUsage(Struct, array_like=True, gc=False):
+    job_info: JobInfo
+    totals: UsageTotals
     until: float  # when the job was last known to hold the GPU
     read_at: float = 0
     uuid: str | None = None
@@ -85,64 +85,65 @@ class Holding(Struct, array_like=True, gc=False):
     power: float | None = None
     quiet: bool | None = None
     quiet_for: float = 0
-    pending: float = 0  # the quiet time that will count as idle, if it goes on for long enough
-    pending_instants: float = 0  # the part of that which rests on single instants
-    unreported: Tally | None = None  # what the totals do not have yet
-    unconfirmed: "Holding | None" = None  # itself, with the readings since Slurm last listed the job
-    unread: bool = False  # the last round with a list confirmed the job, but failed to read the card
+    pending: float = 0  # the quiet time that will count as idle, if it lasts long enough
+    pending_instants: float = 0  # the part of that which is based on single samples
+    unreported: UsageTotals | None = None  # what the totals do not have yet
+    unconfirmed: "GpuUsage | None" = None  # a copy that includes the readings since Slurm last listed the job
+    unread: bool = False  # the last listing had the job, but the card could not be read
     readings: int = 0  # those that the totals do not have yet
     busy_readings: int = 0
 
-    def state(self, rules: Rules) -> str:
+    def state(self, rules: IdleRules) -> str:
         if self.quiet is None:
             return "unknown"
         return "busy" if not self.quiet else "idle" if self.quiet_for >= rules.idle_after else "quiet"
 
-    def miss(self, *, still_its_own: bool) -> None:
-        """A round without a reading. The energy counter can make up for it, unless others may have used the card."""
+    def skip_reading(self, *, keep_counter: bool) -> None:
+        """The energy counter can span a missed reading, unless another job may have used the card meanwhile."""
         self.power = self.quiet = None
         self.quiet_for = self.pending = self.pending_instants = 0
-        if not still_its_own:
+        if not keep_counter:
             self.counter = None
 
-    def read(self, card: DeviceReading, time: float, rules: Rules) -> None:
-        """Count the step from the last reading, unless this one is no newer."""
+    def add_reading(self, card: DeviceReading, time: float, rules: IdleRules) -> None:
+        """Count the time since the last reading. A reading that is not newer is ignored."""
         if (step := time - self.read_at) <= 0:
             return
         if card.uuid != self.uuid or step > rules.longest_step:
-            self.miss(still_its_own=card.uuid == self.uuid)
+            self.skip_reading(keep_counter=card.uuid == self.uuid)
         utilization, samples = mean_utilization(card)
         quiet = None if utilization is None else utilization < rules.idle_below
         self.readings, self.busy_readings = self.readings + 1, self.busy_readings + (quiet is False)
-        gain = Tally.starting(self.read_at)
-        gain.seen_seconds = step if quiet is not None and self.quiet is not None else 0
+        delta = UsageTotals.starting(self.read_at)
+        delta.seen_seconds = step if quiet is not None and self.quiet is not None else 0
         if quiet and self.quiet:
             self.quiet_for += step
             self.pending += step
             self.pending_instants += step if samples == 1 else 0
             if self.quiet_for >= rules.idle_after:
-                gain.idle_seconds, gain.instant_idle_seconds = self.pending, self.pending_instants
+                delta.idle_seconds, delta.instant_idle_seconds = self.pending, self.pending_instants
                 self.pending = self.pending_instants = 0
         else:
             self.quiet_for = self.pending = self.pending_instants = 0
-        gain.energy, gain.energy_estimated = self._energy(card, step)
-        self.tally.add(gain)
+        delta.energy, delta.energy_estimated = self._energy(card, step)
+        self.totals.add(delta)
         if self.unreported:
-            gain.add(self.unreported)
-        self.unreported, self.until = gain, max(self.until, time)
+            delta.add(self.unreported)
+        self.unreported, self.until = delta, max(self.until, time)
         self.read_at, self.uuid, self.quiet = time, card.uuid, quiet
         self.counter, self.power = card.energy, card.power_draw
 
-    def read_unconfirmed(self, card: DeviceReading | None, time: float, rules: Rules) -> None:
-        """A round in which the job may have ended. It counts in a copy, which is dropped if the job has."""
-        if self.quiet is not None or self.unread:  # else the card was not known to be the job's own
-            ahead = self.unconfirmed = self.unconfirmed or replace(self, tally=replace(self.tally))
+    def add_unconfirmed_reading(self, card: DeviceReading | None, time: float, rules: IdleRules) -> None:
+        """The job may have ended, so the reading goes into a copy, which is dropped if it has."""
+        if self.quiet is not None or self.unread:  # else the card was not attributed to the job
+            tentative = self.unconfirmed = self.unconfirmed or replace(self, totals=replace(self.totals))
             if card:
-                ahead.read(card, time, rules)
+                tentative.add_reading(card, time, rules)
             else:
-                ahead.miss(still_its_own=True)
+                tentative.skip_reading(keep_counter=True)
 
     def _energy(self, card: DeviceReading, step: float) -> tuple[float | None, float | None]:
+        """The joules of this step, and the part of them that is estimated from power."""
         if card.energy is not None and self.counter is not None:
             joules, complete = counter_step(self.counter, card.energy)
             if complete:

@@ -1,9 +1,9 @@
-"""The parsers of the clients' text."""
+"""The parsers for the output of Slurm's clients."""
 
 from exporter.sources.slurm.cli import scontrol, sdiag, squeue
-from exporter.sources.slurm.source import Dialect
+from exporter.sources.slurm.source import Parsers
 
-TEXT = Dialect(
+CLI_PARSERS = Parsers(
     nodes=scontrol.nodes,
     partitions=scontrol.partitions,
     jobs=squeue.jobs,

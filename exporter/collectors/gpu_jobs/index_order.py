@@ -1,4 +1,4 @@
-"""From Slurm's index of a GPU to its card. The index follows either NVML's order or the devices' minor numbers."""
+"""Maps Slurm's index of a GPU to its card. The index follows either NVML's order or the devices' minor numbers."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,26 +7,26 @@ from typing import NamedTuple
 from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.slurm.node_jobs.allocations import Allocation
 
-Order = Mapping[int, DeviceReading]
+IndexOrder = Mapping[int, DeviceReading]
 
 _MAX_VOTES = 20
-_MAJORITY = 4  # a job that strays onto another card votes wrongly
+_MAJORITY = 4  # to one, because a job that uses a card it was not allocated votes wrongly
 
 
-class Claim(NamedTuple):
-    """What one job was given on a node, and where it is seen."""
+class GpuJob(NamedTuple):
+    """A job's GPU indices on one node, and the cards on which its processes run."""
 
-    job: Allocation
-    run: str
+    allocation: Allocation
+    run: str  # changes when the job is requeued
     indices: list[int]
-    used: frozenset[str]  # the cards that have its processes
+    used: frozenset[str]  # UUIDs
 
-    def cards(self, order: Order) -> frozenset[str]:
+    def cards(self, order: IndexOrder) -> frozenset[str]:
         return frozenset(order[at].uuid for at in self.indices if at in order)
 
 
-def orders(reading: NodeReading) -> dict[str, Order]:
-    """Each way to count the cards. One whose numbers the source does not give is left out."""
+def index_orders(reading: NodeReading) -> dict[str, IndexOrder]:
+    """Each way to number the cards, except one whose numbers the source does not report."""
     count = len(reading.cards) + len(reading.nameless)
     nvml = {card.index: card for card in reading.cards if card.index is not None}
     minor = {card.minor: card for card in reading.cards if card.minor is not None}
@@ -35,15 +35,17 @@ def orders(reading: NodeReading) -> dict[str, Order]:
     return {name: order for name, order in (("nvml", nvml), ("minor", minor)) if order}
 
 
-def possible(known: dict[str, Order], claims: list[Claim], setting: str, votes: dict[str, str]) -> list[Order]:
-    """The orders that Slurm may follow, or none if it may follow an unknown one. Adds this round's `votes`."""
+def candidate_orders(
+    known: dict[str, IndexOrder], jobs: list[GpuJob], setting: str, votes: dict[str, str]
+) -> list[IndexOrder]:
+    """The orders that Slurm may follow, or none if it may follow an unknown one. Adds this round to `votes`."""
     if len(known) < 2:
         return [known[setting]] if setting in known else []
     now = {}
-    for claim in claims:
-        fitting = [name for name, order in known.items() if claim.used and claim.used <= claim.cards(order)]
-        if len(fitting) == 1:
-            now[claim.run] = fitting[0]
+    for job in jobs:
+        matching = [name for name, order in known.items() if job.used and job.used <= job.cards(order)]
+        if len(matching) == 1:
+            now[job.run] = matching[0]
     votes |= now
     for run in list(votes)[:-_MAX_VOTES]:
         del votes[run]

@@ -1,4 +1,4 @@
-"""Slurm's spellings that every source shares: node states, array expressions and the reasons of jobs."""
+"""Text formats that every source shares: node states, array expressions and the reasons of jobs."""
 
 import re
 from functools import lru_cache
@@ -20,7 +20,7 @@ _SYNONYMS = {"MAINT": "MAINTENANCE", "NO_RESPOND": "NOT_RESPONDING", "RES": "RES
 _TASKS = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 _CODE = re.compile(r"([A-Z][A-Za-z]{2,47})(?:[,:]|$)")
 # Slurm replaces the code of these reasons with a sentence.
-_SENTENCES = {
+_PHRASES = {
     "Nodes required for job are": "ReqNodeNotAvail",
     "requeued held": "JobHeldAdmin",
     "job requeued in": "JobHeldUser",
@@ -53,20 +53,20 @@ def task_count(expression: str) -> int:
     return count
 
 
-def known_sentence(text: str) -> str | None:
-    """The words by which we know a job's reason, if it is one of Slurm's sentences.
+def reason_phrase(text: str) -> str | None:
+    """The phrase that identifies a job's reason, if the reason is one of Slurm's sentences.
 
-    The names in a sentence can hold another's words. They stand after its own, except for a reservation's.
+    A name in the sentence may contain another phrase. Names follow the phrase, except a reservation's name.
     """
     if _CODE.match(text):
         return None
     if text.startswith("Reservation "):
-        return next((words for words in _SENTENCES if text.endswith(words)), None)
-    return min((words for words in _SENTENCES if words in text), key=text.index, default=None)
+        return next((words for words in _PHRASES if text.endswith(words)), None)
+    return min((words for words in _PHRASES if words in text), key=text.index, default=None)
 
 
 def reason_code(text: str) -> str:
     """A job's reason as one of a bounded set of words, fit for a tag."""
     if code := _CODE.match(text or "None"):
         return code[1]
-    return _SENTENCES.get(known_sentence(text) or "", "Other")
+    return _PHRASES.get(reason_phrase(text) or "", "Other")

@@ -1,6 +1,6 @@
 """The right answers for the clusters in tests/support/testdata/clusters, worked out from their files."""
 
-from exporter.collectors.slurm import bookings, capacity, caveats, nodes, queue, scheduler, waits
+from exporter.collectors.slurm import capacity, data_quality, licenses, nodes, queue, reservations, scheduler, waits
 from exporter.core.points import Measurement
 from tests.support.program import one, parse, select
 from tests.support.servers.slurm import GROUPS, Lab, expected_lines
@@ -11,7 +11,7 @@ _FLEETING = ("slurm_wait", "slurm_scheduler", "slurm_rpc", "slurm_snapshot", "ex
 UNKNOWN_TO_V38 = ("memory_usable", "memory_free", "memory_unusable")  # it lacks MemSpecLimit
 _FIELDS = {
     name
-    for module in (bookings, capacity, caveats, nodes, queue, scheduler, waits)
+    for module in (capacity, data_quality, licenses, nodes, queue, reservations, scheduler, waits)
     for declared in vars(module).values()
     if isinstance(declared, Measurement)
     for name in declared.fields
