@@ -92,7 +92,7 @@ class JobsCollector:
     def _with_unread(self, latest: Stamped[list[NodeReading]] | None, time: float) -> list[NodeReading]:
         """The round's readings. If the source failed midway, the nodes that it did not reach are added as failed."""
         if not latest or not (latest.record or latest.complete):
-            raise Failure("no GPU was read in this round, so no job is named: see the error of the gpu collector")
+            raise Failure("cannot attribute jobs, because no GPU was read in this round: see the gpu collector's error")
         if latest.complete or not self._host:
             return latest.record
         saved = self._file.load() or _SavedState()

@@ -48,7 +48,7 @@ class HeadJobSource:
     def list_jobs(self, nodes: Sequence[str], round: Round) -> JobListing | None:
         latest = self.snapshots.get()
         if not latest or round.time - latest.time >= max(self.slurm_interval, self.gpu_interval):
-            raise Failure("Slurm has not listed its jobs, so none is named: see the error of the slurm collector")
+            raise Failure("cannot attribute jobs without a job list from Slurm: see the slurm collector's error")
         if round.time - latest.time >= self.gpu_interval:  # that list would blame a job that has ended since
             return None
         snapshot, read = latest.record, set(nodes)

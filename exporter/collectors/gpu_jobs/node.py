@@ -64,7 +64,7 @@ class NodeJobSource:
         except NoSlurmd as absent:
             if self._required:
                 raise
-            log.debug("no jobs are named: %s", absent)
+            log.debug("job attribution is skipped: %s", absent)
             return None
         for job, now in pids.items():
             # A requeued job keeps its id, but none of its processes.
@@ -87,7 +87,7 @@ class NodeJobSource:
         elif unresolved and not details.failure and "jobs" in (saved.private_data or ()):
             self._failure_log.failing(
                 "jobs visibility",
-                "PrivateData hides this node's jobs, so none is named: run as root, as SlurmUser or as an operator",
+                "PrivateData hides this node's jobs from the exporter: run it as root, SlurmUser or a Slurm operator",
             )
         ids = {runs[run]: str(job.id) for run, job in details.jobs.items()}
         owners = {pid: ids.get(job, job) for job, some in pids.items() for pid in some}

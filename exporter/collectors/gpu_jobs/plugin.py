@@ -64,7 +64,7 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
 def _on_a_node(gpu: GpuSettings, slurm: SlurmSettings) -> bool:
     if gpu.jobs.collect and not gpu.local:
         raise ConfigError(
-            f'gpu.jobs.collect: with source = "{gpu.source}" the jobs come from [slurm]: collect that too'
+            f'gpu.jobs.collect: source = "{gpu.source}" needs a job list: enable the [slurm] collector too'
         )
     return gpu.local and bool(gpu.jobs.collect or shutil.which("scontrol", path=slurm.bin_dir))
 
@@ -73,8 +73,8 @@ def _summarize(points: Sequence[Point]) -> str:
     from exporter.collectors.gpu_jobs.measurements import ALL
 
     for totals in ALL.rows(points):
-        return f"{count(totals['allocated'], 'GPU')} held by jobs, {totals['unknown']:,} of them in unknown use"
-    return "no jobs are attributed, as this host runs no slurmd that this user can see"
+        return f"{count(totals['allocated'], 'GPU')} held by jobs, {totals['unknown']:,} of them with unknown usage"
+    return "job attribution is off, because this user can see no slurmd on this host"
 
 
 PLUGIN = Plugin(

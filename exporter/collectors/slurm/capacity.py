@@ -13,15 +13,15 @@ from exporter.sources.slurm.snapshot import GpuType, Node, Partition
 
 def _parts(prefix: str, what: str, unit: str = "") -> dict[str, Field]:
     return {
-        f"{prefix}_total": Field(int, f"{what}: used + free + unusable.", unit),
-        f"{prefix}_usable": Field(int, "Used + free.", unit),
-        f"{prefix}_used": Field(int, "Held by jobs of any partition, also on nodes that are draining.", unit),
-        f"{prefix}_free": Field(int, "Not held, on nodes in service, sleeping ones included.", unit),
-        f"{prefix}_unusable": Field(int, "Not held, but out of service, set aside for the system, or blocked.", unit),
+        f"{prefix}_total": Field(int, f"{what} in total: used + free + unusable.", unit),
+        f"{prefix}_usable": Field(int, f"{what}: used + free.", unit),
+        f"{prefix}_used": Field(int, f"{what} held by jobs of any partition, including on draining nodes.", unit),
+        f"{prefix}_free": Field(int, f"{what} not held, on nodes that are in service or asleep.", unit),
+        f"{prefix}_unusable": Field(int, f"{what} not held, but out of service, set aside or blocked.", unit),
     }
 
 
-_GPU_FIELDS = _parts("gpus", "GPUs and MIG instances") | _parts("shards", "GPU shards, where there are any")
+_GPU_FIELDS = _parts("gpus", "GPUs and MIG instances") | _parts("shards", "GPU shards (if any)")
 
 CAPACITY = Measurement(
     "slurm_capacity",
@@ -37,15 +37,15 @@ GPU_TYPE = Measurement(
 )
 NODES = Measurement(
     "slurm_nodes",
-    "Nodes by state. The first state that fits wins, and the states sum to `total`.",
+    "Nodes by state. A node counts under the first state that matches, and the states sum to `total`.",
     tags=TAGS,
     fields={
         **{state: Field(int, f"Nodes {meaning}.") for state, (_, meaning) in STATES.items()},
         "total": Field(int, "All nodes."),
         "failed": Field(
             int,
-            "Nodes out of service by a fault: down, failing or not responding with no drain, reboot or maintenance "
-            "planned; or drained by Slurm itself or by NHC.",
+            "Nodes out of service because of a fault: down, failing or not responding with no drain, reboot or "
+            "maintenance planned; or drained by Slurm itself or by NHC.",
         ),
         "planned": Field(int, "The other nodes out of service: drained by a person, rebooting or in maintenance."),
     },

@@ -19,7 +19,7 @@ NCPUS_ALLOCATED = Measurement(
 )
 NODES = Measurement(
     "nodes",
-    "The partition's nodes by state. The first state that fits wins, and they sum to the total.",
+    "The partition's nodes by state. Each node counts under the first state that matches.",
     tags=_PARTITION
     | {
         "state": "`down` (down, drained, draining or failing, as in `sinfo -R`), `unavailable` (not responding, "
@@ -35,7 +35,7 @@ JOBS = Measurement(
 )
 UTILIZATION = Measurement(
     "utilization",
-    "In use / usable, over the partition's nodes: GPUs where every node has some, else CPUs. Absent if none is usable.",
+    "Used divided by usable: of GPUs if every node of the partition has some, else of CPUs. Absent if none is usable.",
     tags=_PARTITION,
     fields={"value": Field(float, "From 0 to 1.", "ratio")},
 )

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from exporter.collectors.slurm.scopes import Scopes
 from exporter.core.errors import excerpt
 from exporter.core.points import Field, Measurement, Point
+from exporter.core.wording import count
 from exporter.sources.slurm.snapshot import Snapshot
 from exporter.sources.slurm.source import EXTRAS
 
 SNAPSHOT = Measurement(
     "slurm_snapshot",
-    "How far this round's Slurm figures can be trusted.",
+    "The data quality of this round's Slurm measurements.",
     tags={},
     fields={
         "jobs_hidden": Field(
@@ -20,7 +21,7 @@ SNAPSHOT = Measurement(
         ),
         "private_data": Field(int, "1 if Slurm has PrivateData set, else 0. Absent if the source cannot tell."),
         "unreadable": Field(int, "Records that could not be read in full."),
-        "extras_failed": Field(int, "Failed queries for the config, sdiag, licences or reservations."),
+        "extras_failed": Field(int, "Failed queries for the config, sdiag, licenses or reservations."),
         "node_records": Field(int, "Nodes read."),
         "job_records": Field(int, "Job records read. An array's waiting tasks share one."),
     },
@@ -58,17 +59,17 @@ def quality_warnings(snapshot: Snapshot, scopes: Scopes) -> dict[str, str | None
     if jobs_hidden(snapshot):
         found["slurm visibility"] = (
             f"PrivateData hides other users' jobs from {snapshot.asker or 'this user'}, so job counts are too low: "
-            "ask as root, as SlurmUser or as a Slurm operator"
+            "run the exporter as root, SlurmUser or a Slurm operator"
         )
     if snapshot.unreadable:
         found["slurm records"] = (
-            f"{len(snapshot.unreadable)} could not be read in full ({_listed(snapshot.unreadable)}): "
+            f"{count(len(snapshot.unreadable), 'record')} could not be read in full ({_listed(snapshot.unreadable)}): "
             "to report it, attach the folder that `cluster-exporter capture` writes"
         )
     if scopes.unknown:
         missing = _listed([f"{member!r} in group {group!r}" for group, member in scopes.unknown])
         found["slurm groups"] = (
-            f"Slurm has no partition {missing}: mend [slurm.groups]; "
+            f"Slurm has no partition {missing}: correct the name in [slurm.groups]; "
             f"the partitions are {excerpt(', '.join(scopes.partitions))}"
         )
     return found

@@ -7,13 +7,13 @@ from exporter.sources.slurm.snapshot import Snapshot
 
 LICENSE = Measurement(
     "slurm_license",
-    "Each licence that Slurm hands out.",
-    tags={"license": "Its name."},
+    "Each license that Slurm manages.",
+    tags={"license": "The license's name."},
     fields={
-        "total": Field(int, "Licences."),
-        "used": Field(int, "Those that jobs hold."),
-        "free": Field(int, "Those that are free."),
-        "reserved": Field(int, "Those in reservations."),
+        "total": Field(int, "All licenses."),
+        "used": Field(int, "Licenses held by jobs."),
+        "free": Field(int, "Free licenses."),
+        "reserved": Field(int, "Licenses in reservations."),
     },
 )
 

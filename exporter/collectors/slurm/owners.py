@@ -8,7 +8,7 @@ from exporter.collectors.slurm.workload import JobTotals, Workload
 from exporter.core.points import EMPTY_TAG, Measurement, Point
 
 OTHER = "(other)"
-_RULES = f"Beyond `max_names`, the smallest are summed as `{OTHER}`. One that has left gets one closing zero."
+_RULES = f"Beyond `max_names`, the smallest are summed as `{OTHER}`. A series that ends gets one closing zero."
 
 USER = Measurement("slurm_user", f"Each user's jobs. {_RULES}", tags={"user": "The user."}, fields=ACTIVE_FIELDS)
 ACCOUNT = Measurement(

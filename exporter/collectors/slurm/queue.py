@@ -12,32 +12,32 @@ from exporter.core.points import Field, Measurement, Point
 
 _ENDED = ("completed", "cancelled", "failed", "timeout", "node_fail", "preempted", "boot_fail", "deadline")
 _STATES = {
-    "pending": "Waiting, for whatever reason.",
-    "running": "Running, or holding nodes that are still booting.",
-    "suspended": "Suspended.",
-    "completing": "Cleaning up after their end.",
-    **{state: f"Ended as {state.upper()}." for state in (*_ENDED, "out_of_memory")},
-    "other": "In any other state.",
+    "pending": "Jobs that are waiting, for any reason.",
+    "running": "Jobs that are running, or holding nodes that are still booting.",
+    "suspended": "Suspended jobs.",
+    "completing": "Jobs that have ended and are cleaning up.",
+    **{state: f"Jobs that ended as {state.upper()}." for state in (*_ENDED, "out_of_memory")},
+    "other": "Jobs in any other state.",
 }
 
 ACTIVE_FIELDS = {
     "running_jobs": Field(int, "Running jobs."),
-    "running_cpus": Field(int, "CPUs that they hold."),
-    "running_gpus": Field(int, "GPUs that they hold."),
+    "running_cpus": Field(int, "CPUs held by running jobs."),
+    "running_gpus": Field(int, "GPUs held by running jobs."),
     "pending_jobs": Field(int, "Pending jobs."),
-    "pending_cpus": Field(int, "CPUs that they ask for."),
-    "pending_gpus": Field(int, "GPUs that they ask for."),
+    "pending_cpus": Field(int, "CPUs requested by pending jobs."),
+    "pending_gpus": Field(int, "GPUs requested by pending jobs."),
 }
 QUEUE = Measurement(
     "slurm_queue",
-    "What the jobs hold and ask for. An array task is one job. A job that waits in two partitions counts in both. "
+    "What the jobs hold and request. An array task is one job. A job that waits in two partitions counts in both. "
     "The backlog and the five other kinds of pending job sum to `pending_jobs`.",
     tags=TAGS,
     fields=ACTIVE_FIELDS
     | {
-        "backlog_jobs": Field(int, "Pending jobs that would start now if there were room."),
-        "backlog_cpus": Field(int, "CPUs that the backlog asks for."),
-        "backlog_gpus": Field(int, "GPUs that the backlog asks for."),
+        "backlog_jobs": Field(int, "Pending jobs that would start now if resources were free."),
+        "backlog_cpus": Field(int, "CPUs requested by the backlog."),
+        "backlog_gpus": Field(int, "GPUs requested by the backlog."),
         "held_jobs": Field(int, "Pending jobs that are held."),
         "dependent_jobs": Field(int, "Pending jobs that wait for other jobs."),
         "deferred_jobs": Field(int, "Pending jobs that wait for their begin time or their reservation."),
@@ -53,12 +53,12 @@ JOBS = Measurement(
 )
 PENDING = Measurement(
     "slurm_pending",
-    "Pending jobs by reason. A reason that has gone gets one closing zero.",
+    "Pending jobs by reason. A reason that no job has any more gets one closing zero.",
     tags=TAGS | {"reason": "Slurm's reason code, such as `Priority`, or `Other` for free text."},
     fields={
         "jobs": Field(int, "Pending jobs."),
-        "cpus": Field(int, "CPUs that they ask for."),
-        "gpus": Field(int, "GPUs that they ask for."),
+        "cpus": Field(int, "CPUs requested by pending jobs."),
+        "gpus": Field(int, "GPUs requested by pending jobs."),
     },
 )
 

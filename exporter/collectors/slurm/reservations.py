@@ -7,15 +7,15 @@ from exporter.sources.slurm.snapshot import Snapshot
 
 RESERVATION = Measurement(
     "slurm_reservation",
-    "Each present or future reservation.",
-    tags={"reservation": "Its name."},
+    "Each current or future reservation.",
+    tags={"reservation": "The reservation's name."},
     fields={
         "active": Field(int, "1 between its start and its end, else 0."),
         "maintenance": Field(int, "1 if it has the MAINT flag, else 0."),
-        "nodes": Field(int, "Its nodes."),
-        "cores": Field(int, "Its cores."),
-        "start_time": Field(int, "Its start.", "epoch s"),
-        "end_time": Field(int, "Its end.", "epoch s"),
+        "nodes": Field(int, "Reserved nodes."),
+        "cores": Field(int, "Reserved cores."),
+        "start_time": Field(int, "When the reservation starts.", "epoch s"),
+        "end_time": Field(int, "When the reservation ends.", "epoch s"),
     },
 )
 

@@ -16,7 +16,7 @@ _COUNTERS = (
     ("jobs_started", "jobs_started", "Jobs started"),
     ("jobs_completed", "jobs_completed", "Jobs completed"),
     ("jobs_cancelled", "jobs_canceled", "Jobs cancelled"),
-    ("jobs_failed", "jobs_failed", "Jobs failed by a fault of Slurm or of a node"),
+    ("jobs_failed", "jobs_failed", "Jobs that failed because of Slurm or a node"),
     ("jobs_backfilled", "bf_last_backfilled_jobs", "Jobs started by backfill"),
     ("main_cycles", "schedule_cycle_total", "Cycles of the main scheduler"),
     ("backfill_cycles", "bf_cycle_counter", "Cycles of backfill"),
@@ -25,10 +25,10 @@ _GAUGES = (
     ("server_threads", "server_thread_count", "Threads that are serving requests."),
     ("agent_queue", "agent_queue_size", "Messages to nodes that wait to be sent."),
     ("agents", "agent_count", "Agents that are sending such messages."),
-    ("dbd_queue", "dbd_agent_queue_size", "Messages that wait for slurmdbd. It grows while that is down."),
+    ("dbd_queue", "dbd_agent_queue_size", "Messages that wait for slurmdbd. It grows while slurmdbd is down."),
     ("main_queue", "schedule_queue_length", "Jobs in the main scheduler's last queue."),
     ("backfill_queue", "bf_queue_len", "Jobs in backfill's last queue."),
-    ("backfill_depth", "bf_last_depth", "Jobs that backfill's last cycle got to."),
+    ("backfill_depth", "bf_last_depth", "Jobs that backfill examined in its last cycle."),
 )
 _CYCLES = (("main", "schedule", "schedule_cycle_total"), ("backfill", "bf", "bf_cycle_counter"))
 _DURATIONS = {"last": "The last", "mean": "The mean", "max": "The longest"}
@@ -37,7 +37,7 @@ _RESET = Field(
     "1 if Slurm has reset these counters since the last round, else 0. Like the increases, it is absent in the first "
     "round, and in one that overlaps another run's.",
 )
-_INCREASE = "Its growth since the last round, never negative: after a reset, the count since then."
+_INCREASE = "The counter's increase since the last round, or since its reset. It is never negative."
 
 SCHEDULER = Measurement(
     "slurm_scheduler",
@@ -64,7 +64,7 @@ RPC = Measurement(
     fields={
         "calls": Field(int, "Requests.", kind=Kind.COUNTER),
         "calls_increase": Field(int, _INCREASE, kind=Kind.DELTA),
-        "seconds": Field(float, "Time spent on them.", "s", kind=Kind.COUNTER),
+        "seconds": Field(float, "Time spent on the requests.", "s", kind=Kind.COUNTER),
         "seconds_increase": Field(float, _INCREASE, "s", kind=Kind.DELTA),
         "reset": _RESET,
     },

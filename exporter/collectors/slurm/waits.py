@@ -16,18 +16,18 @@ _RECENT_SECONDS = 300
 def _statistics(prefix: str, jobs: str) -> dict[str, Field]:
     return {
         f"{prefix}_jobs": Field(int, jobs),
-        f"{prefix}_median": Field(int, "Their median wait.", "s"),
-        f"{prefix}_p95": Field(int, "The 95th percentile of their waits.", "s"),
-        f"{prefix}_max": Field(int, "Their longest wait.", "s"),
+        f"{prefix}_median": Field(int, f"The median wait of `{prefix}_jobs`.", "s"),
+        f"{prefix}_p95": Field(int, f"The 95th percentile of the waits of `{prefix}_jobs`.", "s"),
+        f"{prefix}_max": Field(int, f"The longest wait of `{prefix}_jobs`.", "s"),
     }
 
 
 WAIT = Measurement(
     "slurm_wait",
-    "Waits since jobs became eligible, so without the time of holds, dependencies and begin times. "
-    "With no such job the times are absent.",
+    "Wait times since the jobs became eligible, which excludes holds, dependencies and begin times. "
+    "The times are absent if there is no such job.",
     tags=TAGS,
-    fields=_statistics("waiting", "Jobs of the backlog.")
+    fields=_statistics("waiting", "Jobs in the backlog.")
     | _statistics("started", "Jobs that started in the last 5 minutes, or the last interval if that is longer."),
 )
 

@@ -18,7 +18,7 @@ _HINTS = {
     "timed out": "slurmctld is overloaded or stuck: check it with `scontrol ping`",
     "configuration source": _NO_CONFIG,
     "configuration file": _NO_CONFIG,
-    "permission denied": "PrivateData hides this: run as root, as SlurmUser or as a Slurm operator",
+    "permission denied": "PrivateData denies this query: run the exporter as root, SlurmUser or a Slurm operator",
     "munge": "check that munged runs on this host, with the cluster's key",
     "authentication": "check that munged runs on this host, with the cluster's key, and that the clocks agree",
 }
@@ -50,7 +50,7 @@ class Clients:
         env["SQUEUE_ARRAY_UNIQUE"] = "1"
         if conf := self._settings.slurm_conf:
             if not os.access(conf, os.R_OK):  # a client would retry for a minute
-                raise Failure(f"cannot read {conf}: mend slurm_conf under [slurm], or let this user read the file")
+                raise Failure(f"cannot read {conf}: correct slurm_conf under [slurm], or let this user read the file")
             env["SLURM_CONF"] = str(conf)
         return env
 

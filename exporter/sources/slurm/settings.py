@@ -13,31 +13,29 @@ _KEYS_OF = {"rest": ("url", "user", "token", "token_command", "ca_file"), "repla
 class SlurmSettings(Polled):
     source: Annotated[
         Literal["cli", "rest", "pyslurm", "replay"],
-        Key("How Slurm is asked: through its clients, slurmrestd or pyslurm. `replay` reads a saved capture."),
+        Key("How to query Slurm: with its clients, slurmrestd or pyslurm. `replay` reads a saved capture."),
     ] = "cli"
-    collect: Annotated[bool, Key("Set to false on a GPU node, where the section only says where the clients are.")] = (
-        True
-    )
+    collect: Annotated[bool, Key("Set to false on a GPU node that needs this section only to find the clients.")] = True
     bin_dir: Annotated[
         Path | None, Key("The folder of scontrol, squeue and sdiag. Default: found on `$PATH`.", '"/opt/slurm/bin"')
     ] = None
     slurm_conf: Annotated[
-        Path | None, Key("Slurm's own config. Default: `$SLURM_CONF`, else Slurm's choice.", '"/etc/slurm/slurm.conf"')
+        Path | None, Key("The path of slurm.conf. Default: `$SLURM_CONF`, else Slurm's own.", '"/etc/slurm/slurm.conf"')
     ] = None
     url: Annotated[
         str | None, Key("For `rest`: slurmrestd, at `http://`, `https://` or `unix:///path`.", '"http://head:6820"')
     ] = None
-    user: Annotated[str | None, Key("For `rest`: the user whose token it is.", '"slurm"')] = None
+    user: Annotated[str | None, Key("For `rest`: the user that the token belongs to.", '"slurm"')] = None
     token: Annotated[Secret | None, Key("For `rest`: a JSON web token.")] = None
     token_command: Annotated[
         tuple[str, ...] | None,
         Key(
-            "For `rest`, in place of `token`: a command that prints a token. It runs again when that one is refused.",
+            "For `rest`, in place of `token`: a command that prints a token. It runs again when the token is refused.",
             '["scontrol", "token", "lifespan=3600"]',
         ),
     ] = None
     ca_file: Annotated[
-        Path | None, Key("For `rest`: the CA of its certificate. Default: the system's.", '"/etc/ssl/site-ca.pem"')
+        Path | None, Key("For `rest`: the CA certificates to trust. Default: the system's.", '"/etc/ssl/site-ca.pem"')
     ] = None
     directory: Annotated[
         Path | None, Key("For `replay`: a folder that `cluster-exporter capture` wrote.", '"slurm-capture"')
@@ -49,7 +47,7 @@ class SlurmSettings(Polled):
     ] = None
     per_account: Annotated[bool, Key("Write `slurm_account`, a series for each account.")] = True
     max_names: Annotated[
-        int, Key("The users, and the accounts, that get a series each. The rest are summed as `(other)`.", least=1)
+        int, Key("How many users and how many accounts get a series. The rest are summed as `(other)`.", least=1)
     ] = 200
     groups: Annotated[
         dict[str, tuple[str, ...]],
@@ -73,7 +71,7 @@ class SlurmSettings(Polled):
 
     def _check_rest(self) -> None:
         if not self.url:
-            raise BadKey("url", 'missing: source = "rest" needs one, such as url = "http://head:6820"')
+            raise BadKey("url", 'missing: source = "rest" needs a URL, such as url = "http://head:6820"')
         check_url("url", self.url, ("http", "https", "unix"))
         if self.token and self.token_command is not None:
             raise BadKey("token_command", "token is given too: keep one of them")

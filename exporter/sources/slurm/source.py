@@ -82,7 +82,7 @@ class SnapshotBuilder:
         parsers = self._dialect
         jobs = self._essential("jobs", parsers.jobs)
         self._unreadable += [
-            f"array {job.id} has more tasks than are listed: give slurmrestd SLURM_BITSTR_LEN=0"
+            f"array {job.id} has more tasks than are listed: start slurmrestd with SLURM_BITSTR_LEN=0"
             for job in jobs
             if "..." in job.label
         ]
@@ -103,13 +103,13 @@ class SnapshotBuilder:
 
     def _essential(self, query: str, parse: Parser[list[T]]) -> list[T]:
         if (chunks := self._replies.read(query)) is None:
-            raise Failure(f"there is no reply about {query}")
+            raise Failure(f"the source has no {query} reply: if this is a capture, check that all its files are there")
         before = len(self._unreadable)
         records = parse(chunks, self._unreadable)
         if not records and len(self._unreadable) > before:  # counting zero of them would be a guess
             raise Failure(
                 f"none of Slurm's {query} can be read ({self._unreadable[before]}): "
-                "please report it, with the folder that `cluster-exporter capture` writes"
+                "report this as a bug, and attach the folder that `cluster-exporter capture` writes"
             )
         if len(self._unreadable) > before:
             self._incomplete.add(query)

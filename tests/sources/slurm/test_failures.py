@@ -85,7 +85,7 @@ def test_an_extra_fails_on_its_own(program, sdiag):
     ("keys", "status", "message"),
     [
         ('bin_dir = "nowhere"', 1, "squeue was not found: set bin_dir"),
-        ('slurm_conf = "nowhere"', 1, "mend slurm_conf"),
+        ('slurm_conf = "nowhere"', 1, "correct slurm_conf"),
         ('url = "http://localhost"', 2, 'slurm.url: is only for source = "rest"'),
         ('source = "rest"', 2, "slurm.url: missing"),
         ('source = "replay"', 2, "slurm.directory: missing"),

@@ -39,7 +39,9 @@ class Replay:
         try:
             text = decode_text(path.read_bytes())
             if (version := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
-                raise ConfigError(f"{path} has format {version}, and this release reads {FORMAT}: upgrade")
+                raise ConfigError(
+                    f"{path} has format {version}, and this release reads {FORMAT}: upgrade cluster-exporter"
+                )
             self.manifest = msgspec.json.decode(text, type=Manifest)
         except (OSError, msgspec.DecodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
@@ -58,7 +60,7 @@ class Replay:
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise Failure(f"cannot read {path} ({error.strerror})") from None
+            raise Failure(f"cannot read {path} ({error.strerror}): make it a file that this user can read") from None
 
     def close(self) -> None:
         pass

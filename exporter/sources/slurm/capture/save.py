@@ -22,7 +22,7 @@ from exporter.sources.slurm.source import ESSENTIAL, EXTRAS
 def capture(settings: SlurmSettings, context: Context, folder: Path) -> list[str]:
     """Returns the errors of the optional queries. Nothing is parsed, so a reply that we misread is saved too."""
     if settings.source == "replay":
-        raise ConfigError('source = "replay" reads a capture already: set the source that is to be captured')
+        raise ConfigError('cannot capture source = "replay": set slurm.source to "cli", "rest" or "pyslurm"')
     try:
         if folder.exists() and any(folder.iterdir()):
             raise ConfigError(f"{folder} is not empty: name a new folder")

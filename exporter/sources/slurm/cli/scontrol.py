@@ -191,6 +191,6 @@ def reservations(chunks: Chunks, unreadable: list[str]) -> list[Reservation]:
 def config(chunks: Chunks, unreadable: list[str]) -> Controller:
     keys = dict(re.findall(r"^(PrivateData|SlurmUser) += *(\S*)", b"".join(chunks).decode(errors="replace"), re.M))
     if "PrivateData" not in keys:
-        raise Failure("scontrol show config does not give PrivateData")
+        raise Failure("scontrol show config printed no PrivateData: check that bin_dir has Slurm's own scontrol")
     private = frozenset(keys["PrivateData"].lower().split(",")) - {"none", "(null)", ""}
     return Controller(private, keys.get("SlurmUser", "").partition("(")[0])

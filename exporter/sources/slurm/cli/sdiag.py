@@ -61,5 +61,5 @@ def diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
             if name := (section if indented else _GENERAL).get(stat[1]):
                 stats[name] = int(stat[2] or stat[3])
     if not stats:
-        raise Failure("sdiag printed no figures")
+        raise Failure("sdiag printed no statistics: run sdiag as the exporter's user to see why")
     return Scheduler(stats, tuple(rpcs))
