@@ -118,8 +118,6 @@ class RestTransport:
         done = self._children.run("token_command", command, deadline, env=env, limit=_MAX_TOKEN_BYTES)
         printed = done.stdout.decode(errors="replace").split()
         if done.status or len(printed) != 1:  # what it printed may be a secret
-            problem = (
-                f"exit status {done.status}, {excerpt(done.stderr)}" if done.status else "its output is not one word"
-            )
+            problem = f"exit status {done.status}, {excerpt(done.stderr)}" if done.status else "not one word"
             raise Failure(f"token_command gave no token ({problem}): it must print TOKEN or SLURM_JWT=TOKEN")
         return printed[0]
