@@ -86,7 +86,7 @@ def test_the_sending_thread_outlives_an_error_anywhere(rig, database, owner, nam
 def test_an_error_during_a_reload_does_not_end_delivery(rig, database):
     daemon = rig.daemon(url=nowhere())
     with broken(shipper, "Courier", MemoryError()) as fault:
-        daemon.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0))
+        daemon.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), jitter=0)
         eventually(lambda: fault.called)
     daemon.write_lines([line(0)])
     eventually(lambda: values(database) == [0], seconds=20)

@@ -167,7 +167,7 @@ def test_new_settings_end_the_back_off_and_lose_nothing(rig, database, monkeypat
     shipper.write_lines(lines(2))
     eventually(lambda: rig.report.last_error)
     shipper.write_lines(lines(2, 4))
-    shipper.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0))
+    shipper.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), jitter=0)
     eventually(lambda: values(database) == [0, 1, 2, 3])
 
 
@@ -207,7 +207,7 @@ def test_a_run_does_not_wait_for_another_whose_request_hangs(rig, proxy, databas
 def test_a_round_that_is_being_spooled_is_no_backlog(rig):
     shipper, seen = rig.shipper(), set()
     with ThreadPoolExecutor(1) as pool:
-        spooling = pool.write_lines(lambda: [shipper.write_lines([line(number)]) for number in range(30)])
+        spooling = pool.submit(lambda: [shipper.write_lines([line(number)]) for number in range(30)])
         while not spooling.done():
             seen.add(shipper.report().backlog_points)
     assert seen <= {0}

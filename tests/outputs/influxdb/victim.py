@@ -10,9 +10,9 @@ import sys
 import time
 from pathlib import Path
 
-from exporter import schedule  # noqa: F401
 from exporter.agent.config import Config
 from exporter.agent.daemon import Daemon
+from exporter.core import scheduler  # noqa: F401  # the daemon would import it after each fork
 from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.outputs.influxdb import pace
