@@ -34,11 +34,11 @@ class Courier:
         self._sender = Sender(settings, RequestSize(record.request_bytes or MAX_TEXT_BYTES, record.grow_after))
         self._resume_after = record.resume_after
 
-    def send(self, batch: list[Held], deadline: Deadline) -> Outcome:
+    def send(self, batch: list[Held], seconds: float) -> Outcome:
         """If the outcome has not progressed, the batch is still the caller's."""
         size = self._sender.size
         before = replace(size)
-        outcome = self._sender.send(Batch.joined([parcel for parcel, _ in batch]), deadline)
+        outcome = self._sender.send(Batch.joined([parcel for parcel, _ in batch]), seconds)
         now = time.time()
         if size != before:
             self._recorder.set(request_bytes=size.limit, grow_after=size.grow_after)
@@ -61,7 +61,7 @@ class Courier:
             self._recorder.set(last_delivery=now)
         return outcome
 
-    def send_backlog(self, deadline: Deadline) -> Outcome | None:
+    def send_backlog(self, seconds: float) -> Outcome | None:
         """None if there is nothing to send.
 
         After a failure it goes on behind the batch's first file, one file at a time and then twice as many,
@@ -75,7 +75,7 @@ class Courier:
             return None
         outcome = Outcome()
         try:
-            outcome = self.send(batch, deadline)
+            outcome = self.send(batch, seconds)
         finally:
             if not outcome.progressed:
                 self._spool.keep(batch)

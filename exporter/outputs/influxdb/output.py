@@ -120,7 +120,7 @@ class InfluxOutput:
             self._move_to_disk()
         refused = False
         while sound and self._fresh:
-            outcome = self._send_fresh(Deadline(4 * self._courier.settings.timeout))
+            outcome = self._send_fresh(4 * self._courier.settings.timeout)
             sound, refused = not outcome.failure, refused or bool(outcome.refused)
         if not sound:
             self._spool.merge(self._spool.waiting)
@@ -138,9 +138,10 @@ class InfluxOutput:
 
     def _drain_backlog(self) -> bool:
         time_up = Deadline(self._spool.settings.drain_time)
-        limit = Deadline(time_up.seconds + self._courier.settings.timeout)
         clean, failures, shrinking = True, 0, False
-        while not time_up.passed and failures < _FAILURES_PER_DRAIN and (outcome := self._send_backlog(limit)):
+        while not time_up.passed and failures < _FAILURES_PER_DRAIN:
+            if not (outcome := self._send_backlog(time_up.remaining + self._courier.settings.timeout)):
+                break
             clean = clean and not outcome.refused
             shrinking = bool(outcome.failure) and outcome.shrunk  # a failure only if the run ends on it
             if not outcome.failure:
@@ -193,7 +194,7 @@ class InfluxOutput:
         self._demote([fresh for fresh in recent if fresh.tried and fresh.stamp != recent[-1].stamp])
         with self._mutex:
             due = min((fresh.due.remaining for fresh in self._fresh), default=_LOOK_SECONDS)
-        limit = Deadline(20 * self._courier.settings.timeout)
+        limit = 20 * self._courier.settings.timeout
         if not held_up and not due:
             self._send_fresh(limit)
             return 0
@@ -209,10 +210,11 @@ class InfluxOutput:
     def _last_try(self, deadline: Deadline) -> None:
         if self._courier.throttled.passed and not (self._context.once and any(fresh.tried for fresh in self._fresh)):
             while self._fresh:
-                if self._send_fresh(deadline).failure:
+                if self._send_fresh(deadline.remaining).failure:
                     return
-            while self._spool.points_in_memory and (outcome := self._send_backlog(deadline)) and not outcome.failure:
-                pass
+            while self._spool.points_in_memory:
+                if not (outcome := self._send_backlog(deadline.remaining)) or outcome.failure:
+                    return
 
     def _put_away(self) -> None:
         self._demote(self._fresh)
@@ -239,7 +241,7 @@ class InfluxOutput:
             self._fresh = [fresh for fresh in self._fresh if fresh not in leaving]
         self._spool.keep(fresh.held for fresh in leaving)
 
-    def _send_fresh(self, deadline: Deadline) -> Outcome:
+    def _send_fresh(self, seconds: float) -> Outcome:
         batch: list[_Fresh] = []
         room = MAX_TEXT_BYTES
         with self._mutex:
@@ -252,7 +254,7 @@ class InfluxOutput:
         outcome = Outcome()
         try:
             if batch:
-                outcome = self._courier.send([fresh.held for fresh in batch], deadline)
+                outcome = self._courier.send([fresh.held for fresh in batch], seconds)
         finally:
             with self._mutex:
                 for fresh in batch:
@@ -272,9 +274,9 @@ class InfluxOutput:
             self._courier.close_old_refusals()
         return outcome
 
-    def _send_backlog(self, deadline: Deadline) -> Outcome | None:
+    def _send_backlog(self, seconds: float) -> Outcome | None:
         began = time.monotonic()
-        outcome = self._courier.send_backlog(deadline)
+        outcome = self._courier.send_backlog(seconds)
         if not outcome:
             if len(self._spool.waiting) <= len(self._fresh):
                 for subject in ("backlog", "spool files", "spool size"):

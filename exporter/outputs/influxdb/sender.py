@@ -55,18 +55,21 @@ class Sender:
         self.settings = settings
         self.size = size
         self._writer: Writer | None = None
-        self._requests = 0
+        self._requests = 0  # for the current batch
+        self._deadline = Deadline(0)
         self._closed = threading.Event()
 
-    def send(self, parcel: Batch, deadline: Deadline) -> Outcome:
+    def send(self, parcel: Batch, seconds: float) -> Outcome:
+        """`seconds` count from the first request, so that reading and packing take nothing from its timeout."""
+        self._deadline, self._requests = Deadline(seconds), 0
         outcome, limit = Outcome(), self.size.limit
-        verdict = self._post(parcel, deadline) if parcel.text_bytes <= limit else None
+        verdict = self._post(parcel) if parcel.text_bytes <= limit else None
         if not verdict or (verdict.kind is Kind.TOO_LARGE and self.size.limit < limit):
-            self._search(self._try(parcel.lines, outcome, deadline), outcome, deadline)
+            self._search(self._try(parcel.lines, outcome), outcome)
         elif verdict.kind is Kind.STORED:
             outcome.stored = parcel.points
         elif verdict.kind in _ABOUT_LINES:
-            self._search([(parcel.lines, verdict)], outcome, deadline)
+            self._search([(parcel.lines, verdict)], outcome)
         else:
             outcome.failure = verdict
         outcome.shrunk = self.size.limit < limit
@@ -78,8 +81,8 @@ class Sender:
         if self._writer:
             self._writer.close()
 
-    def _post(self, parcel: Batch, deadline: Deadline) -> Verdict:
-        verdict, size = self._request(parcel, deadline), self.size
+    def _post(self, parcel: Batch) -> Verdict:
+        verdict, size = self._request(parcel), self.size
         limit, untested = size.limit, size.untested
         if verdict.kind is Kind.STORED:
             size.stored(parcel.text_bytes)
@@ -90,25 +93,29 @@ class Sender:
             return verdict._replace(kind=Kind.TOO_LARGE)
         return verdict
 
-    def _request(self, parcel: Batch, deadline: Deadline) -> Verdict:
+    def _request(self, parcel: Batch) -> Verdict:
+        left = self._deadline.remaining
+        if not self._requests:
+            left = self._deadline.seconds
+            self._deadline = Deadline(left)
         self._requests += 1
-        timeout = deadline.sooner(self.settings.timeout)
+        timeout = Deadline(min(left, self.settings.timeout))
         try:
-            if self._closed.is_set() or deadline.passed:
-                raise deadline.missed_by(self.settings.url)
+            if self._closed.is_set() or not left:
+                raise self._deadline.missed_by(self.settings.url)
             self._writer = self._writer or open_writer(self.settings)
             return judge(self._writer.write(parcel.packed, timeout), self.settings)
         except Exception as error:  # such as a thread that cannot start: what is stored so far must still be counted
-            had_its_time = isinstance(error, Timeout) and timeout is not deadline
+            had_its_time = isinstance(error, Timeout) and left >= self.settings.timeout
             return Verdict(Kind.TIMED_OUT if had_its_time else Kind.FAILED, str(as_failure(error)))
 
-    def _try(self, lines: list[bytes], outcome: Outcome, deadline: Deadline) -> list[tuple[list[bytes], Verdict]]:
+    def _try(self, lines: list[bytes], outcome: Outcome) -> list[tuple[list[bytes], Verdict]]:
         """Post the lines in requests of the size that the server takes. Returns those that it objects to."""
-        refused = []
-        while lines and not outcome.failure and not (outcome.stored and deadline.remaining < self.settings.timeout):
+        refused, timeout = [], self.settings.timeout
+        while lines and not outcome.failure and not (outcome.stored and self._deadline.remaining < timeout):
             limit = self.size.limit
             run = next(runs(lines, limit))
-            verdict = self._post(pack(run), deadline)
+            verdict = self._post(pack(run))
             if verdict.kind is Kind.STORED:
                 outcome.stored += len(run)
             elif verdict.kind is Kind.TOO_LARGE and self.size.limit < limit:
@@ -122,7 +129,7 @@ class Sender:
         outcome.unsent += lines
         return refused
 
-    def _search(self, refused: list[tuple[list[bytes], Verdict]], outcome: Outcome, deadline: Deadline) -> None:
+    def _search(self, refused: list[tuple[list[bytes], Verdict]], outcome: Outcome) -> None:
         """Bisect. A group whose halves both failed waits, so that the requests go where good lines are found."""
         order = itertools.count()
         groups = [(0, next(order), lines, verdict) for lines, verdict in refused]
@@ -135,18 +142,18 @@ class Sender:
             spent = self._requests + 3 > last_request
             if outcome.failure:
                 outcome.unsent += lines
-            elif len(lines) == 1 or (not spent and verdict.kind is Kind.EXPIRED and self._all_expired(lines, deadline)):
+            elif len(lines) == 1 or (not spent and verdict.kind is Kind.EXPIRED and self._all_expired(lines)):
                 outcome.refused.setdefault(verdict.reason, []).extend(lines)
             elif spent:
                 outcome.refused.setdefault(f"{NOT_SINGLED_OUT}: {verdict.reason}", []).extend(lines)
             else:
                 halves, at_seam = _halves(lines, verdict.kind)
-                failed = [group for half in halves for group in self._try(half, outcome, deadline)]
+                failed = [group for half in halves for group in self._try(half, outcome)]
                 missed = len(failed) > 1 and (verdict.kind is Kind.UNCLEAR or not at_seam)
                 for part, why in failed:
                     heapq.heappush(groups, (misses + missed, next(order), part, why))
 
-    def _all_expired(self, lines: list[bytes], deadline: Deadline) -> bool:
+    def _all_expired(self, lines: list[bytes]) -> bool:
         """If the newest is too old, all are. One from the future proves nothing: it gets the same words."""
         newest = max(lines, key=_time)
-        return _time(newest) <= time.time_ns() and self._post(pack([newest]), deadline).kind is Kind.EXPIRED
+        return _time(newest) <= time.time_ns() and self._post(pack([newest])).kind is Kind.EXPIRED

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb.request_size import RequestSize
 from exporter.outputs.influxdb.sender import Sender
 from exporter.outputs.influxdb.spool.batch import pack
+from exporter.outputs.influxdb.spool.spool import Spool
 from exporter.sources.influxdb.settings import InfluxSettings
 from tests.outputs.influxdb.rig import line, lines
 from tests.support.program import eventually
@@ -41,6 +41,20 @@ def test_cron_runs_get_a_large_file_to_a_server_that_times_out(either, standin, 
         if not either.files():
             break
     assert set(standin.stored) == set(lines(number + 1))  # on a busy host, a stored request can time out too
+
+
+def test_a_batch_that_is_slow_to_read_still_gets_its_whole_timeout(either, standin, monkeypatch):
+    either.backlog(lines(2000))
+    either.spool["drain_time"] = 0.2
+    take = Spool.take
+    monkeypatch.setattr(Spool, "take", lambda *arguments: time.sleep(0.3) or take(*arguments))
+    standin.always(HANG)
+    assert not either.once(timeout=0.2)
+    assert "within 0.2 s" in either.report.last_error
+    standin.always(None)
+    standin.requests.clear()
+    either.once()
+    assert len(standin.requests[0].lines) < 2000
 
 
 def test_the_daemon_gets_a_large_file_to_a_server_that_times_out(either, standin, quick_backoff):
@@ -108,7 +122,7 @@ def test_a_run_that_ends_on_a_timeout_fails(either, standin):
 def test_a_request_that_is_cut_short_by_the_runs_deadline_says_nothing_about_size(either, standin):
     sender = Sender(InfluxSettings(**either.influx), size := RequestSize())
     standin.always(HANG)
-    outcome = sender.send(pack([text.encode() for text in lines(1000)]), Deadline(0.2))
+    outcome = sender.send(pack([text.encode() for text in lines(1000)]), 0.2)
     assert ("did not answer" in outcome.failure.reason, size) == (True, RequestSize())
 
 
