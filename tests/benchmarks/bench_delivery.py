@@ -21,7 +21,7 @@ from exporter.collectors.internal.collector import internal_task
 from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
-from exporter.outputs.influxdb import pace
+from exporter.outputs.influxdb import sender
 from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.outputs.influxdb.rig import EPOCH, Rig, lines, nowhere
@@ -112,7 +112,7 @@ def long_outage(folder):
 def soak(state_dir, url, destination):
     """In a process of its own, so that the proxy's threads and sockets are not counted."""
     logging.disable()
-    pace.FIRST_BACKOFF_SECONDS, pace.MAX_BACKOFF_SECONDS = 0.01, 0.1
+    sender.FIRST_BACKOFF_SECONDS, sender.MAX_BACKOFF_SECONDS = 0.01, 0.1
     chance, context = random.Random(2), Context.open(state_dir, once=False)
     shipper = InfluxOutput(InfluxSettings(url=url, timeout=0.3, **destination), SpoolSettings(), context)
     scripts = ["echo 1"] * 96 + ["exit 1", "echo junk", "trap '' TERM; sleep 60", "sleep 60 & echo 1"]

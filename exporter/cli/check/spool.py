@@ -7,9 +7,9 @@ from pathlib import Path
 
 from exporter.cli.check.finding import Finding
 from exporter.core.errors import Failure
-from exporter.outputs.influxdb.report import read_report
 from exporter.outputs.influxdb.spool.batch import pack
-from exporter.outputs.influxdb.spool.spool import folders
+from exporter.outputs.influxdb.spool.segments import folders
+from exporter.outputs.influxdb.status import read_status
 from exporter.sources.influxdb.settings import SpoolSettings
 
 _WEEKEND_HOURS = 64
@@ -23,10 +23,10 @@ def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple
         hint = "run as the exporter's user, make it writable, or set state_dir"
         return [Finding("spool", "failed", f"this user cannot write in {nearest}, so an outage loses points: {hint}")]
     try:
-        report = read_report(state_dir)
+        status = read_status(state_dir)
     except Failure as failure:
         return [Finding("spool", "failed", str(failure))]
-    room = min(settings.max_size, shutil.disk_usage(nearest).free + report.backlog_bytes - settings.min_free)
+    room = min(settings.max_size, shutil.disk_usage(nearest).free + status.backlog_bytes - settings.min_free)
     if room <= 0:
         hint = "free some space, or set state_dir"
         return [Finding("spool", "failed", f"the disk of {folder} has less than spool.min_free left: {hint}")]
@@ -39,7 +39,7 @@ def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple
         if short:
             text += ": to cover a weekend, " + ("raise spool.max_size" if room == settings.max_size else "free space")
     findings = [Finding("spool", "warning" if short else "ok", text)]
-    if report.set_aside_points:
-        text = f"{report.set_aside_points:,} points were refused: see `cluster-exporter spool`"
+    if status.set_aside_points:
+        text = f"{status.set_aside_points:,} points were refused: see `cluster-exporter spool`"
         findings.append(Finding("spool", "warning", text))
     return findings

@@ -10,11 +10,10 @@ from exporter.core.config.load import check_secrets
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, Failure, excerpt
-from exporter.core.wording import local_time
-from exporter.outputs.influxdb.record import Recorder
-from exporter.outputs.influxdb.report import Report, read_report, read_shelf
-from exporter.outputs.influxdb.spool.batch import Batch, pack
-from exporter.outputs.influxdb.spool.spool import Spool, folders
+from exporter.core.wording import count, local_time
+from exporter.outputs.influxdb.spool.batch import Batch
+from exporter.outputs.influxdb.spool.segments import folders
+from exporter.outputs.influxdb.status import DeliveryStatus, read_shelf, read_status
 
 _REASONS_SHOWN = 10
 _RESEND_SECONDS = 3600
@@ -61,29 +60,28 @@ def _refusals(state_dir: Path) -> list[_Refusal]:
     return sorted(groups.values(), key=lambda group: -group.points)
 
 
-def _backlog(report: Report) -> str:
-    if not report.backlog_files:
+def _backlog(status: DeliveryStatus) -> str:
+    if not status.backlog_files:
         return "empty"
-    files = "1 file" if report.backlog_files == 1 else f"{report.backlog_files:,} files"
-    since = _clock(report.backlog_since)
-    return f"{report.backlog_points:,} points in {files}, {_size(report.backlog_bytes)}, since {since}"
+    files, since = count(status.backlog_files, "file"), _clock(status.backlog_since)
+    return f"{status.backlog_points:,} points in {files}, {_size(status.backlog_bytes)}, since {since}"
 
 
 def overview(config: Config) -> Iterator[str]:
-    report, where = read_report(config.state_dir), folders(config.state_dir)
+    status, where = read_status(config.state_dir), folders(config.state_dir)
     absent = "" if os.path.isdir(where.waiting) else "; nothing has been spooled here"
     yield f"Spool          {where.waiting} (up to {_size(config.spool.max_size)}{absent})"
-    yield f"Backlog        {_backlog(report)}"
-    yield f"Last delivery  {_clock(report.last_delivery)}"
-    if report.last_error:
-        yield f"Last error     {_clock(report.last_error_time)}: {excerpt(report.last_error, 600)}"
+    yield f"Backlog        {_backlog(status)}"
+    yield f"Last delivery  {_clock(status.last_delivery)}"
+    if status.last_error:
+        yield f"Last error     {_clock(status.last_error_time)}: {excerpt(status.last_error, 600)}"
     yield (
-        f"So far         {report.stored:,} points stored, {report.refused:,} refused, "
-        f"{report.evicted:,} evicted, {report.damaged:,} damaged"
+        f"So far         {status.stored:,} points stored, {status.refused:,} refused, "
+        f"{status.evicted:,} evicted, {status.damaged:,} damaged"
     )
     if damaged := len(read_shelf(where.damaged)):
         yield f"Damaged files  {damaged:,} in {where.damaged}"
-    yield f"Set aside      {report.set_aside_points:,} refused points"
+    yield f"Set aside      {status.set_aside_points:,} refused points"
     refusals = _refusals(config.state_dir)
     for group in refusals[:_REASONS_SHOWN]:
         yield f"\n{group.points:>9,}  {excerpt(group.reason, 400)}\n  such as  {excerpt(group.example, 200)}"
@@ -91,21 +89,6 @@ def overview(config: Config) -> Iterator[str]:
         yield f"\n{sum(group.points for group in refusals[_REASONS_SHOWN:]):>9,}  for other reasons"
     if refusals:
         yield "\nSee them all with --refused. Once the cause is mended, send them with --resend."
-
-
-def _requeue(spool: Spool) -> int:
-    """Move the refused lines to the backlog. Raises OSError."""
-    moved = 0
-    spool.waiting.refresh()
-    spool.refused.refresh()
-    for entry in list(spool.refused.oldest_first()):
-        for parcel, claim in spool.gather(spool.refused, [entry], 1):
-            if lines := [line for line in parcel.lines if not line.startswith(b"#")]:
-                spool.waiting.add(pack(lines))
-            if claim:
-                spool.refused.remove(claim)
-            moved += len(lines)
-    return moved
 
 
 def resend(config: Config) -> tuple[str, bool]:
@@ -116,25 +99,21 @@ def resend(config: Config) -> tuple[str, bool]:
         raise ConfigError("--resend needs a config with [influxdb]: name the exporter's with --config")
     check_secrets(config.influxdb)
     context = Context.open(config.state_dir, once=True, watched=True)
-    before = read_report(config.state_dir)
-    recorder = Recorder(context.state)
-    spool = Spool(config.spool, context, recorder)
+    before = read_status(config.state_dir)
+    output = InfluxOutput(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context)
     try:
-        moved = _requeue(spool)
-    except OSError as error:
-        hint = "run as the exporter's user or as root, with space on the disk"
-        raise Failure(f"cannot write in {folders(config.state_dir).waiting} ({error.strerror}): {hint}") from None
+        try:
+            moved = output.spool.requeue_refused()
+        except OSError as error:
+            hint = "run as the exporter's user or as root, with space on the disk"
+            raise Failure(f"cannot write in {output.spool.waiting.folder} ({error.strerror}): {hint}") from None
+        ok = output.flush()
     finally:
-        recorder.save()
-    shipper = InfluxOutput(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context)
-    try:
-        sound = shipper.flush()
-    finally:
-        shipper.close(Deadline(1))
-    after = read_report(config.state_dir)
+        output.close(Deadline(1))
+    after = read_status(config.state_dir)
     lost = after.evicted + after.damaged - before.evicted - before.damaged
     return (
         f"{moved:,} refused points went back into the backlog. "
         f"Stored: {after.stored - before.stored:,}. Refused: {after.refused - before.refused:,}. "
         f"Still waiting: {after.backlog_points:,}." + (f" Lost: {lost:,}." if lost else "")
-    ), sound and not spool.lost and not after.set_aside_points
+    ), ok and not after.set_aside_points

@@ -21,7 +21,7 @@ from exporter.core.context import Context
 from exporter.core.errors import Failure
 from exporter.core.points import Measurement, Row
 from exporter.core.state import State
-from exporter.outputs.influxdb.report import read_report
+from exporter.outputs.influxdb.status import read_status
 
 _LATE_INTERVALS = 3
 _LEAST_LATE_SECONDS = 180  # cron runs once a minute at most, whatever the interval says
@@ -51,7 +51,7 @@ def own_state(config: Config, state: State) -> dict[str, Any]:
     found["collectors"] = [row for row in rows if row["state"] != "silent" or row["collector"] in enabled] or rows
     if config.influxdb:
         try:
-            found["delivery"] = msgspec.to_builtins(read_report(state.folder))
+            found["delivery"] = msgspec.to_builtins(read_status(state.folder))
         except Failure as failure:
             found["error"] = str(failure)
     return found

@@ -1,7 +1,7 @@
 """What the InfluxDB output writes about itself."""
 
 from exporter.core.points import Field, Kind, Measurement, Point
-from exporter.outputs.influxdb.report import Report
+from exporter.outputs.influxdb.status import DeliveryStatus
 
 DELIVERY = Measurement(
     "exporter_delivery",
@@ -25,20 +25,20 @@ DELIVERY = Measurement(
 )
 
 
-def delivery_point(time: float, host: str, report: Report) -> Point:
+def delivery_point(time: float, host: str, status: DeliveryStatus) -> Point:
     return DELIVERY.point(
         time,
         host,
-        ok=report.ok,
-        backlog_points=report.backlog_points,
-        backlog_bytes=report.backlog_bytes,
-        backlog_age=max(0, time - (report.backlog_since or time)),
-        set_aside=report.set_aside_points,
-        stored=report.stored,
-        refused=report.refused,
-        evicted=report.evicted,
-        damaged=report.damaged,
-        last_success=report.last_delivery,
-        last_error=report.last_error,
-        last_error_time=report.last_error_time,
+        ok=status.ok,
+        backlog_points=status.backlog_points,
+        backlog_bytes=status.backlog_bytes,
+        backlog_age=max(0, time - (status.backlog_since or time)),
+        set_aside=status.set_aside_points,
+        stored=status.stored,
+        refused=status.refused,
+        evicted=status.evicted,
+        damaged=status.damaged,
+        last_success=status.last_delivery,
+        last_error=status.last_error,
+        last_error_time=status.last_error_time,
     )

@@ -1,159 +1,136 @@
-"""Gets one parcel stored: in smaller requests if the server wants them, and without the lines that it refuses."""
+"""Sends spooled batches to one destination, and works out when to try again."""
 
-import heapq
-import itertools
-import threading
+import random
 import time
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from exporter.core.deadline import Deadline
-from exporter.core.errors import Timeout, as_failure
+from exporter.core.failure_log import FailureLog
+from exporter.outputs.influxdb.batch_writer import BatchWriter, Outcome
 from exporter.outputs.influxdb.request_size import RequestSize
-from exporter.outputs.influxdb.spool.batch import Batch, pack, runs
-from exporter.sources.influxdb.replies import Kind, Verdict, judge
+from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, Batch
+from exporter.outputs.influxdb.spool.spool import MAX_BATCH_FILES, Held, Spool
+from exporter.outputs.influxdb.status import DeliveryTracker
+from exporter.sources.influxdb.replies import MAX_RETRY_AFTER_SECONDS, Kind, Verdict
 from exporter.sources.influxdb.settings import InfluxSettings
-from exporter.sources.influxdb.writer import Writer, open_writer
 
-MAX_SEARCH_REQUESTS = 128
-NOT_SINGLED_OUT = "in a group that was refused"
-_ABOUT_LINES = (Kind.BAD_LINES, Kind.EXPIRED, Kind.UNCLEAR, Kind.TOO_LARGE)
-
-
-@dataclass
-class Outcome:
-    stored: int = 0
-    refused: dict[str, list[bytes]] = field(default_factory=dict)  # by the server's reason
-    failure: Verdict | None = None  # why the others were not sent, unless the time was up
-    unsent: list[bytes] = field(default_factory=list)  # the others, if the outcome has progressed
-    shrunk: bool = False  # the next try makes smaller requests
-
-    @property
-    def progressed(self) -> bool:
-        return bool(self.stored or self.refused)
+FIRST_BACKOFF_SECONDS = 1.0
+MAX_BACKOFF_SECONDS = 60.0
+_SLOW_SECONDS = 2.0
+_REFUSALS_OVER_SECONDS = 3600  # after this long without a refused line, the log reports a recovery
 
 
-def _measurement(line: bytes) -> bytes:
-    return line.partition(b" ")[0].partition(b",")[0]
+class Backoff:
+    def __init__(self) -> None:
+        self.until = Deadline(0)
+        self._seconds = 0.0
+
+    def failed(self) -> None:
+        self._seconds = min(2 * self._seconds or FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS)
+        self.until = Deadline(self._seconds * random.uniform(0.5, 1))
+
+    def succeeded(self, pause: float = 0) -> None:
+        self._seconds = 0
+        self.until = Deadline(pause)
 
 
-def _time(line: bytes) -> int:
-    stamp = line.rpartition(b" ")[2]
-    return int(stamp) if stamp.removeprefix(b"-").isdigit() and len(stamp) < 21 else 0
+class RetryState:
+    """When to send next, how much, and from which file. The first three attributes carry over to the next run."""
 
-
-def _halves(lines: list[bytes], kind: Kind) -> tuple[list[list[bytes]], bool]:
-    """Cut between times for expired lines, else between measurements. True if there was such a place."""
-    key = _time if kind is Kind.EXPIRED else _measurement
-    lines = sorted(lines, key=key)
-    seams = [at for at in range(1, len(lines)) if key(lines[at - 1]) != key(lines[at])]
-    cut = min(seams, key=lambda at: abs(2 * at - len(lines)), default=len(lines) // 2)
-    return [lines[:cut], lines[cut:]], bool(seams)
+    def __init__(self, destination: str, tracker: DeliveryTracker) -> None:
+        if tracker.current().destination != destination:
+            tracker.set(destination=destination, not_before=0, request_bytes=None, grow_after=1, resume_after="")
+        saved = tracker.current()
+        wait = saved.not_before - time.time()
+        self.throttled = Deadline(wait if wait <= MAX_RETRY_AFTER_SECONDS else 0)  # by Retry-After
+        self.size = RequestSize(saved.request_bytes or MAX_TEXT_BYTES, saved.grow_after)
+        self.resume_after = saved.resume_after
+        self.files = MAX_BATCH_FILES
+        self.pending, self.backlog = Backoff(), Backoff()
 
 
 class Sender:
-    def __init__(self, settings: InfluxSettings, size: RequestSize) -> None:
-        self.settings = settings
-        self.size = size
-        self._writer: Writer | None = None
-        self._requests = 0  # for the current batch
-        self._deadline = Deadline(0)
-        self._closed = threading.Event()
+    def __init__(self, settings: InfluxSettings, spool: Spool, tracker: DeliveryTracker, log: FailureLog) -> None:
+        self.retry = RetryState(f"{settings.url} {settings.target}", tracker)
+        self.writer = BatchWriter(settings, self.retry.size)
+        self.timeout = settings.timeout
+        self._spool = spool
+        self._tracker = tracker
+        self._failure_log = log
 
-    def send(self, parcel: Batch, seconds: float) -> Outcome:
-        """`seconds` count from the first request, so that reading and packing take nothing from its timeout."""
-        self._deadline, self._requests = Deadline(seconds), 0
-        outcome, limit = Outcome(), self.size.limit
-        verdict = self._post(parcel) if parcel.text_bytes <= limit else None
-        if not verdict or (verdict.kind is Kind.TOO_LARGE and self.size.limit < limit):
-            self._search(self._try(parcel.lines, outcome), outcome)
-        elif verdict.kind is Kind.STORED:
-            outcome.stored = parcel.points
-        elif verdict.kind in _ABOUT_LINES:
-            self._search([(parcel.lines, verdict)], outcome)
+    def send_pending(self, batches: list[Held], seconds: float) -> Outcome:
+        """Send recent rounds. If the outcome has not progressed, the caller still holds them."""
+        outcome = self._send(batches, seconds)
+        self._tracker.set(ok=not outcome.failure)
+        if outcome.failure:
+            self.retry.pending.failed()
         else:
-            outcome.failure = verdict
-        outcome.shrunk = self.size.limit < limit
+            self.retry.pending.succeeded()
+            self._failure_log.working("delivery")
+            if abs(time.time() - (self._tracker.current().last_refusal_time or 0)) > _REFUSALS_OVER_SECONDS:
+                self._failure_log.working("refused lines")
         return outcome
 
-    def close(self) -> None:
-        """Cuts a request in flight, from any thread."""
-        self._closed.set()
-        if self._writer:
-            self._writer.close()
+    def send_backlog(self, seconds: float) -> Outcome | None:
+        """Send the next files of the backlog. Returns None if there are none.
 
-    def _post(self, parcel: Batch) -> Verdict:
-        verdict, size = self._request(parcel), self.size
-        limit, untested = size.limit, size.untested
-        if verdict.kind is Kind.STORED:
-            size.stored(parcel.text_bytes)
-        elif verdict.kind in (Kind.TOO_LARGE, Kind.TIMED_OUT, Kind.OVERLOADED) and parcel.points > 1:
-            size.shrink(parcel.text_bytes, lasting=verdict.kind is Kind.TOO_LARGE)
-        # Our own attempt to grow is no failure of the server: the lines go again at once.
-        if verdict.kind is Kind.TIMED_OUT and untested and size.limit < limit:
-            return verdict._replace(kind=Kind.TOO_LARGE)
-        return verdict
-
-    def _request(self, parcel: Batch) -> Verdict:
-        left = self._deadline.remaining
-        if not self._requests:
-            left = self._deadline.seconds
-            self._deadline = Deadline(left)
-        self._requests += 1
-        timeout = Deadline(min(left, self.settings.timeout))
+        After a failure, sending resumes behind the first file that failed, with one file and then twice as many each
+        time. A file that always fails therefore ends up alone and blocks no other.
+        """
+        retry, began = self.retry, time.monotonic()
+        batches = self._spool.take(retry.resume_after, retry.files)
+        if not batches and retry.resume_after:
+            self._resume("")
+            batches = self._spool.take("", retry.files)
+        if not batches:
+            return None
+        outcome = Outcome()
         try:
-            if self._closed.is_set() or not left:
-                raise self._deadline.missed_by(self.settings.url)
-            self._writer = self._writer or open_writer(self.settings)
-            return judge(self._writer.write(parcel.packed, timeout), self.settings)
-        except Exception as error:  # such as a thread that cannot start: what is stored so far must still be counted
-            had_its_time = isinstance(error, Timeout) and left >= self.settings.timeout
-            return Verdict(Kind.TIMED_OUT if had_its_time else Kind.FAILED, str(as_failure(error)))
+            outcome = self._send(batches, seconds)
+        finally:
+            if not outcome.progressed:
+                self._spool.keep(batches)
+        if outcome.failure:
+            retry.files = 1
+            retry.backlog.failed()
+            if claim := batches[0].claim:
+                self._resume(f"{claim.entry.sequence:012}~" if outcome.progressed else claim.entry.name)
+        else:
+            retry.files = min(2 * retry.files, MAX_BATCH_FILES)
+            took = time.monotonic() - began
+            retry.backlog.succeeded(took if took > _SLOW_SECONDS else took / 50)  # a slow server rests half the time
+        return outcome
 
-    def _try(self, lines: list[bytes], outcome: Outcome) -> list[tuple[list[bytes], Verdict]]:
-        """Post the lines in requests of the size that the server takes. Returns those that it objects to."""
-        refused, timeout = [], self.settings.timeout
-        while lines and not outcome.failure and not (outcome.stored and self._deadline.remaining < timeout):
-            limit = self.size.limit
-            run = next(runs(lines, limit))
-            verdict = self._post(pack(run))
-            if verdict.kind is Kind.STORED:
-                outcome.stored += len(run)
-            elif verdict.kind is Kind.TOO_LARGE and self.size.limit < limit:
-                continue
-            elif verdict.kind in _ABOUT_LINES:
-                refused.append((run, verdict))
-            else:
-                outcome.failure = verdict
-                break
-            lines = lines[len(run) :]
-        outcome.unsent += lines
-        return refused
+    def _send(self, batches: list[Held], seconds: float) -> Outcome:
+        """Send the batches as one, remove them from the spool, and update the delivery counters."""
+        size, before = self.retry.size, replace(self.retry.size)
+        outcome = self.writer.write(Batch.joined([parcel for parcel, _ in batches]), seconds)
+        now = time.time()
+        if size != before:
+            self._tracker.set(request_bytes=size.limit, grow_after=size.grow_after)
+        if outcome.failure and (wait := outcome.failure.retry_after):
+            self.retry.throttled = Deadline(wait)
+            self._tracker.set(not_before=now + wait)
+        if not outcome.progressed:
+            return outcome
+        try:
+            self._spool.remove(batches, outcome.refused, outcome.unsent)
+        except OSError as error:
+            reason = (
+                f"cannot write in {self._spool.waiting.folder} ({error.strerror}), so a file that is stored in part"
+            )
+            return Outcome(failure=outcome.failure or Verdict(Kind.FAILED, f"{reason} stays whole: free some space"))
+        if outcome.refused:
+            reason = next(iter(outcome.refused))
+            self._tracker.count(refused=sum(map(len, outcome.refused.values())))
+            self._tracker.set(last_refusal_time=now, last_error=f"lines were refused: {reason}", last_error_time=now)
+            hint = "they are set aside; see `cluster-exporter spool`, which can send them again"
+            self._failure_log.failing("refused lines", f"{reason}: {hint}")
+        if outcome.stored:
+            self._tracker.count(stored=outcome.stored)
+            self._tracker.set(last_delivery=now)
+        return outcome
 
-    def _search(self, refused: list[tuple[list[bytes], Verdict]], outcome: Outcome) -> None:
-        """Bisect. A group whose halves both failed waits, so that the requests go where good lines are found."""
-        order = itertools.count()
-        groups = [(0, next(order), lines, verdict) for lines, verdict in refused]
-        last_request = self._requests + MAX_SEARCH_REQUESTS
-        while groups:
-            misses, _, lines, verdict = heapq.heappop(groups)
-            # Until the server takes some line, an unclear refusal may be about the request.
-            if verdict.kind is Kind.UNCLEAR and not outcome.stored and (misses or len(lines) == 1):
-                outcome.failure = outcome.failure or verdict
-            spent = self._requests + 3 > last_request
-            if outcome.failure:
-                outcome.unsent += lines
-            elif len(lines) == 1 or (not spent and verdict.kind is Kind.EXPIRED and self._all_expired(lines)):
-                outcome.refused.setdefault(verdict.reason, []).extend(lines)
-            elif spent:
-                outcome.refused.setdefault(f"{NOT_SINGLED_OUT}: {verdict.reason}", []).extend(lines)
-            else:
-                halves, at_seam = _halves(lines, verdict.kind)
-                failed = [group for half in halves for group in self._try(half, outcome)]
-                missed = len(failed) > 1 and (verdict.kind is Kind.UNCLEAR or not at_seam)
-                for part, why in failed:
-                    heapq.heappush(groups, (misses + missed, next(order), part, why))
-
-    def _all_expired(self, lines: list[bytes]) -> bool:
-        """If the newest is too old, all are. One from the future proves nothing: it gets the same words."""
-        newest = max(lines, key=_time)
-        return _time(newest) <= time.time_ns() and self._post(pack([newest])).kind is Kind.EXPIRED
+    def _resume(self, after: str) -> None:
+        self.retry.resume_after = after
+        self._tracker.set(resume_after=after)

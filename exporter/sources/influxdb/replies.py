@@ -3,11 +3,12 @@
 import enum
 import logging
 import re
-import time
 from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
 
 import msgspec
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from exporter.core.errors import excerpt
 from exporter.core.http import Reply
@@ -59,16 +60,13 @@ def message(reply: Reply) -> str:
 
 
 def _retry_after(reply: Reply) -> float:
-    text = reply.headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"[0-9]{1,20}(\.[0-9]+)?", text):
-        seconds = float(text)
-    else:
-        try:
-            # Against the server's own clock, if it shows it.
-            then, now = parsedate_tz(text), parsedate_tz(reply.headers.get("Date", ""))
-            seconds = mktime_tz(then) - (mktime_tz(now) if now else time.time()) if then else 0
-        except (ValueError, OverflowError):
-            seconds = 0
+    text = reply.headers.get("Retry-After", "").partition(".")[0]  # urllib3 takes whole seconds only
+    try:
+        seconds = Retry().parse_retry_after(text)
+        if (then := parsedate_tz(text)) and (now := parsedate_tz(reply.headers.get("Date", ""))):
+            seconds = mktime_tz(then) - mktime_tz(now)  # the server's clock may differ from ours
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0
     return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
 
 

@@ -56,5 +56,5 @@ def open_writer(settings: InfluxSettings) -> Writer:
     if settings.bucket:
         from exporter.sources.influxdb.writer_v2 import V2Writer
 
-        return V2Writer(settings, MAX_REPLY_BYTES)
+        return V2Writer(settings)
     return V1Writer(settings)

@@ -15,6 +15,7 @@ from exporter.core.errors import Failure
 from exporter.core.http import Reply, trusted_certificates, unreachable
 from exporter.core.sockets import Sockets
 from exporter.sources.influxdb.settings import InfluxSettings
+from exporter.sources.influxdb.writer import MAX_REPLY_BYTES
 
 
 def _import_library() -> ModuleType:
@@ -34,19 +35,18 @@ def _import_library() -> ModuleType:
 class _BoundedPool:
     """The library reads an error's body whole, however long it is."""
 
-    def __init__(self, manager: PoolManager, limit: int) -> None:
+    def __init__(self, manager: PoolManager) -> None:
         self.clear = manager.clear
         self._manager = manager
-        self._limit = limit
 
     def request(self, method: str, url: str, **options: Any) -> HTTPResponse:
         with self._manager.request(method, url, **options, redirect=False) as response:
-            body = response.read(self._limit)
+            body = response.read(MAX_REPLY_BYTES)
         return HTTPResponse(body, response.headers, response.status)
 
 
 class V2Writer:
-    def __init__(self, settings: InfluxSettings, reply_limit: int) -> None:
+    def __init__(self, settings: InfluxSettings) -> None:
         library = _import_library()
         parts = urlsplit(settings.url)
         self._settings = settings
@@ -61,7 +61,7 @@ class V2Writer:
         api = self._client.api_client
         api.user_agent = f"cluster-exporter/{__version__}"
         self._sockets.watch(api.rest_client.pool_manager)
-        self._pool = api.rest_client.pool_manager = _BoundedPool(api.rest_client.pool_manager, reply_limit)
+        self._pool = api.rest_client.pool_manager = _BoundedPool(api.rest_client.pool_manager)
         # The service, not write_api(), which takes any 200 for success and compresses again.
         self._service = library.WriteService(api)
         self._rejection = library.rest.ApiException

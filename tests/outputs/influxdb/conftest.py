@@ -1,6 +1,6 @@
 import pytest
 
-from exporter.outputs.influxdb import pace
+from exporter.outputs.influxdb import sender
 from tests.outputs.influxdb.rig import Rig
 from tests.support.standins.influx import FaultProxy
 from tests.support.standins.site import Site
@@ -36,8 +36,8 @@ def either(request, tmp_path, standin):
 
 @pytest.fixture
 def quick_backoff(monkeypatch):
-    monkeypatch.setattr(pace, "FIRST_BACKOFF_SECONDS", 0.02)
-    monkeypatch.setattr(pace, "MAX_BACKOFF_SECONDS", 0.1)
+    monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 0.02)
+    monkeypatch.setattr(sender, "MAX_BACKOFF_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from contextlib import suppress
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb.output import InfluxOutput
-from exporter.outputs.influxdb.report import read_report
+from exporter.outputs.influxdb.status import read_status
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.support.servers.launch import free_port
 
@@ -71,8 +71,8 @@ class Rig:
         assert not self.once(*rounds, url=nowhere())
 
     @property
-    def report(self):
-        return read_report(self.state_dir)
+    def status(self):
+        return read_status(self.state_dir)
 
     def files(self, folder="."):
         return sorted((self.folder / folder).glob("*.gz"))

@@ -146,7 +146,7 @@ def test_the_hours_that_the_spool_covers_match_a_real_outage(tmp_path):
     rig.spool["max_size"] = 2**20
     (finding,) = check_spool(SpoolSettings(**rig.spool), tmp_path, [(bulky(1000), 3600)])
     hours = 0
-    while not rig.report.evicted:
+    while not rig.status.evicted:
         rig.backlog(bulky(1000))
         hours += 1
     assert float(re.search(r"about ([\d.]+) hours", finding.text)[1]) == pytest.approx(hours, abs=1.6)

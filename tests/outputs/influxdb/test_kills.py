@@ -43,7 +43,7 @@ def test_no_spooled_point_is_lost_or_altered_by_100_kills(tmp_path):
                 if pid:
                     os.kill(pid, signal.SIGKILL)
         rig = Rig(tmp_path / "state", server.url, database=database.name)
-        assert rig.report.stored, "the daemons sent nothing, so no kill fell into a write"
+        assert rig.status.stored, "the daemons sent nothing, so no kill fell into a write"
         eventually(lambda: rig.once() and not rig.files(), "an empty spool")
         rows = database.query("SELECT * FROM probe")
     stored = {row["value"]: (row["source"], row["time"]) for row in rows}
@@ -55,4 +55,4 @@ def test_no_spooled_point_is_lost_or_altered_by_100_kills(tmp_path):
     # Nor did anything else arrive: each point's time and tag follow from its value.
     assert len({stamp - value * 10**6 for value, (_, stamp) in stored.items()}) == 1
     assert all(source == f"s{value % 7}" for value, (source, _) in stored.items())
-    assert (len(rows), rig.report.damaged, rig.report.refused) == (len(stored), 0, 0)
+    assert (len(rows), rig.status.damaged, rig.status.refused) == (len(stored), 0, 0)

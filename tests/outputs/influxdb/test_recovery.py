@@ -12,9 +12,9 @@ import pytest
 
 from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb import output as shipper
-from exporter.outputs.influxdb.record import Recorder
 from exporter.outputs.influxdb.spool import segments as shelf
 from exporter.outputs.influxdb.spool.spool import Spool
+from exporter.outputs.influxdb.status import DeliveryTracker
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.outputs.influxdb.rig import line, lines, nowhere, values
 from tests.support.program import eventually
@@ -51,7 +51,7 @@ def test_requests_that_cannot_start_a_thread_are_tried_again(either, standin):
     with no_threads() as start:
         daemon.write_lines([line(0)])
         eventually(lambda: start.call_count > 2)
-    assert daemon.report().ok is False
+    assert daemon.status().ok is False
     eventually(lambda: standin.stored == [line(0)])
 
 
@@ -73,19 +73,19 @@ def test_stopping_without_threads_still_moves_memory_to_the_disk(rig):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(Recorder, "save"), (Spool, "sweep"), (shelf.Shelf, "remove"), (shelf.Shelf, "oldest_first")],
+    [(DeliveryTracker, "save"), (Spool, "sweep"), (shelf.Shelf, "remove"), (shelf.Shelf, "oldest_first")],
 )
 def test_the_sending_thread_outlives_an_error_anywhere(rig, database, owner, name):
     rig.backlog([line(0)])
     with broken(owner, name, MemoryError()) as fault:
         rig.daemon()
         eventually(lambda: fault.called)
-    eventually(lambda: (values(database), rig.files(), rig.report.stored) == ([0], [], 1), seconds=20)
+    eventually(lambda: (values(database), rig.files(), rig.status.stored) == ([0], [], 1), seconds=20)
 
 
 def test_an_error_during_a_reload_does_not_end_delivery(rig, database):
     daemon = rig.daemon(url=nowhere())
-    with broken(shipper, "Courier", MemoryError()) as fault:
+    with broken(shipper, "Sender", MemoryError()) as fault:
         daemon.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), jitter=0)
         eventually(lambda: fault.called)
     daemon.write_lines([line(0)])
@@ -98,7 +98,7 @@ def test_a_clock_step_holds_up_nothing(rig, proxy, database, monkeypatch, clocks
     today = time.time
     before, after = ((lambda: 10.0) if clock else today for clock in clocks)
     monkeypatch.setattr(time, "time", before)
-    proxy.always((429, b"", {"Retry-After": "0.2" if daemon else "600"}))
+    proxy.always((429, b"", {"Retry-After": "1" if daemon else "600"}))
     if daemon:
         running = rig.daemon()
         running.write_lines([line(0)])
@@ -126,10 +126,10 @@ def test_a_full_disk_loses_no_refused_line_of_a_spooled_file(rig, proxy, databas
     proxy.refuse("value=2i", (400, {"error": "field type conflict"}))
     with full_disk():
         assert not rig.once()
-    assert "No space left" in rig.report.last_error
+    assert "No space left" in rig.status.last_error
     assert not rig.once()
     assert (values(database), rig.refused, rig.files()) == ([0, 1, 3], [line(2)], [])
-    assert (rig.report.stored, rig.report.refused, rig.report.evicted) == (3, 1, 0)
+    assert (rig.status.stored, rig.status.refused, rig.status.evicted) == (3, 1, 0)
 
 
 def test_a_full_disk_loses_nothing_of_a_half_sent_file(rig, proxy, database):
@@ -139,7 +139,7 @@ def test_a_full_disk_loses_nothing_of_a_half_sent_file(rig, proxy, database):
         assert not rig.once()
     proxy.always(None)
     assert rig.once()
-    assert (values(database), rig.report.stored) == (list(range(2000)), 2000)
+    assert (values(database), rig.status.stored) == (list(range(2000)), 2000)
 
 
 def test_a_run_that_ends_with_points_in_memory_fails(rig, proxy):
@@ -147,8 +147,8 @@ def test_a_run_that_ends_with_points_in_memory_fails(rig, proxy):
     proxy.rule = lambda request: (413, b"") if len(request.lines) > 100 else time.sleep(0.05)
     with full_disk():
         assert not rig.once(lines(20000), timeout=0.5)
-    assert rig.report.evicted
-    assert rig.report.evicted + rig.report.stored == 20000
+    assert rig.status.evicted
+    assert rig.status.evicted + rig.status.stored == 20000
 
 
 @pytest.mark.parametrize("folder", [".", "refused"])

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from exporter.core.http import Reply
-from exporter.outputs.influxdb.sender import MAX_SEARCH_REQUESTS, NOT_SINGLED_OUT
+from exporter.outputs.influxdb.batch_writer import MAX_SEARCH_REQUESTS, NOT_SINGLED_OUT
 from exporter.sources.influxdb.replies import MAX_RETRY_AFTER_SECONDS, judge
 from exporter.sources.influxdb.settings import InfluxSettings
 from tests.outputs.influxdb.rig import Rig, line, lines, values
@@ -21,7 +21,7 @@ DAY = 86400
 def test_an_acknowledgement_empties_the_spool(either, standin, answer):
     standin.always(answer)
     assert either.once(lines(3))
-    assert (either.files(), either.report.stored) == ([], 3)
+    assert (either.files(), either.status.stored) == ([], 3)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_one_bad_line_costs_only_itself_where_a_server_refuses_the_whole_batch(e
     assert either.refused == [line(77)]
     assert set(standin.stored) == set(lines(200)) - {line(77)}
     assert f"HTTP {answer[0]}" in either.zcat("refused")[0]
-    assert (either.files(), either.report.stored, either.report.refused) == ([], 199, 1)
+    assert (either.files(), either.status.stored, either.status.refused) == ([], 199, 1)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_a_full_cache_backs_off_and_shrinks_batches(rig, proxy, database, quick_
     full = (500, {"error": "engine: cache-max-memory-size exceeded: (2000/1000)"})
     proxy.rule = lambda request: full if len(request.lines) > 300 else None
     rig.daemon().write_lines(lines(2000))
-    eventually(lambda: rig.report.stored == 2000)
+    eventually(lambda: rig.status.stored == 2000)
     first, second = proxy.requests[:2]
     assert second.time - first.time >= 0.01
     assert values(database) == list(range(2000))
@@ -179,16 +179,16 @@ def test_a_failure_amid_small_requests_keeps_just_what_is_left(either, standin):
     assert not either.once(lines(2000))
     assert standin.stored
     assert standin.stored + either.zcat() == lines(2000)
-    assert either.report.stored + either.report.backlog_points == 2000
+    assert either.status.stored + either.status.backlog_points == 2000
 
 
 def test_a_lost_acknowledgement_resends_the_same_bytes(rig, proxy, database, quick_backoff):
     proxy.rule = lambda request: LOSE_REPLY if len(proxy.requests) == 1 else None
     rig.daemon().write_lines(lines(5))
-    eventually(lambda: rig.report.stored)
+    eventually(lambda: rig.status.stored)
     first, second = proxy.requests
     assert first.body == second.body
-    assert (values(database), rig.report.stored) == (list(range(5)), 5)
+    assert (values(database), rig.status.stored) == (list(range(5)), 5)
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -213,6 +213,7 @@ def test_the_next_cron_run_honours_retry_after(either, standin):
     ("headers", "seconds"),
     [
         ({"Retry-After": "120"}, 120),
+        ({"Retry-After": " 2.0 "}, 2),
         ({"Retry-After": formatdate(1030, usegmt=True), "Date": formatdate(1000, usegmt=True)}, 30),
         ({"Retry-After": formatdate(time.time() + 9 * DAY, usegmt=True)}, MAX_RETRY_AFTER_SECONDS),
         ({"Retry-After": "9" * 20}, MAX_RETRY_AFTER_SECONDS),

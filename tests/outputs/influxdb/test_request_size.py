@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from exporter.outputs.influxdb.batch_writer import BatchWriter
 from exporter.outputs.influxdb.request_size import RequestSize
-from exporter.outputs.influxdb.sender import Sender
 from exporter.outputs.influxdb.spool.batch import pack
 from exporter.outputs.influxdb.spool.spool import Spool
 from exporter.sources.influxdb.settings import InfluxSettings
@@ -50,7 +50,7 @@ def test_a_batch_that_is_slow_to_read_still_gets_its_whole_timeout(either, stand
     monkeypatch.setattr(Spool, "take", lambda *arguments: time.sleep(0.3) or take(*arguments))
     standin.always(HANG)
     assert not either.once(timeout=0.2)
-    assert "within 0.2 s" in either.report.last_error
+    assert "within 0.2 s" in either.status.last_error
     standin.always(None)
     standin.requests.clear()
     either.once()
@@ -120,9 +120,9 @@ def test_a_run_that_ends_on_a_timeout_fails(either, standin):
 
 
 def test_a_request_that_is_cut_short_by_the_runs_deadline_says_nothing_about_size(either, standin):
-    sender = Sender(InfluxSettings(**either.influx), size := RequestSize())
+    writer = BatchWriter(InfluxSettings(**either.influx), size := RequestSize())
     standin.always(HANG)
-    outcome = sender.send(pack([text.encode() for text in lines(1000)]), 0.2)
+    outcome = writer.write(pack([text.encode() for text in lines(1000)]), 0.2)
     assert ("did not answer" in outcome.failure.reason, size) == (True, RequestSize())
 
 

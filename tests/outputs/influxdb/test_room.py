@@ -41,10 +41,10 @@ def test_below_the_floor_the_backlog_is_sent_and_not_evicted(rig, database, fill
         shipper = rig.shipper()
         shipper.write_lines([line(10)])
         shipper.start()
-        eventually(lambda: rig.report.stored + rig.report.evicted == 11)
+        eventually(lambda: rig.status.stored + rig.status.evicted == 11)
     else:
         assert rig.once([line(10)])
-    assert (values(database), rig.report.evicted) == (list(range(11)), 0)
+    assert (values(database), rig.status.evicted) == (list(range(11)), 0)
 
 
 def test_above_the_cap_the_backlog_is_sent_and_not_evicted(rig, database, caplog):
@@ -52,7 +52,7 @@ def test_above_the_cap_the_backlog_is_sent_and_not_evicted(rig, database, caplog
     rig.spool["max_size"] = 16 * BLOCK
     caplog.clear()
     assert rig.once([line(40)])
-    assert (values(database), rig.report.evicted) == (list(range(41)), 0)
+    assert (values(database), rig.status.evicted) == (list(range(41)), 0)
     assert [text.partition(" (")[0] for text in caplog.messages] == ["delivery: back to normal"]
 
 
@@ -60,7 +60,7 @@ def test_an_outage_evicts_just_what_reaches_the_floor(rig, fill):
     rig.backlog(*singly(10))
     fill(3)
     rig.backlog([line(10)])
-    assert (rig.zcat(), rig.report.evicted) == (lines(4, 11), 4)
+    assert (rig.zcat(), rig.status.evicted) == (lines(4, 11), 4)
 
 
 @pytest.mark.parametrize("blocks", [10, 1000])
@@ -68,7 +68,7 @@ def test_nothing_is_evicted_where_that_would_not_reach_the_floor(rig, fill, capl
     rig.backlog(*singly(10))
     fill(blocks)
     rig.backlog(lines(10, 12))
-    assert (rig.zcat(), rig.report.evicted) == (lines(10), 2)
+    assert (rig.zcat(), rig.status.evicted) == (lines(10), 2)
     assert "2 points" in caplog.messages[-1]
 
 
@@ -105,7 +105,7 @@ def test_below_the_floor_the_rest_of_a_half_sent_file_stays_on_disk(rig, proxy, 
     proxy.rule = lambda request: (413, b"") if len(request.lines) > 300 else (500, b"") if values(database) else None
     assert not rig.once()
     sent = len(values(database))
-    assert (0 < sent <= 300, rig.zcat(), rig.report.evicted) == (True, lines(sent, 2000), 0)
+    assert (0 < sent <= 300, rig.zcat(), rig.status.evicted) == (True, lines(sent, 2000), 0)
 
 
 def test_below_the_floor_resend_loses_neither_good_nor_refused_lines(rig, proxy, database, program):
@@ -115,7 +115,7 @@ def test_below_the_floor_resend_loses_neither_good_nor_refused_lines(rig, proxy,
     influx = f'[influxdb]\nurl = "{proxy.url}"\ndatabase = "{database.name}"\n'
     program.configure(f"{influx}[spool]\nmin_free = '900TiB'\n")
     assert program.run("spool", "--resend").returncode == 1
-    assert (len(values(database)), rig.refused, rig.report.evicted) == (20001, [line(0, "clash")], 0)
+    assert (len(values(database)), rig.refused, rig.status.evicted) == (20001, [line(0, "clash")], 0)
 
 
 def test_once_sends_the_backlog_from_a_disk_below_the_floor(rig, proxy, database, program, room):
@@ -133,7 +133,7 @@ def test_a_run_that_evicts_refused_lines_fails_and_says_so(rig, proxy, caplog):
     proxy.always(None)
     rig.spool["max_size"] = 16 * BLOCK
     assert not rig.once([line(16)])
-    assert (rig.refused, rig.report.evicted, "lost" in caplog.messages[-1]) == (lines(1, 16), 1, True)
+    assert (rig.refused, rig.status.evicted, "lost" in caplog.messages[-1]) == (lines(1, 16), 1, True)
     assert rig.once([line(17)])
 
 
@@ -145,7 +145,7 @@ def test_refused_lines_stay_if_sending_the_backlog_makes_room(rig, proxy):
     proxy.always(None)
     rig.spool["max_size"] = 16 * BLOCK
     assert rig.once([line(16)])
-    assert (rig.refused, rig.report.stored) == (lines(8), 9)
+    assert (rig.refused, rig.status.stored) == (lines(8), 9)
 
 
 def test_resend_fails_if_a_file_of_refused_lines_is_damaged(rig, proxy, database, program):
@@ -164,4 +164,4 @@ def test_a_stopping_daemon_evicts_no_backlog_for_want_of_time(rig, proxy, fill):
     shipper = rig.shipper()
     shipper.write_lines([line(10)])
     shipper.close(Deadline(30))
-    assert (rig.zcat(), rig.report.evicted) == (lines(10), 1)
+    assert (rig.zcat(), rig.status.evicted) == (lines(10), 1)

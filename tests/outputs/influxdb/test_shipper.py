@@ -7,7 +7,8 @@ from statistics import quantiles
 import pytest
 
 from exporter.core.deadline import Deadline
-from exporter.outputs.influxdb import courier, pace
+from exporter.outputs.influxdb import sender
+from exporter.outputs.influxdb.output import jitter_fraction
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.outputs.influxdb.rig import line, lines, nowhere, values
 from tests.support.program import eventually
@@ -33,7 +34,7 @@ def test_after_an_outage_the_daemon_sends_the_newest_round_first(rig, proxy, dat
         eventually(lambda number=number: [request.lines for request in proxy.requests[-2:]] == [[line(number)]] * 2)
     accepted = []
     proxy.rule = lambda request: accepted.append(request.lines)
-    eventually(lambda: rig.report.stored == 5)
+    eventually(lambda: rig.status.stored == 5)
     assert accepted == [[line(4)], lines(4)]
 
 
@@ -50,7 +51,7 @@ def test_a_database_that_is_created_late_gets_everything(rig, influxdb, caplog):
 
 def test_a_missing_retention_policy_is_named_and_keeps_the_points(rig):
     assert not rig.once(lines(2), retention_policy="absent")
-    assert "retention policy not found: absent" in rig.report.last_error
+    assert "retention policy not found: absent" in rig.status.last_error
     assert rig.zcat() == lines(2)
 
 
@@ -80,7 +81,7 @@ def test_a_round_that_always_fails_blocks_no_other_in_the_daemon(rig, proxy, qui
     shipper.write_lines([line(20)])
     eventually(lambda: any(request.lines == [line(20)] for request in proxy.requests))
     shipper.write_lines([line(21)])
-    eventually(lambda: rig.report.stored == 20)
+    eventually(lambda: rig.status.stored == 20)
     assert rig.zcat() == [line(3), line(20)]
 
 
@@ -101,7 +102,7 @@ def test_an_outage_brings_no_storm_of_requests_or_log_lines(rig, proxy, caplog):
 
 
 def test_back_off_doubles_to_a_cap_with_jitter():
-    backoff, waits = pace.Backoff(), []
+    backoff, waits = sender.Backoff(), []
     for _ in range(40):
         backoff.failed()
         waits.append(backoff.until.seconds)
@@ -110,7 +111,7 @@ def test_back_off_doubles_to_a_cap_with_jitter():
 
 
 def test_a_slow_server_gets_as_much_rest_as_work(rig, proxy, monkeypatch):
-    monkeypatch.setattr(pace, "_SLOW_SECONDS", 0.1)
+    monkeypatch.setattr(sender, "_SLOW_SECONDS", 0.1)
     rig.backlog(lines(60000))
     proxy.rule = lambda request: time.sleep(0.3)
     assert rig.once()
@@ -123,20 +124,20 @@ def test_a_cron_run_gives_the_backlog_a_bounded_time(rig, proxy):
     proxy.rule = lambda request: time.sleep(0.3)
     assert rig.once([line(0, "own")])
     assert len(proxy.requests) <= 2
-    assert rig.report.stored + rig.report.backlog_points == 120001
+    assert rig.status.stored + rig.status.backlog_points == 120001
 
 
 def test_nodes_with_one_config_spread_their_writes_evenly():
-    deciles = quantiles([pace.share(f"gpu{number:04}") for number in range(2000)], n=10)
+    deciles = quantiles([jitter_fraction(f"gpu{number:04}") for number in range(2000)], n=10)
     assert deciles == pytest.approx([step / 10 for step in range(1, 10)], abs=0.04)
 
 
 def test_a_spread_round_waits_for_its_moment_and_is_no_backlog(rig, proxy, monkeypatch):
-    monkeypatch.setattr("exporter.outputs.influxdb.output.share", lambda host: 0.5)
+    monkeypatch.setattr("exporter.outputs.influxdb.output.jitter_fraction", lambda host: 0.5)
     shipper, began = rig.shipper(jitter=2), time.monotonic()
     shipper.write_lines(lines(2))
     shipper.write_lines(lines(2, 4))
-    assert shipper.report().backlog_points == 0
+    assert shipper.status().backlog_points == 0
     shipper.start()
     assert eventually(lambda: proxy.requests)[0].time - began >= 1
     assert proxy.requests[0].lines == lines(4)
@@ -146,7 +147,7 @@ def test_stopping_sends_what_waits_for_its_moment(rig, database):
     shipper = rig.daemon(jitter=10**9)
     shipper.write_lines(lines(2))
     shipper.close(Deadline(30))
-    assert (values(database), rig.report.stored) == ([0, 1], 2)
+    assert (values(database), rig.status.stored) == ([0, 1], 2)
 
 
 @pytest.mark.parametrize("fault", [HANG, TRICKLE])
@@ -161,11 +162,11 @@ def test_stopping_does_not_wait_for_a_hung_server(either, standin, caplog, fault
 
 
 def test_new_settings_end_the_back_off_and_lose_nothing(rig, database, monkeypatch):
-    monkeypatch.setattr(pace, "FIRST_BACKOFF_SECONDS", 10000)
-    monkeypatch.setattr(pace, "MAX_BACKOFF_SECONDS", 10000)
+    monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 10000)
+    monkeypatch.setattr(sender, "MAX_BACKOFF_SECONDS", 10000)
     shipper = rig.daemon(url=nowhere())
     shipper.write_lines(lines(2))
-    eventually(lambda: rig.report.last_error)
+    eventually(lambda: rig.status.last_error)
     shipper.write_lines(lines(2, 4))
     shipper.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), jitter=0)
     eventually(lambda: values(database) == [0, 1, 2, 3])
@@ -173,7 +174,7 @@ def test_new_settings_end_the_back_off_and_lose_nothing(rig, database, monkeypat
 
 def test_the_shipper_outlives_a_bug(rig, database, quick_backoff, monkeypatch, caplog):
     with monkeypatch.context() as broken:
-        broken.setattr(courier.Sender, "send", lambda *_: 1 / 0)
+        broken.setattr(sender.BatchWriter, "write", lambda *_: 1 / 0)
         rig.daemon().write_lines(lines(2))
         eventually(lambda: "ZeroDivisionError" in caplog.text)
     eventually(lambda: values(database) == [0, 1])
@@ -193,7 +194,7 @@ def test_overlapping_runs_beside_a_daemon_send_and_count_each_point_once(rig, pr
     daemon.close(Deadline(30))
     expected = lines(24) + lines(100, 124) + lines(500, 524) + lines(1000, 4000)
     assert sorted(text for request in proxy.requests for text in request.lines) == sorted(expected)
-    assert rig.report.stored == len(expected)
+    assert rig.status.stored == len(expected)
 
 
 def test_a_run_does_not_wait_for_another_whose_request_hangs(rig, proxy, database):
@@ -209,7 +210,7 @@ def test_a_round_that_is_being_spooled_is_no_backlog(rig):
     with ThreadPoolExecutor(1) as pool:
         spooling = pool.submit(lambda: [shipper.write_lines([line(number)]) for number in range(30)])
         while not spooling.done():
-            seen.add(shipper.report().backlog_points)
+            seen.add(shipper.status().backlog_points)
     assert seen <= {0}
 
 

@@ -28,7 +28,7 @@ def test_a_file_cut_at_any_offset_yields_no_point_and_costs_no_other(rig, proxy,
     assert not rig.once([line(2)])
     assert [request.lines for request in proxy.requests] == [[line(2)], lines(2)]
     assert sorted(path.read_bytes() for path in rig.files("damaged")) == [data[:offset] for offset in range(len(data))]
-    assert (values(database), rig.files(), rig.report.damaged) == ([0, 1, 2], [], 3 * len(data))
+    assert (values(database), rig.files(), rig.status.damaged) == ([0, 1, 2], [], 3 * len(data))
 
 
 def test_no_changed_byte_passes_for_other_lines():
@@ -93,7 +93,7 @@ def test_the_cap_evicts_the_oldest_and_counts_them(rig, caplog):
     for start in range(0, 4000, 200):
         rig.backlog(bulky(start, start + 200))
         assert sum(path.stat().st_blocks * 512 for path in rig.files()) <= 100_000
-    evicted = rig.report.evicted
+    evicted = rig.status.evicted
     assert 0 < evicted < 3600
     assert rig.zcat() == bulky(evicted, 4000)
     assert caplog.text.count("the oldest points are lost") == 1
@@ -118,7 +118,7 @@ def test_the_floor_evicts_the_oldest(rig, monkeypatch):
     rig.spool["min_free"] = 10**6
     for number in range(5):
         rig.backlog([line(number)])
-    assert (rig.zcat(), rig.report.evicted) == (lines(2, 5), 2)
+    assert (rig.zcat(), rig.status.evicted) == (lines(2, 5), 2)
 
 
 def test_below_the_floor_points_go_from_memory(rig, database, caplog):
@@ -128,7 +128,7 @@ def test_below_the_floor_points_go_from_memory(rig, database, caplog):
     (logged,) = caplog.messages
     assert "spool.min_free" in logged
     rig.backlog(lines(4, 9))
-    assert (values(database), rig.files(), rig.report.evicted) == ([0, 1, 2, 3], [], 5)
+    assert (values(database), rig.files(), rig.status.evicted) == ([0, 1, 2, 3], [], 5)
 
 
 def test_a_state_folder_that_cannot_be_made_stops_nothing(rig, database, tmp_path):
@@ -157,7 +157,7 @@ def test_memory_has_a_cap_and_moves_to_a_disk_that_recovers(rig, monkeypatch):
         for number in range(100):
             shipper.write_lines([line(number)])
     shipper.close(Deadline(30))
-    evicted = rig.report.evicted
+    evicted = rig.status.evicted
     assert 0 < evicted < 100
     assert rig.zcat() == lines(evicted, 100)
 
@@ -175,7 +175,7 @@ def test_a_long_outage_leaves_few_files_and_drains_in_few_requests(rig, proxy, d
     rig.close()
     assert rig.once()
     assert len(proxy.requests) == 1
-    assert (values(database), rig.report.stored) == (list(range(400)), 400)
+    assert (values(database), rig.status.stored) == (list(range(400)), 400)
 
 
 def test_a_round_does_not_list_a_long_backlog_again(rig, monkeypatch):
@@ -188,7 +188,7 @@ def test_a_round_does_not_list_a_long_backlog_again(rig, monkeypatch):
     listdir = Mock(wraps=os.listdir)
     monkeypatch.setattr(os, "listdir", listdir)
     shipper.write_lines([line(2)])
-    assert shipper.report().backlog_points == 10001
+    assert shipper.status().backlog_points == 10001
     assert rig.folder not in [call.args[0] for call in listdir.call_args_list]
 
 
@@ -215,7 +215,7 @@ def test_stopping_sends_what_is_in_memory_alone(rig, database, monkeypatch):
     for number in range(100):
         shipper.write_lines([line(number)])
     shipper.close(Deadline(30))
-    assert (values(database), rig.report.evicted) == (list(range(100)), 0)
+    assert (values(database), rig.status.evicted) == (list(range(100)), 0)
 
 
 def test_rounds_that_wait_do_not_each_hold_a_file_open(rig):

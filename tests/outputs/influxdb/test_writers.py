@@ -20,7 +20,7 @@ def test_influxdb_1_stores_each_value_at_its_time(rig, database, caplog):
     assert rig.once(lines(2))
     rows = database.query("SELECT value FROM probe")
     assert [(row["time"], row["value"]) for row in rows] == [(EPOCH * 10**9, 0), (EPOCH * 10**9 + 10**6, 1)]
-    assert (rig.files(), rig.report.stored, caplog.messages) == ([], 2, [])
+    assert (rig.files(), rig.status.stored, caplog.messages) == ([], 2, [])
 
 
 def test_a_retention_policy_is_written_to(rig, database):
@@ -39,7 +39,7 @@ def test_the_v2_route_of_a_real_server_stores_each_value_at_its_time(tmp_path):
 
 def test_a_bucket_on_an_influxdb_without_the_v2_api_names_the_mend(rig):
     assert not rig.once(lines(1), database=None, bucket="cluster")
-    assert "takes database in place of bucket" in rig.report.last_error
+    assert "takes database in place of bucket" in rig.status.last_error
 
 
 def test_the_v1_request(tmp_path, standin):
@@ -87,7 +87,7 @@ def test_tls_is_verified_by_default_and_trusts_a_ca_file(either, tmp_path):
     authority.cert_pem.write_to_path(ca_file)
     with FaultProxy(certificate=authority.issue_cert("127.0.0.1")) as server:
         assert not either.once(lines(1), url=server.url)
-        assert "set ca_file" in either.report.last_error
+        assert "set ca_file" in either.status.last_error
         assert either.once(lines(1, 2), url=server.url, ca_file=ca_file)
         assert either.once(lines(2, 3), url=server.url, verify_tls=False)
         assert sorted(server.stored) == lines(3)
@@ -107,7 +107,7 @@ def test_only_the_configured_proxy_is_used(either, standin, monkeypatch):
 def test_a_reply_that_never_ends_is_cut_at_the_timeout(either, standin, fault):
     standin.always(fault)
     assert not either.once(lines(2), timeout=0.5)
-    assert "did not answer within 0.5 s" in either.report.last_error
+    assert "did not answer within 0.5 s" in either.status.last_error
     assert either.zcat() == lines(2)
 
 

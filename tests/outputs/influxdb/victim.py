@@ -15,7 +15,7 @@ from exporter.agent.daemon import Daemon
 from exporter.core import scheduler  # noqa: F401  # the daemon would import it after each fork
 from exporter.core.context import Context
 from exporter.core.contracts import Task
-from exporter.outputs.influxdb import pace
+from exporter.outputs.influxdb import sender
 from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.outputs.influxdb.spool import spool
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
@@ -36,7 +36,7 @@ def serve(folder, url, database, run):
         return [PROBE.point(EPOCH - 10**6 + n / 1000, f"s{n % 7}", value=n) for n in itertools.islice(serials, 25)]
 
     InfluxOutput.write_lines = submit_and_note
-    pace.FIRST_BACKOFF_SECONDS = pace.MAX_BACKOFF_SECONDS = 0.05
+    sender.FIRST_BACKOFF_SECONDS = sender.MAX_BACKOFF_SECONDS = 0.05
     spool._MERGE_FROM_FILES = 4  # so that kills fall into merges too
     config = Config(
         state_dir=folder / "state", influxdb=InfluxSettings(url=url, database=database), spool=SpoolSettings(min_free=0)

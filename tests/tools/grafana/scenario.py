@@ -16,7 +16,7 @@ from exporter.core.contracts import Task
 from exporter.core.errors import Failure
 from exporter.core.latest import Latest
 from exporter.outputs.influxdb.measurements import delivery_point
-from exporter.outputs.influxdb.report import Report
+from exporter.outputs.influxdb.status import DeliveryStatus
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Fault, NodeReading, Process, Xid
 from exporter.sources.devices.settings import GpuSettings
@@ -49,7 +49,7 @@ def _report(host, minute):
     """The head node's backlog drains after the outage, and grows from the change."""
     trouble = host == "head" and minute >= CHANGE
     backlog = 100 * (minute - 210) if trouble else 100 * (25 - minute) if host == "head" and 20 <= minute < 25 else 0
-    return Report(
+    return DeliveryStatus(
         ok=not trouble,
         last_delivery=at(minute),
         last_error="timed out" if trouble else None,

@@ -20,6 +20,16 @@ _BLOCK_BYTES = 4096
 _LISTED_PER_SECOND = 100
 
 
+class Folders(NamedTuple):
+    waiting: Path
+    refused: Path
+    damaged: Path
+
+
+def folders(state_dir: Path) -> Folders:
+    return Folders(state_dir / "spool", state_dir / "spool/refused", state_dir / "spool/damaged")
+
+
 class Entry(NamedTuple):
     name: str  # starts with the sequence, so entries sort oldest first whatever the clock did
     sequence: int

@@ -8,14 +8,13 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from exporter.core.context import Context
 from exporter.core.files import make_folder, remove_drafts
-from exporter.outputs.influxdb.record import Recorder
 from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Batch, pack, runs
-from exporter.outputs.influxdb.spool.segments import Claim, Entry, Shelf, on_disk
+from exporter.outputs.influxdb.spool.segments import Claim, Entry, Shelf, folders, on_disk
+from exporter.outputs.influxdb.status import DeliveryTracker
 from exporter.sources.influxdb.settings import SpoolSettings
 
 log = logging.getLogger(__name__)
@@ -24,16 +23,6 @@ MAX_BATCH_FILES = 200  # each is open while it is claimed
 MAX_MEMORY_BYTES = 4 * 2**20
 _MERGE_FROM_FILES = 64
 _PARCEL_OVERHEAD_BYTES = 200
-
-
-class Folders(NamedTuple):
-    waiting: Path
-    refused: Path
-    damaged: Path
-
-
-def folders(state_dir: Path) -> Folders:
-    return Folders(state_dir / "spool", state_dir / "spool/refused", state_dir / "spool/damaged")
 
 
 class Held(NamedTuple):
@@ -50,14 +39,13 @@ class _SendFirst(OSError):
 class Spool:
     """`evict` allows a method to drop the oldest points for room. It is for when sending has just failed."""
 
-    def __init__(self, settings: SpoolSettings, context: Context, recorder: Recorder) -> None:
+    def __init__(self, settings: SpoolSettings, context: Context, tracker: DeliveryTracker) -> None:
         self.settings = settings
-        self._folders = folders(context.state.folder)
-        self.waiting = Shelf(self._folders.waiting)
-        self.refused = Shelf(self._folders.refused)
+        waiting, refused, self._damaged = folders(context.state.folder)
+        self.waiting, self.refused = Shelf(waiting), Shelf(refused)
         self.lost = 0  # points that this process has evicted or found damaged
         self._failure_log = context.failure_log
-        self._recorder = recorder
+        self._tracker = tracker
         self._memory: deque[Batch] = deque()
         self._memory_bytes = 0
         self._mutex = threading.RLock()
@@ -99,7 +87,7 @@ class Spool:
             return batch
         with suppress(OSError):
             self.waiting.refresh()
-        return self.gather(self.waiting, self.waiting.oldest_first(after), files)
+        return self._gather(self.waiting, self.waiting.oldest_first(after), files)
 
     def keep(self, batch: Iterable[Held]) -> None:
         """Leave these in the backlog."""
@@ -131,6 +119,19 @@ class Spool:
         if refused:
             self.merge(self.refused)
 
+    def requeue_refused(self) -> int:
+        """Move the refused lines to the backlog, and return their number. Raises OSError."""
+        moved = 0
+        self.waiting.refresh()
+        self.refused.refresh()
+        for entry in list(self.refused.oldest_first()):
+            if (held := self._open(self.refused, entry)) and held.claim:
+                if lines := [line for line in held.parcel.lines if not line.startswith(b"#")]:
+                    self.waiting.add(pack(lines))
+                self.refused.remove(held.claim)
+                moved += len(lines)
+        return moved
+
     def spill(self, *, evict: bool = False) -> None:
         """Move what is in memory to the disk. Raises OSError."""
         with self._mutex:
@@ -159,7 +160,7 @@ class Spool:
         """Join small files, so that a long outage leaves few. A kill midway leaves points twice, never none."""
         if len(small := shelf.small()) < _MERGE_FROM_FILES:
             return
-        batch = self.gather(shelf, small, MAX_BATCH_FILES)
+        batch = self._gather(shelf, small, MAX_BATCH_FILES)
         claims = [claim for _, claim in batch if claim]
         with suppress(OSError):
             if len(claims) > 1:
@@ -168,7 +169,7 @@ class Spool:
                     shelf.remove(claim)
         self.keep(batch)
 
-    def gather(self, shelf: Shelf, entries: Iterable[Entry], files: int) -> list[Held]:
+    def _gather(self, shelf: Shelf, entries: Iterable[Entry], files: int) -> list[Held]:
         """Claim whole files for one request: a large one, or as many small ones as fit."""
         batch: list[Held] = []
         room = MAX_TEXT_BYTES
@@ -188,12 +189,12 @@ class Spool:
                 return None
             if (parcel := claim.read()).whole:
                 return Held(parcel, claim)
-            make_folder(self._folders.damaged)
-            claim.path.rename(self._folders.damaged / entry.name)
+            make_folder(self._damaged)
+            claim.path.rename(self._damaged / entry.name)
             shelf.forget(entry)
             self.lost += entry.points
-            self._recorder.count(damaged=entry.points)
-            log.warning("spool: a damaged file of %d points was moved to %s", entry.points, self._folders.damaged)
+            self._tracker.count(damaged=entry.points)
+            log.warning("spool: a damaged file of %d points was moved to %s", entry.points, self._damaged)
         except OSError as error:
             self._failure_log.failing(
                 "spool files", f"cannot use a file in {shelf.folder} ({error.strerror}): give it to this user"
@@ -245,7 +246,7 @@ class Spool:
 
     def _count_evicted(self, points: int) -> None:
         self.lost += points
-        self._recorder.count(evicted=points)
+        self._tracker.count(evicted=points)
 
     def _evicted(self, points: int, shelf: Shelf) -> None:
         self._count_evicted(points)

@@ -1,0 +1,121 @@
+"""The delivery counters in `delivery.json`, which the spool does not depend on, and the status of delivery."""
+
+import threading
+from collections import Counter
+from collections.abc import Set
+from pathlib import Path
+
+import msgspec
+
+from exporter.core.errors import Failure
+from exporter.core.state import State
+from exporter.outputs.influxdb.spool.segments import Entry, Shelf, folders
+
+
+class DeliveryState(msgspec.Struct):
+    """Counters are in points, over all runs that share the state folder. Times are epoch seconds."""
+
+    stored: int = 0
+    refused: int = 0
+    evicted: int = 0
+    damaged: int = 0
+    ok: bool | None = None  # the last attempt to send a round
+    last_delivery: float | None = None
+    last_error: str | None = None
+    last_error_time: float | None = None
+    last_refusal_time: float | None = None
+    # What a daemon remembers between rounds, for the next `--once`. It holds only for this destination.
+    destination: str = ""
+    not_before: float = 0
+    request_bytes: int | None = None
+    grow_after: int = 1
+    resume_after: str = ""
+
+
+class DeliveryTracker:
+    """Gathers changes in memory, and adds them to what other processes have saved."""
+
+    def __init__(self, state: State) -> None:
+        self._file = state.file("delivery", DeliveryState)
+        self._counts: Counter[str] = Counter()
+        self._values: dict[str, object] = {}
+        self._mutex = threading.Lock()
+
+    def count(self, **points: int) -> None:
+        with self._mutex:
+            self._counts.update(points)
+
+    def set(self, **values: object) -> None:
+        with self._mutex:
+            self._values |= values
+
+    def current(self) -> DeliveryState:
+        with self._mutex:
+            return self._merged()
+
+    def save(self) -> None:
+        if self._counts or self._values:
+            with self._file.locked(), self._mutex:
+                self._file.save(self._merged())
+                self._counts.clear()
+                self._values.clear()
+
+    def _merged(self) -> DeliveryState:
+        saved = self._file.load() or DeliveryState()
+        sums = {name: getattr(saved, name) + count for name, count in self._counts.items()}
+        return msgspec.structs.replace(saved, **sums, **self._values)
+
+
+class DeliveryStatus(msgspec.Struct, frozen=True):
+    """Times are epoch seconds. The last four count points, since the state folder was made."""
+
+    ok: bool | None  # whether the last attempt to send a round was answered well; None before the first
+    last_delivery: float | None
+    last_error: str | None
+    last_error_time: float | None
+    backlog_points: int
+    backlog_bytes: int
+    backlog_files: int
+    backlog_since: int | None  # when its oldest file was written
+    set_aside_points: int  # refused, and kept
+    stored: int
+    refused: int
+    evicted: int
+    damaged: int
+
+
+def status_of(
+    state: DeliveryState, waiting: Shelf, refused: Shelf, coming: Set[Entry] = frozenset(), in_memory: int = 0
+) -> DeliveryStatus:
+    """`coming`: files that are not late, and so no backlog."""
+    return DeliveryStatus(
+        ok=state.ok,
+        last_delivery=state.last_delivery,
+        last_error=state.last_error,
+        last_error_time=state.last_error_time,
+        backlog_points=max(0, waiting.points - sum(entry.points for entry in coming)) + in_memory,
+        backlog_bytes=max(0, waiting.disk_bytes - sum(entry.disk_bytes for entry in coming)),
+        backlog_files=max(0, len(waiting) - len(coming)),
+        backlog_since=next((entry.written for entry in waiting.oldest_first() if entry not in coming), None),
+        set_aside_points=refused.points,
+        stored=state.stored,
+        refused=state.refused,
+        evicted=state.evicted,
+        damaged=state.damaged,
+    )
+
+
+def read_shelf(folder: Path) -> Shelf:
+    shelf = Shelf(folder)
+    try:
+        shelf.refresh()
+    except OSError as error:
+        raise Failure(f"cannot read {folder} ({error.strerror}): run as the exporter's user, or as root") from None
+    return shelf
+
+
+def read_status(state_dir: Path) -> DeliveryStatus:
+    """Changes nothing and takes no lock. Raises Failure if this user may not read the spool."""
+    waiting, refused, _ = folders(state_dir)
+    state = DeliveryTracker(State(state_dir, dry=True)).current()
+    return status_of(state, read_shelf(waiting), read_shelf(refused))
