@@ -5,6 +5,7 @@ import gc
 import json
 import sys
 import time
+from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,8 +62,8 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
     from exporter.agent.config import load
     from exporter.core.config.load import locate
     from exporter.core.deadline import Deadline
-    from exporter.reports.waste.query import Window
     from exporter.reports.waste.ranking import rank
+    from exporter.store.store import Store, Window
 
     for name, seconds in (("--since", since), ("--timeout", timeout)):
         if not seconds:
@@ -73,9 +74,8 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
     if not config.influxdb:
         raise ConfigError("waste reads InfluxDB, and the config has no [influxdb]: name the exporter's with --config")
     gc.disable()  # it would walk a million rows again and again, and find no cycle
-    ranking = rank(
-        config.influxdb, config.cluster, config.interval, Window(max(now - since, 0), now), by, Deadline(timeout)
-    )
+    with closing(Store(config.influxdb, config.cluster)) as store:
+        ranking = rank(store, Window(max(now - since, 0), now), by, config.interval, Deadline(timeout))
     if form == "json":
         _print_json(ranking, top)
     elif form == "csv":

@@ -5,14 +5,15 @@ import io
 import json
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
 from exporter.agent.config import load
 from exporter.core.deadline import Deadline
-from exporter.reports.waste.query import Window
 from exporter.reports.waste.ranking import rank
 from exporter.sources.devices.records import Summary
+from exporter.store.store import Store, Window
 from tests.collectors.gpu_jobs.scene import T0, Scene, gres
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
@@ -24,9 +25,8 @@ KWH = 3.6e6
 def ranked(program, database, start, end, by="job"):
     """In hours from T0."""
     config = load(program.configure(database.config))
-    ranking = rank(
-        config.influxdb, config.cluster, config.interval, Window(T0 + start * HOUR, T0 + end * HOUR), by, Deadline(60)
-    )
+    with closing(Store(config.influxdb, config.cluster)) as store:
+        ranking = rank(store, Window(T0 + start * HOUR, T0 + end * HOUR), by, config.interval, Deadline(60))
     return {row[0]: dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows}
 
 
@@ -263,9 +263,8 @@ def test_a_moment_has_no_rounds_only_if_no_exporter_has_one(program, database):
             *(line.replace("view=", "cluster=other,view=") for line in rounds(T0, 700, 0, "g3")),
         ]
     )
-    ranking = rank(
-        load(program.configure(database.config)).influxdb, None, 60, Window(T0 - 660 * 60, T0), "job", Deadline(60)
-    )
+    with closing(Store(load(program.configure(database.config)).influxdb, None)) as store:
+        ranking = rank(store, Window(T0 - 660 * 60, T0), "job", 60, Deadline(60))
     assert ranking.coverage == (T0 - 600 * 60, (60 + 200) * 60)
 
 

@@ -1,13 +1,12 @@
 """Which part of a window has rounds of attribution, and so can have been seen."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from exporter.collectors.gpu_jobs.measurements import ALL
 from exporter.collectors.gpu_jobs.usage import Cadence
 from exporter.core.deadline import Deadline
-from exporter.reports.waste.query import Window
-from exporter.store.influxql import Reader, identifier, literal
+from exporter.store.store import Store, Window
 
 # Where every node reports, reading all their rounds would take longer than the ranking.
 _MAX_REPORTERS = 8
@@ -40,24 +39,14 @@ def _gaps(times: list[float], window: Window, interval: float) -> list[Window]:
     return [Window(*pair) for pair in pairwise([window.start, *times, window.end]) if pair[1] - pair[0] > longest]
 
 
-def coverage(
-    reader: Reader, cluster: str | None, window: Window, interval: float, deadline: Deadline
-) -> Coverage | None:
+def coverage(store: Store, window: Window, interval: float, deadline: Deadline) -> Coverage | None:
     """None if the window has no round. A moment counts as covered if any exporter had a round about then."""
 
-    def rounds(condition: str = "", rest: str = "") -> dict[str, list[float]]:
-        series = reader.query_window(
-            lambda during: (
-                f'SELECT "allocated" FROM {identifier(ALL.name)} WHERE {during} {condition} '
-                f'GROUP BY "cluster", "reporter" {rest}'
-            ),
-            *window,
-            deadline,
-        )
-        ours = [one for one in series if one.tags.get("cluster", "") == (cluster or "")]
-        return {one.tags["reporter"]: sorted(row[0] / 1000 for row in one.values) for one in ours}
+    def rounds(only: Literal["first", "last"] | None = None, **where: str) -> dict[str, list[float]]:
+        found = store.select(ALL, ["allocated"], window, deadline, by=["reporter"], where=where, only=only)
+        return {series.tags["reporter"]: sorted(row[0] / 1000 for row in series.values) for series in found.series}
 
-    first, last = rounds(rest="LIMIT 1"), rounds(rest="ORDER BY time DESC LIMIT 1")
+    first, last = rounds("first"), rounds("last")
     if not (spans := {name: Window(times[0], last[name][-1]) for name, times in first.items() if name in last}):
         return None
     first_round, gaps = min(span.start for span in spans.values()), [window]
@@ -67,5 +56,5 @@ def coverage(
         if tried and may_fill[best] < interval:
             break
         del spans[best]
-        gaps = _overlaps(gaps, _gaps(rounds(f'AND "reporter" = {literal(best)}').get(best, []), window, interval))
+        gaps = _overlaps(gaps, _gaps(rounds(None, reporter=best).get(best, []), window, interval))
     return Coverage(first_round, _seconds(gaps))

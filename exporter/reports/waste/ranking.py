@@ -10,9 +10,8 @@ from msgspec import Struct
 from exporter.core.deadline import Deadline
 from exporter.reports.waste.coverage import Coverage, coverage
 from exporter.reports.waste.periods import Piece
-from exporter.reports.waste.query import Window, read
-from exporter.sources.influxdb.settings import InfluxSettings
-from exporter.store.influxql import Reader
+from exporter.reports.waste.query import read_usage
+from exporter.store.store import Store, Window
 
 HIDDEN = "(hidden)"
 NONE = "(none)"
@@ -75,16 +74,14 @@ class _Run(Struct, gc=False):
             self.estimated += piece.energy_estimated or 0
 
 
-def rank(
-    influxdb: InfluxSettings, cluster: str | None, interval: float, window: Window, by: str, deadline: Deadline
-) -> Ranking:
+def rank(store: Store, window: Window, by: str, interval: float, deadline: Deadline) -> Ranking:
     runs: dict[tuple[str, int], _Run] = {}
     ambiguous: Counter[str] = Counter()
-    clusters: set[str] = set()
-    for part in read(influxdb, cluster, window, deadline):
-        ambiguous += part.ambiguous
-        clusters |= part.clusters
-        for piece in part.pieces:
+    others: set[str] = set()
+    for usage in read_usage(store, window, deadline):
+        ambiguous += usage.ambiguous
+        others |= usage.other_clusters
+        for piece in usage.pieces:
             if (run := runs.get(key := (piece.job, piece.job_start))) is None:
                 run = runs[key] = _Run(*key, intern(piece.account or NONE), intern(piece.partition or NONE))
             run.add(piece)
@@ -94,10 +91,8 @@ def rank(
     rows = [(*_names(by, some), *_figures(some, window)) for some in groups.values()]
     allocated = len(_NAMES[by])
     rows.sort(key=lambda row: (-float(row[allocated + 2] or 0), -float(row[allocated] or 0), row[0]))
-    with Reader(influxdb) as reader:
-        covered = coverage(reader, cluster, window, interval, deadline)
-    others = sorted(clusters - {cluster or ""})
-    return Ranking(by, window, _NAMES[by] + _FIGURES, rows, ambiguous, others, covered)
+    covered = coverage(store, window, interval, deadline)
+    return Ranking(by, window, _NAMES[by] + _FIGURES, rows, ambiguous, sorted(others), covered)
 
 
 def _names(by: str, runs: list[_Run]) -> tuple[Cell, ...]:
