@@ -23,19 +23,19 @@ It is safe beside a running exporter."""
 def command(config_path: Path | None, refused: bool, resend: bool) -> None:
     """Show the backlog and the refused lines, or send them again."""
     from exporter.agent.config import load
-    from exporter.cli.spool import actions as spool
+    from exporter.cli.spool import actions
     from exporter.core.config.load import locate
 
     if refused and resend:
         raise click.UsageError("give --refused or --resend, not both")
     config = load(locate(named_config(config_path)))
     if resend:
-        summary, stored = spool.resend(config)
+        summary, stored = actions.resend(config)
         click.echo(summary)
         sys.exit(0 if stored else 1)
     elif refused:
-        for text in spool.refused_text(config.state_dir):
+        for text in actions.refused_text(config.state_dir):
             click.echo(text, nl=False)
     else:
-        for line in spool.overview(config):
+        for line in actions.overview(config):
             click.echo(line)

@@ -12,19 +12,22 @@ from exporter.core.state import State
 from exporter.outputs.influxdb.spool.segments import Entry, Shelf, folders
 
 
-class DeliveryState(msgspec.Struct):
-    """Counters are in points, over all runs that share the state folder. Times are epoch seconds."""
+class _Totals(msgspec.Struct):
+    """The counters are in points, over all runs that share the state folder. Times are epoch seconds."""
 
     stored: int = 0
     refused: int = 0
     evicted: int = 0
     damaged: int = 0
-    ok: bool | None = None  # the last attempt to send a round
+    ok: bool | None = None  # whether the last attempt to send a round succeeded; None before the first
     last_delivery: float | None = None
     last_error: str | None = None
     last_error_time: float | None = None
+
+
+class DeliveryState(_Totals):
     last_refusal_time: float | None = None
-    # What a daemon remembers between rounds, for the next `--once`. It holds only for this destination.
+    # The retry state that the next run starts from. It applies only to this destination.
     destination: str = ""
     not_before: float = 0
     request_bytes: int | None = None
@@ -39,7 +42,7 @@ class DeliveryTracker:
         self._file = state.file("delivery", DeliveryState)
         self._counts: Counter[str] = Counter()
         self._values: dict[str, object] = {}
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
 
     def count(self, **points: int) -> None:
         with self._mutex:
@@ -51,37 +54,24 @@ class DeliveryTracker:
 
     def current(self) -> DeliveryState:
         with self._mutex:
-            return self._merged()
+            saved = self._file.load() or DeliveryState()
+            sums = {name: getattr(saved, name) + count for name, count in self._counts.items()}
+            return msgspec.structs.replace(saved, **sums, **self._values)
 
     def save(self) -> None:
         if self._counts or self._values:
             with self._file.locked(), self._mutex:
-                self._file.save(self._merged())
+                self._file.save(self.current())
                 self._counts.clear()
                 self._values.clear()
 
-    def _merged(self) -> DeliveryState:
-        saved = self._file.load() or DeliveryState()
-        sums = {name: getattr(saved, name) + count for name, count in self._counts.items()}
-        return msgspec.structs.replace(saved, **sums, **self._values)
 
-
-class DeliveryStatus(msgspec.Struct, frozen=True):
-    """Times are epoch seconds. The last four count points, since the state folder was made."""
-
-    ok: bool | None  # whether the last attempt to send a round was answered well; None before the first
-    last_delivery: float | None
-    last_error: str | None
-    last_error_time: float | None
+class DeliveryStatus(_Totals, kw_only=True):
     backlog_points: int
     backlog_bytes: int
     backlog_files: int
     backlog_since: int | None  # when its oldest file was written
     set_aside_points: int  # refused, and kept
-    stored: int
-    refused: int
-    evicted: int
-    damaged: int
 
 
 def status_of(
@@ -89,19 +79,12 @@ def status_of(
 ) -> DeliveryStatus:
     """`coming`: files that are not late, and so no backlog."""
     return DeliveryStatus(
-        ok=state.ok,
-        last_delivery=state.last_delivery,
-        last_error=state.last_error,
-        last_error_time=state.last_error_time,
+        **{name: getattr(state, name) for name in _Totals.__struct_fields__},
         backlog_points=max(0, waiting.points - sum(entry.points for entry in coming)) + in_memory,
         backlog_bytes=max(0, waiting.disk_bytes - sum(entry.disk_bytes for entry in coming)),
         backlog_files=max(0, len(waiting) - len(coming)),
         backlog_since=next((entry.written for entry in waiting.oldest_first() if entry not in coming), None),
         set_aside_points=refused.points,
-        stored=state.stored,
-        refused=state.refused,
-        evicted=state.evicted,
-        damaged=state.damaged,
     )
 
 
