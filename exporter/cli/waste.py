@@ -81,7 +81,7 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
     elif form == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(ranking.columns)
-        writer.writerows(map(_inert, row) for row in ranking.rows[:top])
+        writer.writerows(map(_csv_safe, row) for row in ranking.rows[:top])
     elif ranking.rows:
         _print_table(ranking, top or _TABLE_ROWS)
     sys.stdout.flush()  # here, where an output that takes nothing is reported in one line
@@ -113,7 +113,7 @@ def _coverage(ranking: "Ranking") -> str | None:
     )
 
 
-def _inert(cell: "Cell") -> "Cell":
+def _csv_safe(cell: "Cell") -> "Cell":
     """A spreadsheet would run text that starts like a formula, also after a `;` where that is the separator."""
     if isinstance(cell, str) and not cell.isalnum():
         parts = printable(cell).split(";")
@@ -135,7 +135,7 @@ def _escaped(row: bytes) -> bytes:
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text).encode()
 
 
-def _shown(column: str, row: "dict[str, Cell]") -> str:
+def _format_cell(column: str, row: "dict[str, Cell]") -> str:
     cell = row[column]
     if not isinstance(cell, float):
         return "-" if cell is None else excerpt(str(cell), 60)
@@ -156,7 +156,7 @@ def _print_table(ranking: "Ranking", top: int) -> None:
     for column in names + figures:
         table.add_column(_HEADINGS.get(column, column.title()), justify="left" if column in names else "right")
     for row in rows:
-        table.add_row(*(_shown(column, row) for column in names + figures))
+        table.add_row(*(_format_cell(column, row) for column in names + figures))
     # Wide, so that no name or figure is cut.
     console = Console(markup=False, emoji=False, highlight=False, width=400)
     note = _coverage(ranking)
@@ -164,5 +164,5 @@ def _print_table(ranking: "Ranking", top: int) -> None:
     console.print(f"Since {since}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by idle GPU-hours")
     console.print(f"{note}\n" if note else "")
     console.print(table)
-    if footnotes := [f"{mark} {words}" for key, mark, words in _MARKS.values() if any(row[key] for row in rows)]:
+    if footnotes := [f"{mark} {footnote}" for key, mark, footnote in _MARKS.values() if any(row[key] for row in rows)]:
         console.print("", *footnotes, sep="\n")

@@ -41,13 +41,13 @@ def config(named: Path | None, state_dir: Path) -> Config:
 
 def refuse_real_database(settings: InfluxSettings) -> None:
     """A server that does not answer is refused too: the spool would deliver to it later, unseen."""
-    from exporter.store.influxql import MayNotRead, NotFound, Reader
+    from exporter.store.influxql import AccessDenied, NotFound, Reader
 
     try:
         with Reader(settings) as reader:
             statement = f"""SELECT * FROM /.*/ WHERE "cluster"::tag != '{CLUSTER}' LIMIT 1"""
             found = reader.query(statement, Deadline(settings.timeout))
-    except (MayNotRead, NotFound):
+    except (AccessDenied, NotFound):
         return
     if real := [series.name for series in found if "time" in series.columns and series.values]:
         raise ConfigError(

@@ -24,7 +24,7 @@ _FILE_LIMIT = re.compile("parquet files", re.IGNORECASE)
 _SLICES = [hours * 3_600_000 for hours in (512 * 24, 64 * 24, 8 * 24, 24, 6, 1)]
 
 
-class MayNotRead(Failure):
+class AccessDenied(Failure):
     """The credentials are wrong, or allow writing only."""
 
 
@@ -97,14 +97,14 @@ class Reader:
         return self._server
 
     def query(self, statement: str, deadline: Deadline) -> list[Series]:
-        """The whole result of one statement, with times in epoch milliseconds. Raises Failure rather than give part.
+        """The whole result of one statement, with times in epoch milliseconds. A partial result raises Failure.
 
         From InfluxDB 3.9, `LIMIT n` gives n values of each field, so only the first n rows of a series are whole.
         """
         settings = self._settings
         reply = self._get(statement, deadline)
         if self._chunked and reply.status == 200 and not reply.body:
-            # So InfluxDB 3.9 says "no rows", but so does a broken proxy. Without chunks, InfluxDB always sends a body.
+            # InfluxDB 3.9 sends this for no rows, and so does a broken proxy. Without chunks there is always a body.
             self._chunked = False
             reply = self._get(statement, deadline)
         if reply.status != 200:
@@ -157,26 +157,26 @@ class Reader:
         options = {"db": database, "rp": policy, "epoch": "ms", "chunked": str(self._chunked).lower(), "q": statement}
         return self._client.request("GET", "/query", deadline, params=options, limit=MAX_RESULT_BYTES, **self._login())
 
-    def _failure(self, words: str, deadline: Deadline, *, denied: bool = False) -> Failure:
+    def _failure(self, error: str, deadline: Deadline, *, denied: bool = False) -> Failure:
         settings = self._settings
         keys = "read_token" if settings.bucket or settings.token else "read_username and read_password"
         fix = f"set {keys} under [influxdb] to credentials that may"
-        if denied or _DENIED.search(words):
-            return MayNotRead(f"may not read {settings.target} ({words}): {fix}")
-        if _MISSING.search(words):
+        if denied or _DENIED.search(error):
+            return AccessDenied(f"may not read {settings.target} ({error}): {fix}")
+        if _MISSING.search(error):
             if self.server(deadline).maps_buckets:
-                return MayNotRead(f"may not read {settings.target}, or it does not exist ({words}): {fix}")
-            return NotFound(f"cannot query {settings.target} ({words}): `cluster-exporter check` prints the fix")
-        if _FILE_LIMIT.search(words):
-            return TooManyFiles(f"a query to {settings.url} needs too many files ({words}): raise --query-file-limit")
-        return Failure(f"a query to {settings.url} failed ({words})")
+                return AccessDenied(f"may not read {settings.target}, or it does not exist ({error}): {fix}")
+            return NotFound(f"cannot query {settings.target} ({error}): `cluster-exporter check` prints the fix")
+        if _FILE_LIMIT.search(error):
+            return TooManyFiles(f"a query to {settings.url} needs too many files ({error}): raise --query-file-limit")
+        return Failure(f"a query to {settings.url} failed ({error})")
 
 
-def _joined(pieces: Iterable[Series]) -> list[Series]:
+def _joined(parts: Iterable[Series]) -> list[Series]:
     whole: dict[tuple[str, frozenset[tuple[str, str]]], Series] = {}
-    for piece in pieces:
-        piece.partial = False
-        series = whole.setdefault((piece.name, frozenset(piece.tags.items())), piece)
-        if series is not piece:
-            series.values += piece.values
+    for part in parts:
+        part.partial = False
+        series = whole.setdefault((part.name, frozenset(part.tags.items())), part)
+        if series is not part:
+            series.values += part.values
     return list(whole.values())

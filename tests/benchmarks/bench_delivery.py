@@ -24,7 +24,7 @@ from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb import sender
 from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
-from tests.outputs.influxdb.rig import EPOCH, Rig, lines, nowhere
+from tests.support.delivery import EPOCH, Rig, lines, unreachable_url
 from tests.support.program import COMMAND, eventually
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.standins.collectors import PROBE, Scripted
@@ -37,11 +37,11 @@ ROUNDS = 2000
 def make_backlog(state_dir, points):
     chance = random.Random(1)
     keys = [f"gpu_temperature,node=gpu{card // 8:04},uuid=GPU-{chance.getrandbits(128):032x}" for card in range(SERIES)]
-    shipper = Rig(state_dir, nowhere(), database="none").shipper()
+    output = Rig(state_dir, unreachable_url(), database="none").output()
     for number in range(points // SERIES):
         stamp = (EPOCH - points // SERIES + number) * 10**9
-        shipper.write_lines([f"{key} value={chance.randrange(30, 90)}.0 {stamp}" for key in keys])
-    shipper.close(Deadline(5))
+        output.write_lines([f"{key} value={chance.randrange(30, 90)}.0 {stamp}" for key in keys])
+    output.close(Deadline(5))
 
 
 def by_curl(state_dir, database):
@@ -92,12 +92,12 @@ def drains(folder):
 
 
 def long_outage(folder):
-    """A weekend of a GPU node's rounds, three small calls in each, through the shipper's own merging."""
-    rig = Rig(folder / "weekend", nowhere(), database="none")
-    shipper, costs, calls = rig.daemon(), [], 3 * 64 * 60
+    """A weekend of a GPU node's rounds, three small calls in each, through the output's own merging."""
+    rig = Rig(folder / "weekend", unreachable_url(), database="none")
+    output, costs, calls = rig.daemon(), [], 3 * 64 * 60
     for number in range(calls):
         batch, began = lines(10 * number, 10 * number + 10), time.process_time()
-        shipper.write_lines(batch)
+        output.write_lines(batch)
         time.sleep(0.001)
         costs.append(time.process_time() - began)
     rig.close()
@@ -114,7 +114,7 @@ def soak(state_dir, url, destination):
     logging.disable()
     sender.FIRST_BACKOFF_SECONDS, sender.MAX_BACKOFF_SECONDS = 0.01, 0.1
     chance, context = random.Random(2), Context.open(state_dir, once=False)
-    shipper = InfluxOutput(InfluxSettings(url=url, timeout=0.3, **destination), SpoolSettings(), context)
+    output = InfluxOutput(InfluxSettings(url=url, timeout=0.3, **destination), SpoolSettings(), context)
     scripts = ["echo 1"] * 96 + ["exit 1", "echo junk", "trap '' TERM; sleep 60", "sleep 60 & echo 1"]
 
     def from_child(round):
@@ -125,9 +125,9 @@ def soak(state_dir, url, destination):
         return [PROBE.point(round.time, f"steady{number}", value=number) for number in range(50)]
 
     tasks = [Task("child", Scripted(from_child), 1, 0.2), Task("steady", Scripted(steady), 1, 5)]
-    group = runners([*tasks, internal_task(1, context, [shipper])], context, [shipper])
+    group = runners([*tasks, internal_task(1, context, [output])], context, [output])
     process = psutil.Process()
-    shipper.start()
+    output.start()
     for number in range(1, ROUNDS + 1):
         run_once(group, EPOCH + number)
         time.sleep(0.02)
@@ -140,7 +140,7 @@ def soak(state_dir, url, destination):
                 f"{len(process.children(recursive=True))} children, {process.num_fds()} open files",
                 flush=True,
             )
-    shipper.close(Deadline(5))
+    output.close(Deadline(5))
 
 
 def soaks(folder):

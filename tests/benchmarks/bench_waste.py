@@ -57,8 +57,8 @@ def history(now, truth):
                 for name, at in [("gpu_job", at) for at in near] + [("gpu_job_summary", until)] * (until < now):
                     truth[name] += 1
                     seen = at - since
-                    tally = f"seen_seconds={seen},idle_seconds={idle * seen},energy={seen * 250},energy_estimated=0"
-                    yield f"{name}{series}{job},since={since},{tally} {at}000000000"
+                    usage = f"seen_seconds={seen},idle_seconds={idle * seen},energy={seen * 250},energy_estimated=0"
+                    yield f"{name}{series}{job},since={since},{usage} {at}000000000"
             start = end
 
 

@@ -120,7 +120,7 @@ def test_a_view_that_may_have_seen_only_what_the_other_saw_adds_nothing(program,
     assert hours(report(program)[0]) == (2, 1, 1)
 
 
-def test_the_tally_of_a_running_job_is_found_across_shards(program, database, now):
+def test_the_usage_of_a_running_job_is_found_across_shards(program, database, now):
     rows = [summary(job, since, since - 1, now=now) for job, since in (("1", 400), ("2", 200), ("3", 2))]
     database.write([row.replace("gpu_job_summary", "gpu_job") for row in rows])
     assert [row["job"] for row in report(program, "--since", "30d")] == ["3"]

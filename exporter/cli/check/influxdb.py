@@ -16,11 +16,11 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.wording import listed
 from exporter.outputs.influxdb.spool.batch import Batch
-from exporter.sources.influxdb.replies import Kind, judge, message
+from exporter.sources.influxdb.replies import Kind, classify, message
 from exporter.sources.influxdb.server import Server, database_and_policy, v3_database
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.influxdb.writer import open_writer
-from exporter.store.influxql import MayNotRead, NotFound, Reader, Series, identifier, literal
+from exporter.store.influxql import AccessDenied, NotFound, Reader, Series, identifier, literal
 
 # Each classic measurement's collector, and the type of its `value` as InfluxQL names it.
 CLASSIC = {
@@ -53,17 +53,17 @@ def _mapping_command(settings: InfluxSettings) -> str:
     return f'influx v1 dbrp create{org} {names} --default --bucket-id "$({bucket})"'
 
 
-def _fix_command(settings: InfluxSettings, status: int, words: str) -> str | None:
+def _fix_command(settings: InfluxSettings, status: int, error: str) -> str | None:
     name, policy = database_and_policy(settings)
     database = identifier(name)
-    if "dbrp" in words.lower():
+    if "dbrp" in error.lower():
         return _mapping_command(settings)
-    if "retention policy not found" in words:
+    if "retention policy not found" in error:
         create = f"CREATE RETENTION POLICY {identifier(policy or 'autogen')} ON {database} DURATION INF REPLICATION 1"
         return _influxql(create if policy else f"{create} DEFAULT")
-    if status == 404 and "database not found" in words:
+    if status == 404 and "database not found" in error:
         return _influxql(f"CREATE DATABASE {database}")
-    if status == 404 and settings.bucket and re.match("bucket .*not found", words):
+    if status == 404 and settings.bucket and re.match("bucket .*not found", error):
         org = f" --org {shlex.quote(settings.org)}" if settings.org else ""
         return f"influx bucket create{org} --name {shlex.quote(settings.bucket)}"
     if status == 403 and settings.username:
@@ -83,7 +83,7 @@ def _identify(settings: InfluxSettings) -> Server:
     with Reader(replace(settings, read_username=None, read_password=None, read_token=None)) as reader:
         server = reader.server(deadline)
         if server.is_v3:
-            with suppress(MayNotRead):  # only an admin token creates any database that it names
+            with suppress(AccessDenied):  # only an admin token creates any database that it names
                 _probe(reader, deadline)
     return server
 
@@ -103,14 +103,14 @@ def _check_writing(settings: InfluxSettings) -> Finding:
         return Finding("influxdb", "failed", f"{text}\ninfluxdb3 create database {shlex.quote(name)}")
     except Failure as failure:
         return Finding("influxdb", "failed", str(failure))
-    verdict, words = judge(reply, settings), message(reply)
-    if verdict.kind is Kind.STORED or (reply.status == 400 and _EMPTY.search(words)):
+    result, error = classify(reply, settings), message(reply)
+    if result.kind is Kind.STORED or (reply.status == 400 and _EMPTY.search(error)):
         server = f"InfluxDB {version} at {settings.url}" if version else settings.url
         return Finding("influxdb", "ok", f"{server} takes writes to {settings.target}")
-    if command := _fix_command(settings, reply.status, words):
-        text = f"{settings.url} answered HTTP {reply.status} ({words}). As its administrator, run:\n{command}"
+    if command := _fix_command(settings, reply.status, error):
+        text = f"{settings.url} answered HTTP {reply.status} ({error}). As its administrator, run:\n{command}"
         return Finding("influxdb", "failed", text)
-    return Finding("influxdb", "failed", verdict.reason)
+    return Finding("influxdb", "failed", result.reason)
 
 
 def _check_reading(settings: InfluxSettings) -> Finding:
@@ -118,7 +118,7 @@ def _check_reading(settings: InfluxSettings) -> Finding:
     try:
         with Reader(settings) as reader:
             found = _probe(reader, Deadline(settings.timeout))
-    except MayNotRead as failure:
+    except AccessDenied as failure:
         if settings.read_username or settings.read_token:
             return Finding(subject, "failed", str(failure))
         keys = "read_token" if settings.bucket or settings.token else "read_username and read_password"
@@ -168,10 +168,10 @@ def _changes(stored: set[_Key], ours: set[_Key], elsewhere: set[str]) -> Iterato
     clusters = {dict(tags).get("cluster") for _, tags in ours}
     for old in sorted(stored - ours, key=_name):
         tags = dict(old[1])
-        kin = [key for key in by_subject[_subject(old)] if "state" not in tags or ("state", tags["state"]) in key[1]]
-        if kin:
-            if stored.isdisjoint(kin):  # else the change is made already, or `old` is another cluster's
-                yield old, sorted(kin, key=_name)
+        new = [key for key in by_subject[_subject(old)] if "state" not in tags or ("state", tags["state"]) in key[1]]
+        if new:
+            if stored.isdisjoint(new):  # else the change is made already, or `old` is another cluster's
+                yield old, sorted(new, key=_name)
         elif tags.get("cluster") in {None, *clusters} and CLASSIC[old[0]][0] not in elsewhere:
             yield old, []
 
@@ -209,7 +209,7 @@ def check_classic_series(
                 *recent,
                 deadline,
             )
-    except (MayNotRead, NotFound):
+    except (AccessDenied, NotFound):
         return []
     except Failure as failure:
         return [Finding("classic series", "warning", f"not compared: {failure}")]

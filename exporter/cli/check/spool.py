@@ -17,7 +17,7 @@ _WEEKEND_HOURS = 64
 
 def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple[list[str], float]]) -> list[Finding]:
     """How long an outage the spool covers, given each collector's lines of one round and its interval."""
-    folder = folders(state_dir).waiting
+    folder = folders(state_dir).backlog
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         hint = "run as the exporter's user, make it writable, or set state_dir"

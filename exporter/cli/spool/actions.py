@@ -13,7 +13,7 @@ from exporter.core.errors import ConfigError, Failure, excerpt
 from exporter.core.wording import count, local_time
 from exporter.outputs.influxdb.spool.batch import Batch
 from exporter.outputs.influxdb.spool.segments import folders
-from exporter.outputs.influxdb.status import DeliveryStatus, read_shelf, read_status
+from exporter.outputs.influxdb.status import DeliveryStatus, read_segments, read_status
 
 _REASONS_SHOWN = 10
 _RESEND_SECONDS = 3600
@@ -26,7 +26,7 @@ class _Refusal:
     points: int = 0
 
 
-def _clock(epoch: float | None) -> str:
+def _time(epoch: float | None) -> str:
     return local_time(epoch) if epoch else "never"
 
 
@@ -35,22 +35,22 @@ def _size(size: int) -> str:
 
 
 def refused_text(state_dir: Path) -> Iterator[bytes]:
-    """Each whole file of refused lines, oldest first. It takes no lock, so it holds up no exporter."""
-    shelf = read_shelf(folders(state_dir).refused)
-    for entry in shelf.oldest_first():
-        path = shelf.folder / entry.name
+    """Each intact file of refused lines, oldest first. It takes no lock, so it blocks no exporter."""
+    directory = read_segments(folders(state_dir).refused)
+    for segment in directory.oldest_first():
+        path = directory.folder / segment.name
         try:
-            parcel = Batch(path.read_bytes(), entry.points, entry.text_bytes)
+            batch = Batch(path.read_bytes(), segment.points, segment.text_bytes)
         except FileNotFoundError:
             continue
         except OSError as error:
             raise Failure(f"cannot read {path} ({error.strerror}): run as the exporter's user, or as root") from None
-        if parcel.whole:
-            yield parcel.text
+        if batch.intact:
+            yield batch.text
 
 
 def _refusals(state_dir: Path) -> list[_Refusal]:
-    """Grouped by how the reason starts: it goes on to quote a line or a count."""
+    """Grouped by the start of the reason, because the rest quotes a line or a count."""
     groups: dict[bytes, _Refusal] = {}
     for text in refused_text(state_dir):
         for block in (b"\n" + text).split(b"\n# ")[1:]:
@@ -63,23 +63,23 @@ def _refusals(state_dir: Path) -> list[_Refusal]:
 def _backlog(status: DeliveryStatus) -> str:
     if not status.backlog_files:
         return "empty"
-    files, since = count(status.backlog_files, "file"), _clock(status.backlog_since)
+    files, since = count(status.backlog_files, "file"), _time(status.backlog_since)
     return f"{status.backlog_points:,} points in {files}, {_size(status.backlog_bytes)}, since {since}"
 
 
 def overview(config: Config) -> Iterator[str]:
     status, where = read_status(config.state_dir), folders(config.state_dir)
-    absent = "" if os.path.isdir(where.waiting) else "; nothing has been spooled here"
-    yield f"Spool          {where.waiting} (up to {_size(config.spool.max_size)}{absent})"
+    absent = "" if os.path.isdir(where.backlog) else "; nothing has been spooled here"
+    yield f"Spool          {where.backlog} (up to {_size(config.spool.max_size)}{absent})"
     yield f"Backlog        {_backlog(status)}"
-    yield f"Last delivery  {_clock(status.last_delivery)}"
+    yield f"Last delivery  {_time(status.last_delivery)}"
     if status.last_error:
-        yield f"Last error     {_clock(status.last_error_time)}: {excerpt(status.last_error, 600)}"
+        yield f"Last error     {_time(status.last_error_time)}: {excerpt(status.last_error, 600)}"
     yield (
         f"So far         {status.stored:,} points stored, {status.refused:,} refused, "
         f"{status.evicted:,} evicted, {status.damaged:,} damaged"
     )
-    if damaged := len(read_shelf(where.damaged)):
+    if damaged := len(read_segments(where.damaged)):
         yield f"Damaged files  {damaged:,} in {where.damaged}"
     yield f"Set aside      {status.set_aside_points:,} refused points"
     refusals = _refusals(config.state_dir)
@@ -92,7 +92,7 @@ def overview(config: Config) -> Iterator[str]:
 
 
 def resend(config: Config) -> tuple[str, bool]:
-    """Send the refused lines with the whole backlog. Returns what came of it, and whether all was stored."""
+    """Send the refused lines with the whole backlog. Returns a summary, and whether all was stored."""
     from exporter.outputs.influxdb.output import InfluxOutput
 
     if not config.influxdb:
@@ -106,7 +106,7 @@ def resend(config: Config) -> tuple[str, bool]:
             moved = output.spool.requeue_refused()
         except OSError as error:
             hint = "run as the exporter's user or as root, with space on the disk"
-            raise Failure(f"cannot write in {output.spool.waiting.folder} ({error.strerror}): {hint}") from None
+            raise Failure(f"cannot write in {output.spool.backlog.folder} ({error.strerror}): {hint}") from None
         ok = output.flush()
     finally:
         output.close(Deadline(1))

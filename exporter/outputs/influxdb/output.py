@@ -1,4 +1,4 @@
-"""Spools each round and sends it, apart from collection: the newest round first, then the backlog."""
+"""Spools each round and sends it from a thread of its own: the newest round first, then the backlog."""
 
 import hashlib
 import threading
@@ -14,16 +14,16 @@ from exporter.core.points import Point, encode
 from exporter.outputs.influxdb.batch_writer import Outcome
 from exporter.outputs.influxdb.measurements import delivery_point
 from exporter.outputs.influxdb.sender import Sender
-from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, pack, runs
-from exporter.outputs.influxdb.spool.spool import Held, Spool
+from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, chunks, pack
+from exporter.outputs.influxdb.spool.spool import LockedBatch, Spool
 from exporter.outputs.influxdb.status import DeliveryStatus, DeliveryTracker, status_of
 from exporter.sources.influxdb.replies import Kind
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 
-_GATHER_SECONDS = 0.1  # collectors that end together share a request
-_LOOK_SECONDS = 10  # for files that other processes left
-_SWEEP_SECONDS = 600
-_MAX_FRESH = 32
+_LINGER_SECONDS = 0.1  # collectors that end together share a request
+_POLL_SECONDS = 10  # for files that other processes left
+_CLEANUP_SECONDS = 600
+_MAX_PENDING = 32
 _FAILURES_PER_DRAIN = 3
 
 
@@ -33,10 +33,10 @@ def jitter_fraction(host: str) -> float:
 
 
 @dataclass(eq=False)
-class _Fresh:
-    """Part of a recent round. It stays claimed, so that its own process is the one to send it."""
+class _Pending:
+    """Part of a recent round. Its file stays locked, so that this process is the one to send it."""
 
-    held: Held
+    locked: LockedBatch
     stamp: str
     due: Deadline
     tried: bool = False
@@ -52,10 +52,10 @@ class InfluxOutput:
         self._sender = Sender(influx, self.spool, self._tracker, context.failure_log)
         self._new_settings: InfluxSettings | None = None
         self._jitter = jitter
-        self._fresh: list[_Fresh] = []
-        self._next_save = self._next_sweep = Deadline(0)
+        self._pending: list[_Pending] = []
+        self._next_save = self._next_cleanup = Deadline(0)
         self._mutex = threading.Lock()
-        self._spooling = threading.RLock()  # a new file is in the spool a moment before it is known as fresh
+        self._spooling = threading.RLock()  # a new file is in the spool a moment before it is pending
         self._wake = threading.Event()
         self._stop_by: Deadline | None = None
         self._started = self._closed = False
@@ -68,33 +68,33 @@ class InfluxOutput:
         return [delivery_point(time, self._context.host, self.status())]
 
     def write_lines(self, lines: list[str]) -> None:
-        """On disk when this returns, if the disk takes it."""
+        """The lines are on disk when this returns, or in memory if the disk has no room."""
         stamp = lines[-1].rpartition(" ")[2] if lines else ""
-        due = Deadline(max(self._jitter * jitter_fraction(self._context.host), _GATHER_SECONDS))
-        for run in runs(line.encode(errors="replace") for line in lines):
-            parcel = pack(run)
+        due = Deadline(max(self._jitter * jitter_fraction(self._context.host), _LINGER_SECONDS))
+        for chunk in chunks(line.encode(errors="replace") for line in lines):
+            batch = pack(chunk)
             with self._spooling:
-                if held := self.spool.put(parcel):
+                if locked := self.spool.put(batch):
                     with self._mutex:
-                        self._fresh.append(_Fresh(held, stamp, due))
-            surplus = [] if self._context.once else self._fresh[:-_MAX_FRESH]
-            self._demote(self._fresh if self._closed else surplus)
+                        self._pending.append(_Pending(locked, stamp, due))
+            surplus = [] if self._context.once else self._pending[:-_MAX_PENDING]
+            self._move_to_backlog(self._pending if self._closed else surplus)
         if self._started and not self._stop_by:
             self.start()
         self._wake.set()
 
     def start(self) -> None:
-        """If the thread cannot start, each round tries again."""
+        """Start the sending thread. If it cannot start, each round tries again."""
         self._started = True
         try:
             with self._mutex:
                 if not self._closed and not (self._thread and self._thread.is_alive()):
-                    self._thread = start_thread("shipper", self._run)
+                    self._thread = start_thread("sender", self._run)
         except ProcessLimit as error:
             self._failed("delivery", str(error))
 
     def close(self, deadline: Deadline) -> None:
-        """One last try to send. Back by the deadline whatever hangs."""
+        """Try once more to send. Returns by the deadline, even if the server or the disk hangs."""
         self._stop_by = sending = Deadline(deadline.remaining * 0.7)
         self._wake.set()
         self.start()
@@ -103,11 +103,11 @@ class InfluxOutput:
         self._sender.writer.close()
         self._join(deadline.remaining / 3)
         try:
-            TimedCall("the spool").call(Deadline(deadline.remaining * 0.9), self._put_away)
+            TimedCall("the spool").call(Deadline(deadline.remaining * 0.9), self._save_all)
         except Timeout:
             pass
         except ProcessLimit:
-            self._put_away()
+            self._save_all()
 
     def reconfigure(self, influx: InfluxSettings, spool: SpoolSettings, *, jitter: float) -> None:
         with self._mutex:
@@ -115,29 +115,29 @@ class InfluxOutput:
         self._wake.set()
 
     def flush(self) -> bool:
-        """This run's points, then the backlog for a bounded time. True if nothing failed, was refused or was lost."""
-        self.spool.sweep()
-        sound = self._sender.retry.throttled.passed
-        if not sound:
+        """Send this run's points, then the backlog for `drain_time`. True if nothing failed, was refused or lost."""
+        self.spool.remove_temp_files()
+        ok = self._sender.retry.throttled.passed
+        if not ok:
             self._context.failure_log.failing("delivery", self._tracker.current().last_error or "the server is busy")
             self._move_to_disk()
         refused = False
-        while sound and self._fresh:
-            outcome = self._send_fresh(4 * self._sender.timeout)
-            sound, refused = not outcome.failure, refused or bool(outcome.refused)
-        if not sound:
-            self.spool.merge(self.spool.waiting)
-        sound = sound and self._drain_backlog()
-        self._put_away()
-        return sound and not refused and not self.spool.lost
+        while ok and self._pending:
+            outcome = self._send_pending(4 * self._sender.timeout)
+            ok, refused = not outcome.failure, refused or bool(outcome.refused)
+        if not ok:
+            self.spool.merge(self.spool.backlog)
+        ok = ok and self._drain_backlog()
+        self._save_all()
+        return ok and not refused and not self.spool.lost
 
     def status(self) -> DeliveryStatus:
-        """Without the round that is on its way, so that a healthy exporter shows no backlog."""
+        """It leaves out the round that is about to be sent, so that a healthy exporter shows no backlog."""
         spool = self.spool
         with self._spooling:
             with self._mutex:
-                coming = {fresh.held.claim.entry for fresh in self._fresh if fresh.held.claim and not fresh.tried}
-            return status_of(self._tracker.current(), spool.waiting, spool.refused, coming, spool.points_in_memory)
+                pending = {item.locked.lock.segment for item in self._pending if item.locked.lock and not item.tried}
+            return status_of(self._tracker.current(), spool.backlog, spool.refused, pending, spool.points_in_memory)
 
     def _drain_backlog(self) -> bool:
         time_up = Deadline(self.spool.settings.drain_time)
@@ -164,26 +164,26 @@ class InfluxOutput:
             self._wake.clear()
             try:
                 pause = self._step()
-                self._tidy(pause)
+                self._maintain(pause)
             except Exception as error:  # this thread must outlive any fault, or the spool would only grow
                 self._failed("delivery", str(as_failure(error)))
                 self._sender.retry.pending.failed()
                 pause = self._sender.retry.pending.until.remaining
             if not self._stop_by:
                 self._wake.wait(pause)
-        with suppress(Exception):  # what it does not send is put away
-            self._last_try(self._stop_by)
+        with suppress(Exception):  # what is not sent stays in the spool
+            self._final_flush(self._stop_by)
 
-    def _tidy(self, pause: float) -> None:
+    def _maintain(self, pause: float) -> None:
         if pause > 0.5 or self._next_save.passed:
             self._next_save = Deadline(1)
             self._tracker.save()
-        if self._next_sweep.passed:
-            self._next_sweep = Deadline(_SWEEP_SECONDS)
-            self.spool.sweep()
+        if self._next_cleanup.passed:
+            self._next_cleanup = Deadline(_CLEANUP_SECONDS)
+            self.spool.remove_temp_files()
 
     def _step(self) -> float:
-        """Send one batch if one is due. Returns how long nothing will be."""
+        """Send one batch if one is due. Returns the seconds to wait before the next step."""
         if settings := self._new_settings:
             old = self._sender
             self._sender = Sender(settings, self.spool, self._tracker, self._context.failure_log)
@@ -191,83 +191,82 @@ class InfluxOutput:
                 if self._new_settings is settings:
                     self._new_settings = None
             old.writer.close()
-        recent, retry = self._fresh.copy(), self._sender.retry
-        held_up = max(retry.throttled.remaining, retry.pending.until.remaining)
+        recent, retry = self._pending.copy(), self._sender.retry
+        blocked = max(retry.throttled.remaining, retry.pending.until.remaining)
         # A round that failed makes way for the next, in case it is the round itself that the server fails on.
-        self._demote([fresh for fresh in recent if fresh.tried and fresh.stamp != recent[-1].stamp])
+        self._move_to_backlog([item for item in recent if item.tried and item.stamp != recent[-1].stamp])
         with self._mutex:
-            due = min((fresh.due.remaining for fresh in self._fresh), default=_LOOK_SECONDS)
+            due = min((item.due.remaining for item in self._pending), default=_POLL_SECONDS)
         limit = 20 * self._sender.timeout
-        if not held_up and not due:
-            self._send_fresh(limit)
+        if not blocked and not due:
+            self._send_pending(limit)
             return 0
-        resting = held_up or retry.backlog.until.remaining
-        if not resting and due > _GATHER_SECONDS and self._send_backlog(limit):
+        paused = blocked or retry.backlog.until.remaining
+        if not paused and due > _LINGER_SECONDS and self._send_backlog(limit):
             return 0
         if not retry.throttled.passed:
             self._move_to_disk()
-        if held_up:
-            self.spool.merge(self.spool.waiting)
-        return held_up or min(due, resting or _LOOK_SECONDS)
+        if blocked:
+            self.spool.merge(self.spool.backlog)
+        return blocked or min(due, paused or _POLL_SECONDS)
 
-    def _last_try(self, deadline: Deadline) -> None:
-        just_failed = self._context.once and any(fresh.tried for fresh in self._fresh)
+    def _final_flush(self, deadline: Deadline) -> None:
+        just_failed = self._context.once and any(item.tried for item in self._pending)
         if self._sender.retry.throttled.passed and not just_failed:
-            while self._fresh:
-                if self._send_fresh(deadline.remaining).failure:
+            while self._pending:
+                if self._send_pending(deadline.remaining).failure:
                     return
             while self.spool.points_in_memory:
                 if not (outcome := self._send_backlog(deadline.remaining)) or outcome.failure:
                     return
 
-    def _put_away(self) -> None:
-        self._demote(self._fresh)
+    def _save_all(self) -> None:
+        self._move_to_backlog(self._pending)
         self.spool.close()
         self._tracker.save()
 
     def _move_to_disk(self) -> None:
         """Sending has failed, so only eviction can make room for what is in memory."""
         with self._spooling:
-            for fresh in [fresh for fresh in self._fresh if not fresh.held.claim]:
-                held = self.spool.put(fresh.held.parcel, evict=True)
+            for item in [item for item in self._pending if not item.locked.lock]:
+                locked = self.spool.put(item.locked.batch, evict=True)
                 with self._mutex:
-                    if held:
-                        fresh.held = held
+                    if locked:
+                        item.locked = locked
                     else:
-                        self._fresh.remove(fresh)
+                        self._pending.remove(item)
             with suppress(OSError):
                 self.spool.spill(evict=True)
 
-    def _demote(self, chosen: list[_Fresh]) -> None:
-        """Into the backlog."""
+    def _move_to_backlog(self, chosen: list[_Pending]) -> None:
         with self._spooling, self._mutex:
-            leaving = [fresh for fresh in self._fresh if fresh in chosen and not fresh.sending]
-            self._fresh = [fresh for fresh in self._fresh if fresh not in leaving]
-        self.spool.keep(fresh.held for fresh in leaving)
+            leaving = [item for item in self._pending if item in chosen and not item.sending]
+            self._pending = [item for item in self._pending if item not in leaving]
+        self.spool.release(item.locked for item in leaving)
 
-    def _send_fresh(self, seconds: float) -> Outcome:
-        batch: list[_Fresh] = []
+    def _send_pending(self, seconds: float) -> Outcome:
+        chosen: list[_Pending] = []
         room = MAX_TEXT_BYTES
         with self._mutex:
-            for fresh in reversed(self._fresh):
-                room -= fresh.held.parcel.text_bytes
-                if batch and room < 0:
+            for item in reversed(self._pending):
+                room -= item.locked.batch.text_bytes
+                if chosen and room < 0:
                     break
-                fresh.sending = True
-                batch.insert(0, fresh)
+                item.sending = True
+                chosen.insert(0, item)
         outcome = Outcome()
         try:
-            if batch:
-                outcome = self._sender.send_pending([fresh.held for fresh in batch], seconds)
+            if chosen:
+                outcome = self._sender.send_pending([item.locked for item in chosen], seconds)
         finally:
             with self._mutex:
-                for fresh in batch:
-                    fresh.sending, fresh.tried = False, True
+                for item in chosen:
+                    item.sending, item.tried = False, True
                 if outcome.progressed:
-                    self._fresh = [fresh for fresh in self._fresh if fresh not in batch]
+                    self._pending = [item for item in self._pending if item not in chosen]
         if outcome.failure:
             self._failed("delivery", outcome.failure.reason)
-            if not self._stop_by:  # a last try is too short to show that the server is down
+            if not self._stop_by:  # the attempt at shutdown is too short to show that the server is down
                 self._move_to_disk()
         return outcome
 
@@ -276,12 +275,12 @@ class InfluxOutput:
         if outcome and outcome.failure:
             # A subject of its own: one file that always fails must not make "delivery" fail and recover each round.
             self._failed("delivery" if self._tracker.current().ok is False else "backlog", outcome.failure.reason)
-        elif not outcome and len(self.spool.waiting) <= len(self._fresh):
+        elif not outcome and len(self.spool.backlog) <= len(self._pending):
             for subject in ("backlog", "spool files", "spool size"):
                 self._context.failure_log.working(subject)
         return outcome
 
     def _failed(self, subject: str, reason: str) -> None:
-        if not self._stop_by:  # stopping is what cut the request
+        if not self._stop_by:  # otherwise the shutdown itself has cut the request
             self._tracker.set(last_error=reason, last_error_time=time.time())
             self._context.failure_log.failing(subject, reason)

@@ -9,9 +9,9 @@ from exporter.core.failure_log import FailureLog
 from exporter.outputs.influxdb.batch_writer import BatchWriter, Outcome
 from exporter.outputs.influxdb.request_size import RequestSize
 from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, Batch
-from exporter.outputs.influxdb.spool.spool import MAX_BATCH_FILES, Held, Spool
+from exporter.outputs.influxdb.spool.spool import MAX_BATCH_FILES, LockedBatch, Spool
 from exporter.outputs.influxdb.status import DeliveryTracker
-from exporter.sources.influxdb.replies import MAX_RETRY_AFTER_SECONDS, Kind, Verdict
+from exporter.sources.influxdb.replies import MAX_RETRY_AFTER_SECONDS, Kind, WriteResult
 from exporter.sources.influxdb.settings import InfluxSettings
 
 FIRST_BACKOFF_SECONDS = 1.0
@@ -58,7 +58,7 @@ class Sender:
         self._tracker = tracker
         self._failure_log = log
 
-    def send_pending(self, batches: list[Held], seconds: float) -> Outcome:
+    def send_pending(self, batches: list[LockedBatch], seconds: float) -> Outcome:
         """Send recent rounds. If the outcome has not progressed, the caller still holds them."""
         outcome = self._send(batches, seconds)
         self._tracker.set(ok=not outcome.failure)
@@ -89,22 +89,22 @@ class Sender:
             outcome = self._send(batches, seconds)
         finally:
             if not outcome.progressed:
-                self._spool.keep(batches)
+                self._spool.release(batches)
         if outcome.failure:
             retry.files = 1
             retry.backlog.failed()
-            if claim := batches[0].claim:
-                self._resume(f"{claim.entry.sequence:012}~" if outcome.progressed else claim.entry.name)
+            if lock := batches[0].lock:
+                self._resume(f"{lock.segment.sequence:012}~" if outcome.progressed else lock.segment.name)
         else:
             retry.files = min(2 * retry.files, MAX_BATCH_FILES)
             took = time.monotonic() - began
             retry.backlog.succeeded(took if took > _SLOW_SECONDS else took / 50)  # a slow server rests half the time
         return outcome
 
-    def _send(self, batches: list[Held], seconds: float) -> Outcome:
+    def _send(self, batches: list[LockedBatch], seconds: float) -> Outcome:
         """Send the batches as one, remove them from the spool, and update the delivery counters."""
         size, before = self.retry.size, replace(self.retry.size)
-        outcome = self.writer.write(Batch.joined([parcel for parcel, _ in batches]), seconds)
+        outcome = self.writer.write(Batch.joined([batch for batch, _ in batches]), seconds)
         now = time.time()
         if size != before:
             self._tracker.set(request_bytes=size.limit, grow_after=size.grow_after)
@@ -117,9 +117,11 @@ class Sender:
             self._spool.remove(batches, outcome.refused, outcome.unsent)
         except OSError as error:
             reason = (
-                f"cannot write in {self._spool.waiting.folder} ({error.strerror}), so a file that is stored in part"
+                f"cannot write in {self._spool.backlog.folder} ({error.strerror}), so a file that is stored in part"
             )
-            return Outcome(failure=outcome.failure or Verdict(Kind.FAILED, f"{reason} stays whole: free some space"))
+            return Outcome(
+                failure=outcome.failure or WriteResult(Kind.FAILED, f"{reason} stays whole: free some space")
+            )
         if outcome.refused:
             reason = next(iter(outcome.refused))
             self._tracker.count(refused=sum(map(len, outcome.refused.values())))

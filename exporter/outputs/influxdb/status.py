@@ -9,7 +9,7 @@ import msgspec
 
 from exporter.core.errors import Failure
 from exporter.core.state import State
-from exporter.outputs.influxdb.spool.segments import Entry, Shelf, folders
+from exporter.outputs.influxdb.spool.segments import Segment, SegmentDir, folders
 
 
 class _Totals(msgspec.Struct):
@@ -36,7 +36,7 @@ class DeliveryState(_Totals):
 
 
 class DeliveryTracker:
-    """Gathers changes in memory, and adds them to what other processes have saved."""
+    """Collects changes in memory, and adds them to what other processes have saved."""
 
     def __init__(self, state: State) -> None:
         self._file = state.file("delivery", DeliveryState)
@@ -75,30 +75,34 @@ class DeliveryStatus(_Totals, kw_only=True):
 
 
 def status_of(
-    state: DeliveryState, waiting: Shelf, refused: Shelf, coming: Set[Entry] = frozenset(), in_memory: int = 0
+    state: DeliveryState,
+    backlog: SegmentDir,
+    refused: SegmentDir,
+    pending: Set[Segment] = frozenset(),
+    in_memory: int = 0,
 ) -> DeliveryStatus:
-    """`coming`: files that are not late, and so no backlog."""
+    """The `pending` files are about to be sent for the first time, so they do not count as backlog."""
     return DeliveryStatus(
         **{name: getattr(state, name) for name in _Totals.__struct_fields__},
-        backlog_points=max(0, waiting.points - sum(entry.points for entry in coming)) + in_memory,
-        backlog_bytes=max(0, waiting.disk_bytes - sum(entry.disk_bytes for entry in coming)),
-        backlog_files=max(0, len(waiting) - len(coming)),
-        backlog_since=next((entry.written for entry in waiting.oldest_first() if entry not in coming), None),
+        backlog_points=max(0, backlog.points - sum(segment.points for segment in pending)) + in_memory,
+        backlog_bytes=max(0, backlog.disk_bytes - sum(segment.disk_bytes for segment in pending)),
+        backlog_files=max(0, len(backlog) - len(pending)),
+        backlog_since=next((segment.written for segment in backlog.oldest_first() if segment not in pending), None),
         set_aside_points=refused.points,
     )
 
 
-def read_shelf(folder: Path) -> Shelf:
-    shelf = Shelf(folder)
+def read_segments(folder: Path) -> SegmentDir:
+    directory = SegmentDir(folder)
     try:
-        shelf.refresh()
+        directory.refresh()
     except OSError as error:
         raise Failure(f"cannot read {folder} ({error.strerror}): run as the exporter's user, or as root") from None
-    return shelf
+    return directory
 
 
 def read_status(state_dir: Path) -> DeliveryStatus:
     """Changes nothing and takes no lock. Raises Failure if this user may not read the spool."""
-    waiting, refused, _ = folders(state_dir)
+    backlog, refused, _ = folders(state_dir)
     state = DeliveryTracker(State(state_dir, dry=True)).current()
-    return status_of(state, read_shelf(waiting), read_shelf(refused))
+    return status_of(state, read_segments(backlog), read_segments(refused))

@@ -1,4 +1,4 @@
-"""Which part of a window has rounds of attribution, and so can have been seen."""
+"""Works out which part of a window has rounds of job attribution."""
 
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -18,7 +18,7 @@ class Coverage(NamedTuple):
 
 
 def _overlaps(gaps: list[Window], others: list[Window]) -> list[Window]:
-    """Of two sorted lists."""
+    """The intersection of two sorted lists."""
     found, at = [], 0
     for gap in gaps:
         while at < len(others) and others[at].start < gap.end:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from exporter.collectors.gpu_jobs.measurements import JOB, SUMMARY
 from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.deadline import Deadline
-from exporter.reports.waste.periods import FIELDS, Piece, once_each, pieces
+from exporter.reports.waste.periods import FIELDS, UsagePeriod, deduplicate, parse_periods
 from exporter.store.influxql import Series
 from exporter.store.store import Selection, Store, Window
 
@@ -21,7 +21,7 @@ _RECENT_SECONDS = 900
 
 
 class GroupUsage(NamedTuple):
-    pieces: list[Piece]
+    periods: list[UsagePeriod]
     ambiguous: Counter[str]  # the GPUs whose job is ambiguous at the window's end, by reason
     other_clusters: set[str]
 
@@ -52,24 +52,24 @@ def _gpu(series: Series) -> tuple[str, str]:
 
 
 def _usage(summaries: Selection, last: Selection, first: Selection, window: Window) -> GroupUsage:
-    found: defaultdict[tuple[str, str], list[Piece]] = defaultdict(list)
-    heads: defaultdict[tuple[str, str], dict[str, Piece]] = defaultdict(dict)
+    found: defaultdict[tuple[str, str], list[UsagePeriod]] = defaultdict(list)
+    heads: defaultdict[tuple[str, str], dict[str, UsagePeriod]] = defaultdict(dict)
     reasons: dict[tuple[str, str], str] = {}
     attributed = set()
     for series in summaries.series:
-        found[_gpu(series)] += pieces(series.tags["view"], series.values)
+        found[_gpu(series)] += parse_periods(series.tags["view"], series.values)
     for series in last.series:
         *row, state, reason = series.values[0]
-        found[_gpu(series)] += pieces(series.tags["view"], [row])
+        found[_gpu(series)] += parse_periods(series.tags["view"], [row])
         recent = row[0] / 1000 > window.end - _RECENT_SECONDS
         if recent and state == "ambiguous":
             reasons[_gpu(series)] = reason or ""
         elif recent and state in ("busy", "quiet", "idle"):
             attributed.add(_gpu(series))
     for series in first.series:
-        heads[_gpu(series)] |= {piece.view: piece for piece in pieces(series.tags["view"], series.values)}
+        heads[_gpu(series)] |= {period.view: period for period in parse_periods(series.tags["view"], series.values)}
     return GroupUsage(
-        [piece for gpu, some in found.items() for piece in once_each(some, window.start, heads[gpu])],
+        [period for gpu, some in found.items() for period in deduplicate(some, window.start, heads[gpu])],
         Counter(reason for gpu, reason in reasons.items() if gpu not in attributed),
         summaries.other_clusters | last.other_clusters | first.other_clusters,
     )

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from exporter.core.deadline import Deadline
 from exporter.reports.waste.coverage import Coverage, coverage
-from exporter.reports.waste.periods import Piece
+from exporter.reports.waste.periods import UsagePeriod
 from exporter.reports.waste.query import read_usage
 from exporter.store.store import Store, Window
 
@@ -40,7 +40,7 @@ class Ranking(NamedTuple):
     window: Window
     columns: tuple[str, ...]
     rows: list[tuple[Cell, ...]]
-    ambiguous: Counter[str]  # the GPUs that are so now, by reason
+    ambiguous: Counter[str]  # the GPUs whose job is ambiguous at the window's end, by reason
     other_clusters: list[str]  # that have GPU jobs in the window; "" for those without the tag
     coverage: Coverage | None
 
@@ -61,17 +61,17 @@ class _Run(Struct, gc=False):
     energy: float | None = None
     estimated: float = 0
 
-    def add(self, piece: Piece) -> None:
-        if piece.user and self.user == HIDDEN:
-            self.user = intern(piece.user)
-        self.gpus = max(self.gpus, piece.job_gpus)
-        self.end = max(self.end, piece.until)
-        self.seen += piece.seen_seconds
-        self.idle += piece.idle_seconds
-        self.instant_idle += piece.instant_idle_seconds
-        if piece.energy is not None:
-            self.energy = (self.energy or 0) + piece.energy
-            self.estimated += piece.energy_estimated or 0
+    def add(self, period: UsagePeriod) -> None:
+        if period.user and self.user == HIDDEN:
+            self.user = intern(period.user)
+        self.gpus = max(self.gpus, period.job_gpus)
+        self.end = max(self.end, period.until)
+        self.seen += period.seen_seconds
+        self.idle += period.idle_seconds
+        self.instant_idle += period.instant_idle_seconds
+        if period.energy is not None:
+            self.energy = (self.energy or 0) + period.energy
+            self.estimated += period.energy_estimated or 0
 
 
 def rank(store: Store, window: Window, by: str, interval: float, deadline: Deadline) -> Ranking:
@@ -81,10 +81,10 @@ def rank(store: Store, window: Window, by: str, interval: float, deadline: Deadl
     for usage in read_usage(store, window, deadline):
         ambiguous += usage.ambiguous
         others |= usage.other_clusters
-        for piece in usage.pieces:
-            if (run := runs.get(key := (piece.job, piece.job_start))) is None:
-                run = runs[key] = _Run(*key, intern(piece.account or NONE), intern(piece.partition or NONE))
-            run.add(piece)
+        for period in usage.periods:
+            if (run := runs.get(key := (period.job, period.job_start))) is None:
+                run = runs[key] = _Run(*key, intern(period.account or NONE), intern(period.partition or NONE))
+            run.add(period)
     groups: dict[tuple[str, ...], list[_Run]] = {}
     for run in runs.values():
         groups.setdefault((run.job, run.user) if by == "job" else (getattr(run, by),), []).append(run)
@@ -106,7 +106,7 @@ def _figures(runs: Iterable[_Run], window: Window) -> tuple[Cell, ...]:
     allocated = seen = idle = instant_idle = estimated = 0.0
     energy = None
     for run in runs:
-        # From Slurm's own start and count, so that what nobody watched is allocated too, and not seen.
+        # From Slurm's own start and count, so that time without readings counts as allocated but not seen.
         allocated += max(run.gpus * (run.end - max(run.start, window.start)), run.seen)
         seen += run.seen
         idle += run.idle

@@ -1,4 +1,4 @@
-"""What a reply to a write means. Whatever is not known to blame the lines keeps them."""
+"""What a reply to a write means. Points are kept unless the reply is known to be about the lines."""
 
 import enum
 import logging
@@ -31,14 +31,14 @@ class Kind(enum.Enum):
     FAILED = enum.auto()
 
 
-class Verdict(NamedTuple):
+class WriteResult(NamedTuple):
     kind: Kind
     reason: str = ""
     retry_after: float = 0
 
 
 # The first match decides, as what follows it may be an echo of the lines.
-_BLAME = re.compile(
+_LINE_ERROR = re.compile(
     r"(?P<expired>(?:beyond|outside(?: of)?(?: the)?) retention|retention (?:policy lower bound|period))"
     r"|unable to parse|pars(?:e|ing) (?:error|failed)|(?:error parsing|failed to parse) line|line protocol (?:pars|err)"
     r"|type conflict|schema conflict|invalid (?:column type|field|tag)"
@@ -49,7 +49,7 @@ _TIMEOUT = re.compile("time(?:d )?out|deadline exceeded", re.IGNORECASE)
 
 
 def message(reply: Reply) -> str:
-    """The server's own words. A web page has none worth quoting."""
+    """The server's error message. A web page has none worth quoting."""
     if reply.body.lstrip().startswith(b"<"):
         return "a web page"
     try:
@@ -70,15 +70,15 @@ def _retry_after(reply: Reply) -> float:
     return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
 
 
-def _mend(status: int, words: str, settings: InfluxSettings) -> str:
+def _hint(status: int, text: str, settings: InfluxSettings) -> str:
     if status < 400:
         return "that is not InfluxDB's acknowledgement; set url to the server itself, not to a login page or a redirect"
     if status in (401, 403):
         login = "token" if settings.bucket or settings.token else "username and password"
         return f"check the {login}, and the right to write to {settings.target}"
-    if "retention policy not found" in words:
+    if "retention policy not found" in text:
         return "create it, or correct retention_policy"
-    if status == 404 and "page not found" in words and settings.bucket:
+    if status == 404 and "page not found" in text and settings.bucket:
         return "check the url; InfluxDB before 1.8 has no v2 API, and takes database in place of bucket"
     if status == 404:
         return f"check the url, and create {settings.target} (`cluster-exporter check` prints the command)"
@@ -87,25 +87,25 @@ def _mend(status: int, words: str, settings: InfluxSettings) -> str:
     return "see the log of the server, or of a proxy before it"
 
 
-def judge(reply: Reply, settings: InfluxSettings) -> Verdict:
-    status, words = reply.status, message(reply)
+def classify(reply: Reply, settings: InfluxSettings) -> WriteResult:
+    status, text = reply.status, message(reply)
     if status == 204:
-        return Verdict(Kind.STORED)
+        return WriteResult(Kind.STORED)
     if status == 201 and not reply.body.lstrip().startswith(b"<"):
-        log.debug("InfluxDB answered 201: %s", words)
-        return Verdict(Kind.STORED)
-    said = f"HTTP {status} ({words})" if words else f"HTTP {status}"
-    if status in (400, 422) or (status == 500 and "partial write" in words):
-        blame = _BLAME.search(words)
-        if blame or "partial write" in words:
-            return Verdict(Kind.EXPIRED if blame and blame["expired"] else Kind.BAD_LINES, said)
+        log.debug("InfluxDB answered 201: %s", text)
+        return WriteResult(Kind.STORED)
+    summary = f"HTTP {status} ({text})" if text else f"HTTP {status}"
+    if status in (400, 422) or (status == 500 and "partial write" in text):
+        line_error = _LINE_ERROR.search(text)
+        if line_error or "partial write" in text:
+            return WriteResult(Kind.EXPIRED if line_error and line_error["expired"] else Kind.BAD_LINES, summary)
     if status == 413:
-        return Verdict(Kind.TOO_LARGE, said)
-    reason = f"{settings.url} answered {said}: {_mend(status, words, settings)}"
+        return WriteResult(Kind.TOO_LARGE, summary)
+    reason = f"{settings.url} answered {summary}: {_hint(status, text, settings)}"
     if status in (400, 422):
-        return Verdict(Kind.UNCLEAR, reason)
+        return WriteResult(Kind.UNCLEAR, reason)
     if status in (429, 503):
-        return Verdict(Kind.THROTTLED, reason, _retry_after(reply))
-    if status in (408, 504, 524) or (status == 500 and _TIMEOUT.search(words)):  # 524 is Cloudflare's
-        return Verdict(Kind.TIMED_OUT, reason)
-    return Verdict(Kind.OVERLOADED if "cache-max-memory-size" in words else Kind.FAILED, reason)
+        return WriteResult(Kind.THROTTLED, reason, _retry_after(reply))
+    if status in (408, 504, 524) or (status == 500 and _TIMEOUT.search(text)):  # 524 is Cloudflare's
+        return WriteResult(Kind.TIMED_OUT, reason)
+    return WriteResult(Kind.OVERLOADED if "cache-max-memory-size" in text else Kind.FAILED, reason)

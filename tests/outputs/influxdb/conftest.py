@@ -1,33 +1,14 @@
 import pytest
 
 from exporter.outputs.influxdb import sender
-from tests.outputs.influxdb.rig import Rig
-from tests.support.standins.influx import FaultProxy
+from tests.support.delivery import Rig, proxy, rig, standin
 from tests.support.standins.site import Site
 
-
-@pytest.fixture
-def proxy(influxdb):
-    with FaultProxy(influxdb) as made:
-        yield made
-
-
-@pytest.fixture
-def rig(tmp_path, proxy, database):
-    """Writes to the real InfluxDB, through the proxy."""
-    made = Rig(tmp_path / "state", proxy.url, database=database.name)
-    yield made
-    made.close()
-
-
-@pytest.fixture
-def standin():
-    with FaultProxy() as made:
-        yield made
+__all__ = ["proxy", "rig", "standin"]  # fixtures
 
 
 @pytest.fixture(params=["database", "bucket"])
-def either(request, tmp_path, standin):
+def each_api(request, tmp_path, standin):
     """Writes to the stand-in, by each API."""
     made = Rig(tmp_path / "state", standin.url, **{request.param: "cluster"})
     yield made
@@ -41,7 +22,7 @@ def quick_backoff(monkeypatch):
 
 
 @pytest.fixture
-def room():
+def room_config():
     """The config of a source for the real command."""
     site = Site(lambda request: (200, b"21.5"))
     yield f'[[room]]\nname = "hall"\nsource = "http"\nurl = "{site.url}"\n'

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.outputs.influxdb.rig import Rig
+from tests.support.delivery import Rig
 from tests.support.program import eventually, parse
 from tests.support.servers.influxdb import InfluxDB
 
@@ -18,7 +18,7 @@ def test_no_spooled_point_is_lost_or_altered_by_100_kills(tmp_path):
     with InfluxDB(tmp_path / "influxdb") as server:
         database = server.new_database()
         with subprocess.Popen(
-            [sys.executable, "-m", "tests.outputs.influxdb.victim", tmp_path, server.url, database.name],
+            [sys.executable, "-m", "tests.outputs.influxdb.fork_daemons", tmp_path, server.url, database.name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -5,15 +5,15 @@ import subprocess
 
 import pytest
 
-from tests.outputs.influxdb.rig import line, lines, values
+from tests.support.delivery import line, lines, values
 from tests.support.program import COMMAND, eventually
 from tests.support.standins.influx import HANG, TRICKLE
 
 
 @pytest.fixture
-def configured(program, rig, room):
+def configured(program, rig, room_config):
     influx = f'[influxdb]\nurl = "{rig.influx["url"]}"\ndatabase = "{rig.influx["database"]}"\ntimeout = "1h"\n'
-    program.configure(f'interval = "1s"\n{influx}[spool]\nmin_free = 0\n{room}')
+    program.configure(f'interval = "1s"\n{influx}[spool]\nmin_free = 0\n{room_config}')
     return program
 
 
@@ -109,9 +109,9 @@ def test_spool_shows_the_backlog_and_the_refused_and_sends_them_again(configured
     early = configured.run("spool", "--resend")
     assert (early.returncode, rig.refused, len(values(database, "other"))) == (1, lines(1, 4), 1200)
     database.query("DROP MEASUREMENT probe")
-    mended = configured.run("spool", "--resend")
-    assert (mended.returncode, rig.refused, values(database)) == (0, [], [1, 2, 3])
-    assert "Stored: 3. Refused: 0. Still waiting: 0." in mended.stdout
+    fixed = configured.run("spool", "--resend")
+    assert (fixed.returncode, rig.refused, values(database)) == (0, [], [1, 2, 3])
+    assert "Stored: 3. Refused: 0. Still waiting: 0." in fixed.stdout
 
 
 def test_resending_during_an_outage_loses_nothing(configured, rig, proxy):

@@ -11,12 +11,12 @@ from unittest.mock import Mock
 import pytest
 
 from exporter.core.deadline import Deadline
-from exporter.outputs.influxdb import output as shipper
-from exporter.outputs.influxdb.spool import segments as shelf
+from exporter.outputs.influxdb import output
+from exporter.outputs.influxdb.spool import segments
 from exporter.outputs.influxdb.spool.spool import Spool
 from exporter.outputs.influxdb.status import DeliveryTracker
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
-from tests.outputs.influxdb.rig import line, lines, nowhere, values
+from tests.support.delivery import line, lines, unreachable_url, values
 from tests.support.program import eventually
 
 pytestmark = pytest.mark.usefixtures("quick_backoff")
@@ -34,7 +34,7 @@ def no_threads():
 
 
 def full_disk():
-    return broken(shelf, "write_atomically", OSError(errno.ENOSPC, "No space left on device"))
+    return broken(segments, "write_atomically", OSError(errno.ENOSPC, "No space left on device"))
 
 
 def test_a_sending_thread_that_cannot_start_is_started_with_the_next_round(rig, database, caplog):
@@ -46,8 +46,8 @@ def test_a_sending_thread_that_cannot_start_is_started_with_the_next_round(rig, 
     eventually(lambda: values(database) == [0, 1])
 
 
-def test_requests_that_cannot_start_a_thread_are_tried_again(either, standin):
-    daemon = either.daemon()
+def test_requests_that_cannot_start_a_thread_are_tried_again(each_api, standin):
+    daemon = each_api.daemon()
     with no_threads() as start:
         daemon.write_lines([line(0)])
         eventually(lambda: start.call_count > 2)
@@ -55,15 +55,15 @@ def test_requests_that_cannot_start_a_thread_are_tried_again(either, standin):
     eventually(lambda: standin.stored == [line(0)])
 
 
-def test_a_cron_run_without_threads_fails_and_keeps_its_points(either, standin):
+def test_a_cron_run_without_threads_fails_and_keeps_its_points(each_api, standin):
     with no_threads():
-        assert not either.once([line(0)])
-    assert either.once([line(1)])
+        assert not each_api.once([line(0)])
+    assert each_api.once([line(1)])
     assert sorted(standin.stored) == lines(2)
 
 
 def test_stopping_without_threads_still_moves_memory_to_the_disk(rig):
-    daemon = rig.shipper()
+    daemon = rig.output()
     with full_disk():
         daemon.write_lines([line(0)])
     with no_threads():
@@ -73,7 +73,12 @@ def test_stopping_without_threads_still_moves_memory_to_the_disk(rig):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(DeliveryTracker, "save"), (Spool, "sweep"), (shelf.Shelf, "remove"), (shelf.Shelf, "oldest_first")],
+    [
+        (DeliveryTracker, "save"),
+        (Spool, "remove_temp_files"),
+        (segments.SegmentDir, "remove"),
+        (segments.SegmentDir, "oldest_first"),
+    ],
 )
 def test_the_sending_thread_outlives_an_error_anywhere(rig, database, owner, name):
     rig.backlog([line(0)])
@@ -84,8 +89,8 @@ def test_the_sending_thread_outlives_an_error_anywhere(rig, database, owner, nam
 
 
 def test_an_error_during_a_reload_does_not_end_delivery(rig, database):
-    daemon = rig.daemon(url=nowhere())
-    with broken(shipper, "Sender", MemoryError()) as fault:
+    daemon = rig.daemon(url=unreachable_url())
+    with broken(output, "Sender", MemoryError()) as fault:
         daemon.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), jitter=0)
         eventually(lambda: fault.called)
     daemon.write_lines([line(0)])
@@ -115,7 +120,7 @@ def test_a_clock_step_holds_up_nothing(rig, proxy, database, monkeypatch, clocks
 
 
 def test_a_round_in_memory_reaches_the_disk_as_soon_as_there_is_room(rig):
-    daemon = rig.daemon(url=nowhere())
+    daemon = rig.daemon(url=unreachable_url())
     with full_disk():
         daemon.write_lines([line(0)])
     eventually(lambda: rig.zcat() == [line(0)], seconds=10)
@@ -152,13 +157,13 @@ def test_a_run_that_ends_with_points_in_memory_fails(rig, proxy):
 
 
 @pytest.mark.parametrize("folder", [".", "refused"])
-def test_a_daemon_that_restarts_at_once_still_removes_the_draft_that_the_kill_left(rig, folder):
+def test_a_daemon_that_restarts_at_once_still_removes_the_temp_file_that_the_kill_left(rig, folder):
     script = (
         "import os, pathlib, sys; from exporter.outputs.influxdb.spool import batch, segments;"
         "os.fsync = lambda _: os._exit(9);"
-        "segments.Shelf(pathlib.Path(sys.argv[1])).add(batch.pack([b'probe value=1i']))"
+        "segments.SegmentDir(pathlib.Path(sys.argv[1])).add(batch.pack([b'probe value=1i']))"
     )
     assert subprocess.run([sys.executable, "-c", script, rig.folder / folder]).returncode == 9
-    (draft,) = rig.folder.rglob("*.tmp")
+    (temp_file,) = rig.folder.rglob("*.tmp")
     rig.daemon()
-    eventually(lambda: not draft.exists(), seconds=10)
+    eventually(lambda: not temp_file.exists(), seconds=10)

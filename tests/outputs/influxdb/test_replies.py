@@ -6,10 +6,10 @@ from email.utils import formatdate
 import pytest
 
 from exporter.core.http import Reply
-from exporter.outputs.influxdb.batch_writer import MAX_SEARCH_REQUESTS, NOT_SINGLED_OUT
-from exporter.sources.influxdb.replies import MAX_RETRY_AFTER_SECONDS, judge
+from exporter.outputs.influxdb.batch_writer import MAX_BISECT_REQUESTS, REFUSED_AS_GROUP
+from exporter.sources.influxdb.replies import MAX_RETRY_AFTER_SECONDS, classify
 from exporter.sources.influxdb.settings import InfluxSettings
-from tests.outputs.influxdb.rig import Rig, line, lines, values
+from tests.support.delivery import Rig, line, lines, values
 from tests.support.program import eventually
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.standins.influx import LOSE_REPLY, RESET, FaultProxy
@@ -18,10 +18,10 @@ DAY = 86400
 
 
 @pytest.mark.parametrize("answer", [(204, b""), (201, {"accepted": 3})])
-def test_an_acknowledgement_empties_the_spool(either, standin, answer):
+def test_an_acknowledgement_empties_the_spool(each_api, standin, answer):
     standin.always(answer)
-    assert either.once(lines(3))
-    assert (either.files(), either.status.stored) == ([], 3)
+    assert each_api.once(lines(3))
+    assert (each_api.files(), each_api.status.stored) == ([], 3)
 
 
 @pytest.mark.parametrize(
@@ -48,16 +48,16 @@ def test_an_acknowledgement_empties_the_spool(either, standin, answer):
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_everything_else_keeps_the_points(either, standin, caplog, answer, named, requests):
+def test_everything_else_keeps_the_points(each_api, standin, caplog, answer, named, requests):
     standin.always(answer)
-    assert not either.once(lines(8))
-    assert (either.zcat(), either.refused, len(standin.requests)) == (lines(8), [], requests)
+    assert not each_api.once(lines(8))
+    assert (each_api.zcat(), each_api.refused, len(standin.requests)) == (lines(8), [], requests)
     (logged,) = caplog.messages
     assert named in logged
     assert logged.isprintable()
     assert len(logged) < 600
     standin.always(None)
-    assert either.once(lines(8, 9))
+    assert each_api.once(lines(8, 9))
     assert sorted(standin.stored) == lines(9)
 
 
@@ -74,13 +74,13 @@ def test_everything_else_keeps_the_points(either, standin, caplog, answer, named
     ],
     ids=lambda answer: str(answer)[:60],
 )
-def test_one_bad_line_costs_only_itself_where_a_server_refuses_the_whole_batch(either, standin, answer):
+def test_one_bad_line_costs_only_itself_where_a_server_refuses_the_whole_batch(each_api, standin, answer):
     standin.refuse("value=77i", answer)
-    assert not either.once(lines(200))
-    assert either.refused == [line(77)]
+    assert not each_api.once(lines(200))
+    assert each_api.refused == [line(77)]
     assert set(standin.stored) == set(lines(200)) - {line(77)}
-    assert f"HTTP {answer[0]}" in either.zcat("refused")[0]
-    assert (either.files(), either.status.stored, either.status.refused) == ([], 199, 1)
+    assert f"HTTP {answer[0]}" in each_api.zcat("refused")[0]
+    assert (each_api.files(), each_api.status.stored, each_api.status.refused) == ([], 199, 1)
 
 
 @pytest.mark.parametrize(
@@ -100,14 +100,14 @@ def test_the_real_servers_refusals_are_set_aside_with_its_reason(rig, database, 
     assert rig.once(lines(1000, 1001))
 
 
-def test_a_measurement_that_is_all_bad_costs_no_other_line(either, standin):
+def test_a_measurement_that_is_all_bad_costs_no_other_line(each_api, standin):
     standin.refuse("clash", (400, {"error": "field type conflict"}))
     mixed = [line(number, name) for number in range(1500) for name in ("before", "clash", "later")]
-    assert not either.once(mixed)
-    assert len(standin.requests) <= 1 + MAX_SEARCH_REQUESTS
-    assert sorted(either.refused) == sorted(text for text in mixed if "clash" in text)
+    assert not each_api.once(mixed)
+    assert len(standin.requests) <= 1 + MAX_BISECT_REQUESTS
+    assert sorted(each_api.refused) == sorted(text for text in mixed if "clash" in text)
     assert sorted(standin.stored) == sorted(text for text in mixed if "clash" not in text)
-    assert any(NOT_SINGLED_OUT in text for text in either.zcat("refused"))
+    assert any(REFUSED_AS_GROUP in text for text in each_api.zcat("refused"))
 
 
 def test_an_expired_backlog_is_split_by_time_in_few_requests(rig, proxy, database):
@@ -120,17 +120,17 @@ def test_an_expired_backlog_is_split_by_time_in_few_requests(rig, proxy, databas
     assert (values(database), sorted(rig.refused)) == (list(range(300)), sorted(expired * 2))
 
 
-def test_expired_points_that_get_a_500_do_not_block_new_ones(either, standin):
-    either.backlog([line(number, "old", ago=30 * DAY) for number in range(50)], lines(3))
+def test_expired_points_that_get_a_500_do_not_block_new_ones(each_api, standin):
+    each_api.backlog([line(number, "old", ago=30 * DAY) for number in range(50)], lines(3))
     standin.refuse("old", (500, {"message": "partial write: points beyond retention policy dropped=50"}))
-    assert not either.once(lines(3, 5))
-    assert (set(standin.stored), len(either.refused), either.files()) == (set(lines(5)), 50, [])
+    assert not each_api.once(lines(3, 5))
+    assert (set(standin.stored), len(each_api.refused), each_api.files()) == (set(lines(5)), 50, [])
 
 
-def test_a_line_from_the_future_does_not_condemn_the_older_ones(either, standin):
+def test_a_line_from_the_future_does_not_get_older_ones_refused(each_api, standin):
     standin.refuse("future", (400, {"error": "partial write: points beyond retention policy dropped=1"}))
-    assert not either.once([*lines(9), line(1, "future", ago=-DAY)])
-    assert (sorted(standin.stored), len(either.refused)) == (lines(9), 1)
+    assert not each_api.once([*lines(9), line(1, "future", ago=-DAY)])
+    assert (sorted(standin.stored), len(each_api.refused)) == (lines(9), 1)
 
 
 def test_the_real_limits_on_series_and_on_size(tmp_path):
@@ -149,19 +149,19 @@ def test_the_real_limits_on_series_and_on_size(tmp_path):
         assert values(database) == list(range(5000))
 
 
-def test_batches_shrink_on_413_and_the_next_run_remembers(either, standin):
+def test_batches_shrink_on_413_and_the_next_run_remembers(each_api, standin):
     too_large = []
     standin.rule = lambda request: (too_large.append(1) or (413, b"")) if len(request.lines) > 300 else None
-    assert either.once(lines(2000))
+    assert each_api.once(lines(2000))
     assert len(too_large) == 3
-    assert either.once(lines(2000, 4000))
+    assert each_api.once(lines(2000, 4000))
     assert (len(too_large), standin.stored) == (3, lines(4000))
 
 
-def test_a_lone_line_that_is_too_large_is_set_aside(either, standin):
+def test_a_lone_line_that_is_too_large_is_set_aside(each_api, standin):
     standin.refuse("value=3i", (413, b""))
-    assert not either.once(lines(9))
-    assert (either.refused, len(standin.stored)) == ([line(3)], 8)
+    assert not each_api.once(lines(9))
+    assert (each_api.refused, len(standin.stored)) == ([line(3)], 8)
 
 
 def test_a_full_cache_backs_off_and_shrinks_batches(rig, proxy, database, quick_backoff):
@@ -174,12 +174,12 @@ def test_a_full_cache_backs_off_and_shrinks_batches(rig, proxy, database, quick_
     assert values(database) == list(range(2000))
 
 
-def test_a_failure_amid_small_requests_keeps_just_what_is_left(either, standin):
+def test_a_failure_amid_small_requests_keeps_just_what_is_left(each_api, standin):
     standin.rule = lambda request: (413, b"") if len(request.lines) > 300 else (500, b"") if standin.stored else None
-    assert not either.once(lines(2000))
+    assert not each_api.once(lines(2000))
     assert standin.stored
-    assert standin.stored + either.zcat() == lines(2000)
-    assert either.status.stored + either.status.backlog_points == 2000
+    assert standin.stored + each_api.zcat() == lines(2000)
+    assert each_api.status.stored + each_api.status.backlog_points == 2000
 
 
 def test_a_lost_acknowledgement_resends_the_same_bytes(rig, proxy, database, quick_backoff):
@@ -192,21 +192,21 @@ def test_a_lost_acknowledgement_resends_the_same_bytes(rig, proxy, database, qui
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_the_daemon_honours_retry_after(either, standin, quick_backoff, status):
+def test_the_daemon_honours_retry_after(each_api, standin, quick_backoff, status):
     standin.rule = lambda request: (status, b"", {"Retry-After": "1"}) if len(standin.requests) == 1 else None
-    shipper = either.daemon()
-    shipper.write_lines(lines(1))
+    output = each_api.daemon()
+    output.write_lines(lines(1))
     eventually(lambda: standin.requests)
-    shipper.write_lines(lines(1, 2))
+    output.write_lines(lines(1, 2))
     eventually(lambda: len(standin.stored) == 2)
     assert standin.requests[1].time - standin.requests[0].time >= 1
 
 
-def test_the_next_cron_run_honours_retry_after(either, standin):
+def test_the_next_cron_run_honours_retry_after(each_api, standin):
     standin.always((429, b"", {"Retry-After": "600"}))
-    assert not either.once(lines(1))
-    assert not either.once(lines(1, 2))
-    assert (len(standin.requests), either.zcat()) == (1, lines(2))
+    assert not each_api.once(lines(1))
+    assert not each_api.once(lines(1, 2))
+    assert (len(standin.requests), each_api.zcat()) == (1, lines(2))
 
 
 @pytest.mark.parametrize(
@@ -221,31 +221,31 @@ def test_the_next_cron_run_honours_retry_after(either, standin):
     ],
 )
 def test_retry_after_in_seconds_or_as_a_date_is_capped(headers, seconds):
-    assert judge(Reply(429, headers, b""), InfluxSettings(database="a")).retry_after == seconds
+    assert classify(Reply(429, headers, b""), InfluxSettings(database="a")).retry_after == seconds
 
 
 @pytest.mark.parametrize("answer", [(429, b""), (500, {"error": "engine: cache-max-memory-size exceeded"})])
-def test_a_cron_run_leaves_a_busy_server_alone(either, standin, answer):
-    either.backlog(lines(1000))
+def test_a_cron_run_leaves_a_busy_server_alone(each_api, standin, answer):
+    each_api.backlog(lines(1000))
     standin.always(answer)
-    assert not either.once()
+    assert not each_api.once()
     assert len(standin.requests) == 1
 
 
-def test_a_pause_that_one_server_asked_for_does_not_hold_for_another(either, standin):
+def test_a_pause_that_one_server_asked_for_does_not_hold_for_another(each_api, standin):
     standin.always((429, b"", {"Retry-After": "600"}))
-    assert not either.once(lines(1))
+    assert not each_api.once(lines(1))
     with FaultProxy() as other:
-        assert either.once(url=other.url)
+        assert each_api.once(url=other.url)
     assert other.stored == lines(1)
 
 
-def test_refusals_count_as_over_after_an_hour_without_any(either, standin, monkeypatch, caplog):
+def test_refusals_count_as_over_after_an_hour_without_any(each_api, standin, monkeypatch, caplog):
     standin.refuse("clash", (400, {"error": "field type conflict"}))
-    assert not either.once([line(0, "clash")])
-    assert either.once(lines(1))
+    assert not each_api.once([line(0, "clash")])
+    assert each_api.once(lines(1))
     assert len(caplog.messages) == 1
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
-    assert either.once(lines(1))
+    assert each_api.once(lines(1))
     assert caplog.messages[1].startswith("refused lines: back to normal")

@@ -1,4 +1,4 @@
-"""The files: damage, the cap, the floor, and disks that refuse."""
+"""The files: damage, `max_size`, `min_free`, and disks that refuse."""
 
 import errno
 import fcntl
@@ -11,15 +11,14 @@ from unittest.mock import Mock
 import pytest
 
 from exporter.core.deadline import Deadline
-from exporter.outputs.influxdb.spool import segments as shelf
-from exporter.outputs.influxdb.spool import spool
+from exporter.outputs.influxdb.spool import segments, spool
 from exporter.outputs.influxdb.spool.batch import Batch, pack
-from tests.outputs.influxdb.rig import Rig, bulky, line, lines, nowhere, values
+from tests.support.delivery import Rig, large_lines, line, lines, unreachable_url, values
 from tests.support.program import eventually
 
 
 def test_a_file_cut_at_any_offset_yields_no_point_and_costs_no_other(rig, proxy, database):
-    rig.backlog(bulky(10, 13), lines(2))
+    rig.backlog(large_lines(10, 13), lines(2))
     cut, _ = rig.files()
     data = cut.read_bytes()
     for offset in range(len(data)):
@@ -32,14 +31,14 @@ def test_a_file_cut_at_any_offset_yields_no_point_and_costs_no_other(rig, proxy,
 
 
 def test_no_changed_byte_passes_for_other_lines():
-    parcel = pack([text.encode() for text in bulky(3)])
-    for offset in range(len(parcel.packed)):
-        changed = bytearray(parcel.packed)
+    batch = pack([text.encode() for text in large_lines(3)])
+    for offset in range(len(batch.packed)):
+        changed = bytearray(batch.packed)
         changed[offset] ^= 0x10
-        damaged = parcel._replace(packed=bytes(changed))
-        assert not damaged.whole or damaged.text == parcel.text
-    assert not parcel._replace(packed=parcel.packed + b"\0").whole
-    assert not Batch.of(b"probe value=12", 1).whole
+        damaged = batch._replace(packed=bytes(changed))
+        assert not damaged.intact or damaged.text == batch.text
+    assert not batch._replace(packed=batch.packed + b"\0").intact
+    assert not Batch.of(b"probe value=12", 1).intact
 
 
 def test_the_daemon_starts_on_an_overwritten_file_and_names_it(rig, database, caplog):
@@ -52,23 +51,23 @@ def test_the_daemon_starts_on_an_overwritten_file_and_names_it(rig, database, ca
     assert "a damaged file of 50 points" in caplog.text
 
 
-def test_files_copied_back_in_are_sent_and_strangers_are_left_alone(rig, database, tmp_path):
+def test_files_copied_back_in_are_sent_and_foreign_files_are_left_alone(rig, database, tmp_path):
     rig.backlog(lines(3))
     (old,) = rig.files()
     shutil.move(old, tmp_path)
     assert rig.once([line(3)])
     shutil.copy(tmp_path / old.name, rig.folder)
-    strangers = [rig.folder / "notes.txt", rig.folder / old.name.replace(".v1.", ".v2.")]
-    for path in strangers:
+    foreign = [rig.folder / "notes.txt", rig.folder / old.name.replace(".v1.", ".v2.")]
+    for path in foreign:
         path.write_text("kept")
     unreadable = rig.folder / old.name.replace(".v1.", "0.v1.")
     unreadable.mkdir()
     assert rig.once([line(4)])
     assert values(database) == [0, 1, 2, 3, 4]
-    assert all(path.exists() for path in [*strangers, unreadable])
+    assert all(path.exists() for path in [*foreign, unreadable])
 
 
-def test_while_another_process_writes_only_old_drafts_are_removed(rig):
+def test_while_another_process_writes_only_old_temp_files_are_removed(rig):
     rig.backlog(lines(1))
     old, new = (rig.folder / f".{rig.files()[0].name}.{token * 12}.tmp" for token in "ab")
     new.touch()
@@ -83,7 +82,7 @@ def test_while_another_process_writes_only_old_drafts_are_removed(rig):
 
 def test_order_does_not_follow_a_clock_that_was_stepped_back(rig, monkeypatch):
     rig.backlog(lines(1))
-    monkeypatch.setattr(shelf, "time", Mock(time=lambda: time.time() - 86400))
+    monkeypatch.setattr(segments, "time", Mock(time=lambda: time.time() - 86400))
     rig.backlog(lines(1, 2))
     assert rig.zcat() == lines(2)
 
@@ -91,11 +90,11 @@ def test_order_does_not_follow_a_clock_that_was_stepped_back(rig, monkeypatch):
 def test_the_cap_evicts_the_oldest_and_counts_them(rig, caplog):
     rig.spool["max_size"] = 100_000
     for start in range(0, 4000, 200):
-        rig.backlog(bulky(start, start + 200))
+        rig.backlog(large_lines(start, start + 200))
         assert sum(path.stat().st_blocks * 512 for path in rig.files()) <= 100_000
     evicted = rig.status.evicted
     assert 0 < evicted < 3600
-    assert rig.zcat() == bulky(evicted, 4000)
+    assert rig.zcat() == large_lines(evicted, 4000)
     assert caplog.text.count("the oldest points are lost") == 1
 
 
@@ -139,11 +138,11 @@ def test_a_state_folder_that_cannot_be_made_stops_nothing(rig, database, tmp_pat
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 def test_an_outage_with_a_bad_disk_is_bridged_in_memory(rig, proxy, database, quick_backoff, monkeypatch, code):
-    monkeypatch.setattr(shelf, "write_atomically", Mock(side_effect=OSError(code, os.strerror(code))))
+    monkeypatch.setattr(segments, "write_atomically", Mock(side_effect=OSError(code, os.strerror(code))))
     proxy.always((500, b""))
-    shipper = rig.daemon()
+    output = rig.daemon()
     for number in range(100):
-        shipper.write_lines([line(number)])
+        output.write_lines([line(number)])
     eventually(lambda: proxy.requests)
     proxy.always(None)
     eventually(lambda: values(database) == list(range(100)))
@@ -151,12 +150,12 @@ def test_an_outage_with_a_bad_disk_is_bridged_in_memory(rig, proxy, database, qu
 
 def test_memory_has_a_cap_and_moves_to_a_disk_that_recovers(rig, monkeypatch):
     monkeypatch.setattr(spool, "MAX_MEMORY_BYTES", 2000)
-    shipper = rig.shipper(url=nowhere())
+    output = rig.output(url=unreachable_url())
     with monkeypatch.context() as full:
-        full.setattr(shelf, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+        full.setattr(segments, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "full")))
         for number in range(100):
-            shipper.write_lines([line(number)])
-    shipper.close(Deadline(30))
+            output.write_lines([line(number)])
+    output.close(Deadline(30))
     evicted = rig.status.evicted
     assert 0 < evicted < 100
     assert rig.zcat() == lines(evicted, 100)
@@ -164,12 +163,12 @@ def test_memory_has_a_cap_and_moves_to_a_disk_that_recovers(rig, monkeypatch):
 
 @pytest.mark.parametrize("daemon", [False, True])
 def test_a_long_outage_leaves_few_files_and_drains_in_few_requests(rig, proxy, database, daemon):
-    shipper = rig.daemon(url=nowhere()) if daemon else None
+    output = rig.daemon(url=unreachable_url()) if daemon else None
     for start in range(0, 400, 4):
         rounds = [[line(number)] for number in range(start, start + 4)]
-        for batch in rounds if shipper else ():
-            shipper.write_lines(batch)
-        if not shipper:
+        for batch in rounds if output else ():
+            output.write_lines(batch)
+        if not output:
             rig.backlog(*rounds)
     eventually(lambda: len(rig.files()) < 100)
     rig.close()
@@ -183,12 +182,12 @@ def test_a_round_does_not_list_a_long_backlog_again(rig, monkeypatch):
     (model,) = rig.files()
     for number in range(10000):
         os.link(model, model.with_name(model.name.replace(".v1.", f"{number:x}.v1.")))
-    shipper = rig.shipper(url=nowhere())
-    shipper.write_lines([line(1)])
+    output = rig.output(url=unreachable_url())
+    output.write_lines([line(1)])
     listdir = Mock(wraps=os.listdir)
     monkeypatch.setattr(os, "listdir", listdir)
-    shipper.write_lines([line(2)])
-    assert shipper.status().backlog_points == 10001
+    output.write_lines([line(2)])
+    assert output.status().backlog_points == 10001
     assert rig.folder not in [call.args[0] for call in listdir.call_args_list]
 
 
@@ -210,18 +209,18 @@ def test_a_backlog_is_never_in_memory_as_a_whole(tmp_path, standin):
 
 
 def test_stopping_sends_what_is_in_memory_alone(rig, database, monkeypatch):
-    monkeypatch.setattr(shelf, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "full")))
-    shipper = rig.shipper()
+    monkeypatch.setattr(segments, "write_atomically", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+    output = rig.output()
     for number in range(100):
-        shipper.write_lines([line(number)])
-    shipper.close(Deadline(30))
+        output.write_lines([line(number)])
+    output.close(Deadline(30))
     assert (values(database), rig.status.evicted) == (list(range(100)), 0)
 
 
 def test_rounds_that_wait_do_not_each_hold_a_file_open(rig):
-    shipper, before = rig.shipper(), len(os.listdir("/proc/self/fd"))
+    output, before = rig.output(), len(os.listdir("/proc/self/fd"))
     for number in range(100):
-        shipper.write_lines([line(number)])
+        output.write_lines([line(number)])
     assert len(os.listdir("/proc/self/fd")) - before < 50
 
 
@@ -235,7 +234,7 @@ def test_a_backlog_that_cannot_be_removed_is_not_sent_over_and_over(rig, proxy, 
     rig.backlog(lines(2))
     rig.spool["drain_time"] = 0.5
     monkeypatch.setattr(os, "access", lambda *_: False)
-    monkeypatch.setattr(shelf.Path, "unlink", Mock(side_effect=OSError(errno.EROFS, "read-only")))
+    monkeypatch.setattr(segments.Path, "unlink", Mock(side_effect=OSError(errno.EROFS, "read-only")))
     rig.once()
     assert (proxy.requests, rig.zcat()) == ([], lines(2))
 

@@ -10,7 +10,7 @@ import trustme
 from exporter.agent.config import load
 from exporter.core.config.keys import Secret
 from exporter.core.errors import ConfigError
-from tests.outputs.influxdb.rig import EPOCH, Rig, lines, nowhere, values
+from tests.support.delivery import EPOCH, Rig, lines, unreachable_url, values
 from tests.support.program import eventually
 from tests.support.servers.victoria import VictoriaMetrics
 from tests.support.standins.influx import FLOOD, HANG, TRICKLE, TRICKLE_HEADERS, FaultProxy
@@ -37,7 +37,7 @@ def test_the_v2_route_of_a_real_server_stores_each_value_at_its_time(tmp_path):
     assert series["timestamps"] == [EPOCH * 1000 + number for number in range(3)]
 
 
-def test_a_bucket_on_an_influxdb_without_the_v2_api_names_the_mend(rig):
+def test_a_bucket_on_an_influxdb_without_the_v2_api_names_the_fix(rig):
     assert not rig.once(lines(1), database=None, bucket="cluster")
     assert "takes database in place of bucket" in rig.status.last_error
 
@@ -56,65 +56,65 @@ def test_the_v2_request(tmp_path, standin):
     assert request.headers["Authorization"] == "Token t0k=="
 
 
-def test_the_body_is_gzipped_once_and_has_a_length(either, standin):
-    assert either.once(lines(100))
+def test_the_body_is_gzipped_once_and_has_a_length(each_api, standin):
+    assert each_api.once(lines(100))
     (request,) = standin.requests
     assert request.lines == lines(100)
     assert (request.headers["Content-Encoding"], request.headers["Content-Length"]) == ("gzip", str(len(request.body)))
 
 
-def test_a_rotated_token_is_used_without_a_reload(either, standin, tmp_path):
+def test_a_rotated_token_is_used_without_a_reload(each_api, standin, tmp_path):
     file = tmp_path / "token"
-    shipper = either.daemon(token=Secret.in_file(file, "token_file"))
+    output = each_api.daemon(token=Secret.in_file(file, "token_file"))
     for count, token in enumerate(["first", "second"], 1):
         file.write_text(f"{token}\n")
-        shipper.write_lines(lines(1))
+        output.write_lines(lines(1))
         eventually(lambda count=count: len(standin.stored) == count)
     assert [request.headers["Authorization"] for request in standin.requests] == ["Token first", "Token second"]
 
 
 @pytest.mark.parametrize("token", ["hunter2", "hunter2\u2019", "hunter2\r"])
-def test_a_token_reaches_no_log_and_no_file(either, caplog, token):
+def test_a_token_reaches_no_log_and_no_file(each_api, caplog, token):
     caplog.set_level("DEBUG", "exporter")
-    assert not either.once(lines(1), url=nowhere(), token=Secret.of(token))
+    assert not each_api.once(lines(1), url=unreachable_url(), token=Secret.of(token))
     assert caplog.text
     assert "hunter2" not in caplog.text
-    assert not any(b"hunter2" in path.read_bytes() for path in either.state_dir.rglob("*") if path.is_file())
+    assert not any(b"hunter2" in path.read_bytes() for path in each_api.state_dir.rglob("*") if path.is_file())
 
 
-def test_tls_is_verified_by_default_and_trusts_a_ca_file(either, tmp_path):
+def test_tls_is_verified_by_default_and_trusts_a_ca_file(each_api, tmp_path):
     authority, ca_file = trustme.CA(), tmp_path / "ca.pem"
     authority.cert_pem.write_to_path(ca_file)
     with FaultProxy(certificate=authority.issue_cert("127.0.0.1")) as server:
-        assert not either.once(lines(1), url=server.url)
-        assert "set ca_file" in either.status.last_error
-        assert either.once(lines(1, 2), url=server.url, ca_file=ca_file)
-        assert either.once(lines(2, 3), url=server.url, verify_tls=False)
+        assert not each_api.once(lines(1), url=server.url)
+        assert "set ca_file" in each_api.status.last_error
+        assert each_api.once(lines(1, 2), url=server.url, ca_file=ca_file)
+        assert each_api.once(lines(2, 3), url=server.url, verify_tls=False)
         assert sorted(server.stored) == lines(3)
     with FaultProxy(certificate=authority.issue_cert("other.example.org")) as server:
-        assert not either.once(lines(1), url=server.url, ca_file=ca_file)
+        assert not each_api.once(lines(1), url=server.url, ca_file=ca_file)
         assert server.requests == []
 
 
-def test_only_the_configured_proxy_is_used(either, standin, monkeypatch):
-    monkeypatch.setenv("http_proxy", nowhere())
-    assert either.once(lines(1))
-    assert either.once(lines(1, 2), url=nowhere(), proxy=standin.url)
+def test_only_the_configured_proxy_is_used(each_api, standin, monkeypatch):
+    monkeypatch.setenv("http_proxy", unreachable_url())
+    assert each_api.once(lines(1))
+    assert each_api.once(lines(1, 2), url=unreachable_url(), proxy=standin.url)
     assert standin.stored == lines(2)
 
 
 @pytest.mark.parametrize("fault", [HANG, TRICKLE, TRICKLE_HEADERS])
-def test_a_reply_that_never_ends_is_cut_at_the_timeout(either, standin, fault):
+def test_a_reply_that_never_ends_is_cut_at_the_timeout(each_api, standin, fault):
     standin.always(fault)
-    assert not either.once(lines(2), timeout=0.5)
-    assert "did not answer within 0.5 s" in either.status.last_error
-    assert either.zcat() == lines(2)
+    assert not each_api.once(lines(2), timeout=0.5)
+    assert "did not answer within 0.5 s" in each_api.status.last_error
+    assert each_api.zcat() == lines(2)
 
 
-def test_an_endless_reply_is_cut_by_its_size(either, standin):
+def test_an_endless_reply_is_cut_by_its_size(each_api, standin):
     standin.always(FLOOD)
-    assert not either.once(lines(2), timeout=1000)
-    assert either.zcat() == lines(2)
+    assert not each_api.once(lines(2), timeout=1000)
+    assert each_api.zcat() == lines(2)
 
 
 def test_the_v2_library_does_not_bring_numpy_and_leaves_it_importable():
@@ -126,7 +126,7 @@ def test_the_v2_library_does_not_bring_numpy_and_leaves_it_importable():
 
 
 @pytest.mark.parametrize(
-    ("keys", "complaint"),
+    ("keys", "error"),
     [
         ("", "database: missing"),
         ('database = "a"\nbucket = "b"', "bucket: database is given too"),
@@ -140,6 +140,6 @@ def test_the_v2_library_does_not_bring_numpy_and_leaves_it_importable():
         ('database = "a"\nca_file = "absent.pem"', "ca_file: this user sees no file"),
     ],
 )
-def test_config_errors(program, keys, complaint):
-    with pytest.raises(ConfigError, match=f"influxdb.{complaint}"):
+def test_config_errors(program, keys, error):
+    with pytest.raises(ConfigError, match=f"influxdb.{error}"):
         load(program.configure(f"[influxdb]\n{keys}\n"))

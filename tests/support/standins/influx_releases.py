@@ -8,6 +8,9 @@ import re
 import time
 from collections import defaultdict
 
+import pytest
+
+from exporter.sources.influxdb.settings import InfluxSettings
 from tests.support.standins.influx import FaultProxy
 
 _FILE_NANOSECONDS = 600 * 10**9
@@ -194,3 +197,21 @@ def _limit_each_field(rows, limit):
         if any(cell is not None for cell in cells):
             kept.append([stamp, *cells])
     return kept
+
+
+THREE = [InfluxDB36, InfluxDB310]
+
+
+def on(*releases):
+    """Run the test with each of these mocks as its `server`."""
+    return pytest.mark.parametrize("server", releases, indirect=True)
+
+
+@pytest.fixture
+def server(request, influxdb):
+    with request.param(influxdb) as made:
+        yield made
+
+
+def settings(server, **keys):
+    return InfluxSettings(url=server.url, **keys or {"bucket": "cluster"})

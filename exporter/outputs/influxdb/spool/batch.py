@@ -19,11 +19,11 @@ class Batch(NamedTuple):
         return cls(zlib.compress(text, 3, _GZIP), points, len(text))
 
     @classmethod
-    def joined(cls, parcels: Sequence[Self]) -> Self:
+    def joined(cls, batches: Sequence[Self]) -> Self:
         # Packed anew, as some servers stop reading after a gzip stream's first member.
-        if len(parcels) == 1:
-            return parcels[0]
-        return cls.of(b"".join(parcel.text for parcel in parcels), sum(parcel.points for parcel in parcels))
+        if len(batches) == 1:
+            return batches[0]
+        return cls.of(b"".join(batch.text for batch in batches), sum(batch.points for batch in batches))
 
     @property
     def text(self) -> bytes:
@@ -34,30 +34,30 @@ class Batch(NamedTuple):
         return self.text.split(b"\n")[:-1]
 
     @property
-    def whole(self) -> bool:
-        """Its checksum and size are right. A server would store a cut line as another value."""
+    def intact(self) -> bool:
+        """Whether its checksum and size are right. A server would store a truncated line as another value."""
         unpacker = zlib.decompressobj(_GZIP)
         size, last, rest = 0, b"", self.packed
         try:
-            while size <= self.text_bytes and (piece := unpacker.decompress(rest, 1 << 16)):
-                size, last, rest = size + len(piece), piece, unpacker.unconsumed_tail
+            while size <= self.text_bytes and (chunk := unpacker.decompress(rest, 1 << 16)):
+                size, last, rest = size + len(chunk), chunk, unpacker.unconsumed_tail
         except zlib.error:
             return False
         return unpacker.eof and not unpacker.unused_data and size == self.text_bytes and last.endswith(b"\n")
 
 
-def runs(lines: Iterable[bytes], limit: int = MAX_TEXT_BYTES) -> Iterator[list[bytes]]:
+def chunks(lines: Iterable[bytes], limit: int = MAX_TEXT_BYTES) -> Iterator[list[bytes]]:
     """The lines in lists of up to `limit` bytes. A longer line has a list to itself."""
-    run: list[bytes] = []
+    chunk: list[bytes] = []
     size = 0
     for line in lines:
-        if run and size + len(line) >= limit:
-            yield run
-            run, size = [], 0
-        run.append(line)
+        if chunk and size + len(line) >= limit:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(line)
         size += len(line) + 1
-    if run:
-        yield run
+    if chunk:
+        yield chunk
 
 
 def pack(lines: Sequence[bytes], heading: bytes = b"") -> Batch:

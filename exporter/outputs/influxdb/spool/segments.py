@@ -1,4 +1,4 @@
-"""A folder of immutable gzip files. Their names are all its bookkeeping, and a lock on a file is all its sharing."""
+"""A folder of immutable gzip files. The names hold all metadata, and processes share the files by locking them."""
 
 import bisect
 import fcntl
@@ -21,7 +21,7 @@ _LISTED_PER_SECOND = 100
 
 
 class Folders(NamedTuple):
-    waiting: Path
+    backlog: Path
     refused: Path
     damaged: Path
 
@@ -30,8 +30,8 @@ def folders(state_dir: Path) -> Folders:
     return Folders(state_dir / "spool", state_dir / "spool/refused", state_dir / "spool/damaged")
 
 
-class Entry(NamedTuple):
-    name: str  # starts with the sequence, so entries sort oldest first whatever the clock did
+class Segment(NamedTuple):
+    name: str  # starts with the sequence, so segments sort oldest first whatever the clock did
     sequence: int
     written: int
     points: int
@@ -43,12 +43,12 @@ def on_disk(size: int) -> int:
     return -(-size // _BLOCK_BYTES) * _BLOCK_BYTES
 
 
-class Claim:
+class SegmentLock:
     """While it is held, no other process or thread sends, merges or evicts this file. A kill releases it."""
 
-    def __init__(self, entry: Entry, path: Path) -> None:
-        """Raises BlockingIOError if another has it, and FileNotFoundError if another is done with it."""
-        self.entry = entry
+    def __init__(self, segment: Segment, path: Path) -> None:
+        """Raises BlockingIOError if the file is locked, and FileNotFoundError if it is gone."""
+        self.segment = segment
         self.path = path
         flags = os.O_NOFOLLOW | os.O_NONBLOCK
         try:
@@ -70,31 +70,31 @@ class Claim:
 
     def read(self) -> Batch:
         self._file.seek(0)
-        size = min(os.fstat(self._file.fileno()).st_size, 2 * self.entry.text_bytes + _BLOCK_BYTES)
-        return Batch(self._file.read(size), self.entry.points, self.entry.text_bytes)
+        size = min(os.fstat(self._file.fileno()).st_size, 2 * self.segment.text_bytes + _BLOCK_BYTES)
+        return Batch(self._file.read(size), self.segment.points, self.segment.text_bytes)
 
     def release(self) -> None:
         self._file.close()
 
 
-class Shelf:
+class SegmentDir:
     """Keeps an index of the folder, so that a round's cost does not grow with the files in it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.points = 0
         self.disk_bytes = 0
-        self._entries: list[Entry] = []
-        self._small: set[Entry] = set()
+        self._segments: list[Segment] = []
+        self._small: set[Segment] = set()
         self._sequence = 0
         self._listed = Deadline(0)
         self._mutex = threading.RLock()
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._segments)
 
     def refresh(self) -> None:
-        """Notice what other processes did: the more files, the more rarely. Raises OSError."""
+        """Pick up other processes' changes. The more files there are, the less often it looks. Raises OSError."""
         with self._mutex:
             if not self._listed.passed:
                 return
@@ -103,74 +103,74 @@ class Shelf:
             except (FileNotFoundError, NotADirectoryError):
                 names = set()
             self._listed = Deadline(len(names) // _LISTED_PER_SECOND)
-            for entry in [entry for entry in self._entries if entry.name not in names]:
-                self.forget(entry)
-            for name in sorted(names.difference(entry.name for entry in self._entries)):
+            for segment in [segment for segment in self._segments if segment.name not in names]:
+                self.forget(segment)
+            for name in sorted(names.difference(segment.name for segment in self._segments)):
                 with suppress(FileNotFoundError):
                     self._index(name)
 
-    def add(self, parcel: Batch, like: Entry | None = None) -> Entry:
-        """The newest file, or one in the place of `like`. Raises OSError."""
+    def add(self, batch: Batch, like: Segment | None = None) -> Segment:
+        """Write a file at the end of the order, or at the position of `like`. Raises OSError."""
         with self._mutex:
             self._sequence += not like
             sequence, written = (like.sequence, like.written) if like else (self._sequence, int(time.time()))
-            name = f"{sequence:012}-{written}-{parcel.points}-{parcel.text_bytes}-{os.urandom(4).hex()}.v1.ns.lp.gz"
-            write_atomically(self.folder / name, parcel.packed)
-            entry = Entry(name, sequence, written, parcel.points, parcel.text_bytes, on_disk(len(parcel.packed)))
-            self._insert(entry)
-        return entry
+            name = f"{sequence:012}-{written}-{batch.points}-{batch.text_bytes}-{os.urandom(4).hex()}.v1.ns.lp.gz"
+            write_atomically(self.folder / name, batch.packed)
+            segment = Segment(name, sequence, written, batch.points, batch.text_bytes, on_disk(len(batch.packed)))
+            self._insert(segment)
+        return segment
 
-    def add_claimed(self, parcel: Batch) -> Claim | None:
-        """No other thread comes between. None if another process did."""
+    def add_locked(self, batch: Batch) -> SegmentLock | None:
+        """Add a file and lock it before another thread can. None if another process locked it first."""
         with self._mutex:
-            return self.claim(self.add(parcel))
+            return self.lock(self.add(batch))
 
-    def claim(self, entry: Entry) -> Claim | None:
-        """None if another has it or is done with it. Raises OSError if it cannot be read."""
+    def lock(self, segment: Segment) -> SegmentLock | None:
+        """None if the file is locked or gone. Raises OSError if it cannot be read."""
         try:
-            return Claim(entry, self.folder / entry.name)
+            return SegmentLock(segment, self.folder / segment.name)
         except FileNotFoundError:
-            self.forget(entry)
+            self.forget(segment)
         except BlockingIOError:
             pass
         return None
 
-    def is_free(self, entry: Entry) -> bool:
-        """Whether it could be claimed at this moment."""
+    def is_free(self, segment: Segment) -> bool:
+        """Whether it could be locked at this moment."""
         with suppress(OSError):
-            if claim := self.claim(entry):
-                claim.release()
+            if lock := self.lock(segment):
+                lock.release()
                 return True
         return False
 
-    def remove(self, claim: Claim) -> None:
+    def remove(self, lock: SegmentLock) -> None:
         try:
-            claim.path.unlink(missing_ok=True)
-            self.forget(claim.entry)
+            lock.path.unlink(missing_ok=True)
+            self.forget(lock.segment)
         finally:
-            claim.release()
+            lock.release()
 
-    def forget(self, entry: Entry) -> None:
+    def forget(self, segment: Segment) -> None:
         with self._mutex:
-            at = bisect.bisect_left(self._entries, entry)
-            if self._entries[at : at + 1] == [entry]:
-                del self._entries[at]
-                self._small.discard(entry)
-                self.points -= entry.points
-                self.disk_bytes -= entry.disk_bytes
+            at = bisect.bisect_left(self._segments, segment)
+            if self._segments[at : at + 1] == [segment]:
+                del self._segments[at]
+                self._small.discard(segment)
+                self.points -= segment.points
+                self.disk_bytes -= segment.disk_bytes
 
-    def oldest_first(self, after: str = "") -> Iterator[Entry]:
-        """Files may come and go meanwhile."""
+    def oldest_first(self, after: str = "") -> Iterator[Segment]:
+        """Files may be added and removed during the iteration."""
         while True:
             with self._mutex:
-                at = bisect.bisect_right(self._entries, after, key=lambda entry: entry.name)
-                if at == len(self._entries):
+                at = bisect.bisect_right(self._segments, after, key=lambda segment: segment.name)
+                if at == len(self._segments):
                     return
-                entry = self._entries[at]
-            after = entry.name
-            yield entry
+                segment = self._segments[at]
+            after = segment.name
+            yield segment
 
-    def small(self) -> list[Entry]:
+    def small_segments(self) -> list[Segment]:
         with self._mutex:
             return sorted(self._small)
 
@@ -178,12 +178,12 @@ class Shelf:
         if match := _NAME.fullmatch(name):
             sequence, written, points, text_bytes = map(int, match.groups())
             size = os.lstat(f"{self.folder}/{name}").st_size
-            self._insert(Entry(name, sequence, written, points, text_bytes, on_disk(size)))
+            self._insert(Segment(name, sequence, written, points, text_bytes, on_disk(size)))
 
-    def _insert(self, entry: Entry) -> None:
-        bisect.insort(self._entries, entry)
-        if entry.text_bytes < SMALL_TEXT_BYTES:
-            self._small.add(entry)
-        self._sequence = max(self._sequence, entry.sequence)
-        self.points += entry.points
-        self.disk_bytes += entry.disk_bytes
+    def _insert(self, segment: Segment) -> None:
+        bisect.insort(self._segments, segment)
+        if segment.text_bytes < SMALL_TEXT_BYTES:
+            self._small.add(segment)
+        self._sequence = max(self._sequence, segment.sequence)
+        self.points += segment.points
+        self.disk_bytes += segment.disk_bytes

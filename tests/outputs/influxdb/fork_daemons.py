@@ -19,23 +19,23 @@ from exporter.outputs.influxdb import sender
 from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.outputs.influxdb.spool import spool
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
-from tests.outputs.influxdb.rig import EPOCH
+from tests.support.delivery import EPOCH
 from tests.support.standins.collectors import PROBE, Scripted
 
 
 def serve(folder, url, database, run):
     serials = itertools.count(run * 10**6)
     journal = os.open(folder / "journal", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    submit = InfluxOutput.write_lines
+    write_lines = InfluxOutput.write_lines
 
-    def submit_and_note(shipper, lines):
-        submit(shipper, lines)
+    def write_and_log(output, lines):
+        write_lines(output, lines)
         os.write(journal, "".join(f"{line}\n" for line in lines if line.startswith("probe")).encode())
 
     def collect(round):
         return [PROBE.point(EPOCH - 10**6 + n / 1000, f"s{n % 7}", value=n) for n in itertools.islice(serials, 25)]
 
-    InfluxOutput.write_lines = submit_and_note
+    InfluxOutput.write_lines = write_and_log
     sender.FIRST_BACKOFF_SECONDS = sender.MAX_BACKOFF_SECONDS = 0.05
     spool._MERGE_FROM_FILES = 4  # so that kills fall into merges too
     config = Config(

@@ -1,4 +1,4 @@
-"""A spool at its cap or its floor: sending comes before evicting, and a loss fails the run."""
+"""A spool at `max_size` or `min_free`: sending comes before evicting, and a loss fails the run."""
 
 from unittest.mock import Mock
 
@@ -6,7 +6,7 @@ import pytest
 
 from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb.spool import spool
-from tests.outputs.influxdb.rig import bulky, line, lines, nowhere, values
+from tests.support.delivery import large_lines, line, lines, unreachable_url, values
 from tests.support.program import eventually
 
 FLOOR = 10**9
@@ -28,19 +28,19 @@ def fill(rig, monkeypatch):
     return leave
 
 
-def singly(*span):
+def one_per_round(*span):
     return [[text] for text in lines(*span)]
 
 
 @pytest.mark.parametrize("blocks", [3, 1000])
 @pytest.mark.parametrize("daemon", [False, True])
 def test_below_the_floor_the_backlog_is_sent_and_not_evicted(rig, database, fill, blocks, daemon):
-    rig.backlog(*singly(10))
+    rig.backlog(*one_per_round(10))
     fill(blocks)
     if daemon:
-        shipper = rig.shipper()
-        shipper.write_lines([line(10)])
-        shipper.start()
+        output = rig.output()
+        output.write_lines([line(10)])
+        output.start()
         eventually(lambda: rig.status.stored + rig.status.evicted == 11)
     else:
         assert rig.once([line(10)])
@@ -48,7 +48,7 @@ def test_below_the_floor_the_backlog_is_sent_and_not_evicted(rig, database, fill
 
 
 def test_above_the_cap_the_backlog_is_sent_and_not_evicted(rig, database, caplog):
-    rig.backlog(*singly(40))
+    rig.backlog(*one_per_round(40))
     rig.spool["max_size"] = 16 * BLOCK
     caplog.clear()
     assert rig.once([line(40)])
@@ -57,7 +57,7 @@ def test_above_the_cap_the_backlog_is_sent_and_not_evicted(rig, database, caplog
 
 
 def test_an_outage_evicts_just_what_reaches_the_floor(rig, fill):
-    rig.backlog(*singly(10))
+    rig.backlog(*one_per_round(10))
     fill(3)
     rig.backlog([line(10)])
     assert (rig.zcat(), rig.status.evicted) == (lines(4, 11), 4)
@@ -65,7 +65,7 @@ def test_an_outage_evicts_just_what_reaches_the_floor(rig, fill):
 
 @pytest.mark.parametrize("blocks", [10, 1000])
 def test_nothing_is_evicted_where_that_would_not_reach_the_floor(rig, fill, caplog, blocks):
-    rig.backlog(*singly(10))
+    rig.backlog(*one_per_round(10))
     fill(blocks)
     rig.backlog(lines(10, 12))
     assert (rig.zcat(), rig.status.evicted) == (lines(10), 2)
@@ -73,9 +73,9 @@ def test_nothing_is_evicted_where_that_would_not_reach_the_floor(rig, fill, capl
 
 
 def test_files_that_another_run_is_sending_do_not_count_as_room(rig, fill):
-    rig.backlog(*singly(3))
-    other = rig.shipper(url=nowhere())
-    for batch in singly(3, 10):
+    rig.backlog(*one_per_round(3))
+    other = rig.output(url=unreachable_url())
+    for batch in one_per_round(3, 10):
         other.write_lines(batch)
     fill(5)
     rig.backlog([line(10)])
@@ -86,12 +86,12 @@ def test_files_that_another_run_is_sending_do_not_count_as_room(rig, fill):
 @pytest.mark.parametrize("daemon", [False, True])
 def test_in_an_outage_at_the_cap_new_rounds_reach_the_disk(rig, proxy, quick_backoff, answer, daemon):
     rig.spool["max_size"] = 16 * BLOCK
-    rig.backlog(*singly(16))
+    rig.backlog(*one_per_round(16))
     proxy.always(answer)
-    shipper = rig.daemon() if daemon else None
+    output = rig.daemon() if daemon else None
     for number in (16, 17):
-        if shipper:
-            shipper.write_lines([line(number)])
+        if output:
+            output.write_lines([line(number)])
             eventually(lambda number=number: line(number) in rig.zcat(), seconds=10)
         else:
             assert not rig.once([line(number)])
@@ -111,24 +111,24 @@ def test_below_the_floor_the_rest_of_a_half_sent_file_stays_on_disk(rig, proxy, 
 def test_below_the_floor_resend_loses_neither_good_nor_refused_lines(rig, proxy, database, program):
     proxy.refuse("clash", (400, {"error": "field type conflict"}))
     rig.once([line(0, "clash")])
-    rig.backlog(bulky(20000), bulky(20000, 20001))
+    rig.backlog(large_lines(20000), large_lines(20000, 20001))
     influx = f'[influxdb]\nurl = "{proxy.url}"\ndatabase = "{database.name}"\n'
     program.configure(f"{influx}[spool]\nmin_free = '900TiB'\n")
     assert program.run("spool", "--resend").returncode == 1
     assert (len(values(database)), rig.refused, rig.status.evicted) == (20001, [line(0, "clash")], 0)
 
 
-def test_once_sends_the_backlog_from_a_disk_below_the_floor(rig, proxy, database, program, room):
+def test_once_sends_the_backlog_from_a_disk_below_the_floor(rig, proxy, database, program, room_config):
     rig.backlog(lines(1000))
     influx = f'[influxdb]\nurl = "{proxy.url}"\ndatabase = "{database.name}"\n'
-    program.configure(f"{influx}[spool]\nmin_free = '900TiB'\n{room}")
+    program.configure(f"{influx}[spool]\nmin_free = '900TiB'\n{room_config}")
     assert program.run("--once").returncode == 0
     assert (values(database), values(database, "room_temperature")) == (list(range(1000)), [21.5])
 
 
 def test_a_run_that_evicts_refused_lines_fails_and_says_so(rig, proxy, caplog):
     proxy.always((400, {"error": "field type conflict"}))
-    for batch in singly(16):
+    for batch in one_per_round(16):
         rig.once(batch)
     proxy.always(None)
     rig.spool["max_size"] = 16 * BLOCK
@@ -139,9 +139,9 @@ def test_a_run_that_evicts_refused_lines_fails_and_says_so(rig, proxy, caplog):
 
 def test_refused_lines_stay_if_sending_the_backlog_makes_room(rig, proxy):
     proxy.always((400, {"error": "field type conflict"}))
-    for batch in singly(8):
+    for batch in one_per_round(8):
         rig.once(batch)
-    rig.backlog(*singly(8, 16))
+    rig.backlog(*one_per_round(8, 16))
     proxy.always(None)
     rig.spool["max_size"] = 16 * BLOCK
     assert rig.once([line(16)])
@@ -158,10 +158,10 @@ def test_resend_fails_if_a_file_of_refused_lines_is_damaged(rig, proxy, database
 
 
 def test_a_stopping_daemon_evicts_no_backlog_for_want_of_time(rig, proxy, fill):
-    rig.backlog(*singly(10))
+    rig.backlog(*one_per_round(10))
     fill(5)
     proxy.always((502, b""))
-    shipper = rig.shipper()
-    shipper.write_lines([line(10)])
-    shipper.close(Deadline(30))
+    output = rig.output()
+    output.write_lines([line(10)])
+    output.close(Deadline(30))
     assert (rig.zcat(), rig.status.evicted) == (lines(10), 1)

@@ -4,8 +4,8 @@ from exporter.core.config.keys import Secret
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.sources.influxdb.settings import InfluxSettings
-from exporter.store.influxql import MayNotRead, NotFound, Reader, identifier, literal
-from tests.outputs.influxdb.rig import EPOCH, lines
+from exporter.store.influxql import AccessDenied, NotFound, Reader, identifier, literal
+from tests.support.delivery import EPOCH, lines
 from tests.support.servers.influxdb import InfluxDB
 
 
@@ -54,7 +54,7 @@ def test_errors_inside_a_200_are_errors(influxdb, database):
 
 
 @pytest.mark.parametrize(
-    ("body", "complaint"),
+    ("body", "error"),
     [
         (b'{"results":[{"series":[{"name":"m","values":[[1]],"partial":true}]}]}', "only part"),
         (b'{"results":[{"series":[{"name":"m","values":[[1]]}],"partial":true}]}\n', "only part"),
@@ -65,14 +65,14 @@ def test_errors_inside_a_200_are_errors(influxdb, database):
         (b"", "did not answer in InfluxQL"),
     ],
 )
-def test_part_of_a_result_or_none_is_never_taken_for_the_whole(standin, body, complaint):
+def test_part_of_a_result_or_none_is_never_taken_for_the_whole(standin, body, error):
     standin.always((200, body))
-    with pytest.raises(Failure, match=complaint):
+    with pytest.raises(Failure, match=error):
         ask(standin.url, bucket="b")
 
 
 def test_the_read_token_is_preferred_and_a_refusal_names_it(standin):
     standin.always((401, {"code": "unauthorized", "message": "unauthorized access"}))
-    with pytest.raises(MayNotRead, match="read_token"):
+    with pytest.raises(AccessDenied, match="read_token"):
         ask(standin.url, bucket="b", token=Secret.of("write"), read_token=Secret.of("read"))
     assert standin.requests[0].headers["Authorization"] == "Token read"

@@ -1,4 +1,4 @@
-"""The order and the pace of sending, stopping, and runs that overlap."""
+"""The order and the timing of sending, stopping, and runs that overlap."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +10,13 @@ from exporter.core.deadline import Deadline
 from exporter.outputs.influxdb import sender
 from exporter.outputs.influxdb.output import jitter_fraction
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
-from tests.outputs.influxdb.rig import line, lines, nowhere, values
+from tests.support.delivery import line, lines, unreachable_url, values
 from tests.support.program import eventually
 from tests.support.standins.influx import HANG, TRICKLE
 
 
-def test_points_are_on_disk_when_submit_returns(rig, proxy):
-    rig.shipper().write_lines(lines(3))
+def test_points_are_on_disk_when_write_returns(rig, proxy):
+    rig.output().write_lines(lines(3))
     assert (rig.zcat(), proxy.requests) == (lines(3), [])
 
 
@@ -28,9 +28,9 @@ def test_a_cron_run_sends_its_own_round_and_then_the_oldest(rig, proxy):
 
 def test_after_an_outage_the_daemon_sends_the_newest_round_first(rig, proxy, database, quick_backoff):
     proxy.always((500, b""))
-    shipper = rig.daemon()
+    output = rig.daemon()
     for number in range(5):
-        shipper.write_lines([line(number)])
+        output.write_lines([line(number)])
         eventually(lambda number=number: [request.lines for request in proxy.requests[-2:]] == [[line(number)]] * 2)
     accepted = []
     proxy.rule = lambda request: accepted.append(request.lines)
@@ -77,10 +77,10 @@ def test_a_file_that_always_fails_blocks_no_other_in_cron_runs(rig, proxy, datab
 def test_a_round_that_always_fails_blocks_no_other_in_the_daemon(rig, proxy, quick_backoff):
     rig.backlog(*([line(number)] for number in range(20)))
     proxy.rule = lambda request: (500, b"") if {line(3), line(20)} & set(request.lines) else None
-    shipper = rig.daemon()
-    shipper.write_lines([line(20)])
+    output = rig.daemon()
+    output.write_lines([line(20)])
     eventually(lambda: any(request.lines == [line(20)] for request in proxy.requests))
-    shipper.write_lines([line(21)])
+    output.write_lines([line(21)])
     eventually(lambda: rig.status.stored == 20)
     assert rig.zcat() == [line(3), line(20)]
 
@@ -89,11 +89,11 @@ def test_an_outage_brings_no_storm_of_requests_or_log_lines(rig, proxy, caplog):
     rig.backlog(*(lines(start, start + 30000) for start in (0, 30000, 60000)))
     caplog.clear()
     proxy.always((502, b""))
-    shipper = rig.shipper()
-    shipper.write_lines(lines(1))
-    shipper.start()
+    output = rig.output()
+    output.write_lines(lines(1))
+    output.start()
     while len(proxy.requests) < 3:
-        shipper.write_lines(lines(1))
+        output.write_lines(lines(1))
         time.sleep(0.05)
     first, second, third = (request.time for request in proxy.requests[:3])
     assert second - first >= 0.5
@@ -110,7 +110,7 @@ def test_back_off_doubles_to_a_cap_with_jitter():
     assert len(set(waits)) == 40
 
 
-def test_a_slow_server_gets_as_much_rest_as_work(rig, proxy, monkeypatch):
+def test_a_slow_server_gets_a_pause_as_long_as_its_request(rig, proxy, monkeypatch):
     monkeypatch.setattr(sender, "_SLOW_SECONDS", 0.1)
     rig.backlog(lines(60000))
     proxy.rule = lambda request: time.sleep(0.3)
@@ -132,47 +132,47 @@ def test_nodes_with_one_config_spread_their_writes_evenly():
     assert deciles == pytest.approx([step / 10 for step in range(1, 10)], abs=0.04)
 
 
-def test_a_spread_round_waits_for_its_moment_and_is_no_backlog(rig, proxy, monkeypatch):
+def test_a_round_waits_for_its_jitter_and_is_no_backlog(rig, proxy, monkeypatch):
     monkeypatch.setattr("exporter.outputs.influxdb.output.jitter_fraction", lambda host: 0.5)
-    shipper, began = rig.shipper(jitter=2), time.monotonic()
-    shipper.write_lines(lines(2))
-    shipper.write_lines(lines(2, 4))
-    assert shipper.status().backlog_points == 0
-    shipper.start()
+    output, began = rig.output(jitter=2), time.monotonic()
+    output.write_lines(lines(2))
+    output.write_lines(lines(2, 4))
+    assert output.status().backlog_points == 0
+    output.start()
     assert eventually(lambda: proxy.requests)[0].time - began >= 1
     assert proxy.requests[0].lines == lines(4)
 
 
-def test_stopping_sends_what_waits_for_its_moment(rig, database):
-    shipper = rig.daemon(jitter=10**9)
-    shipper.write_lines(lines(2))
-    shipper.close(Deadline(30))
+def test_stopping_sends_what_waits_for_its_jitter(rig, database):
+    output = rig.daemon(jitter=10**9)
+    output.write_lines(lines(2))
+    output.close(Deadline(30))
     assert (values(database), rig.status.stored) == ([0, 1], 2)
 
 
 @pytest.mark.parametrize("fault", [HANG, TRICKLE])
-def test_stopping_does_not_wait_for_a_hung_server(either, standin, caplog, fault):
+def test_stopping_does_not_wait_for_a_hung_server(each_api, standin, caplog, fault):
     standin.always(fault)
-    shipper = either.daemon(timeout=10000)
-    shipper.write_lines(lines(2))
+    output = each_api.daemon(timeout=10000)
+    output.write_lines(lines(2))
     eventually(lambda: standin.requests)
-    shipper.write_lines(lines(2, 4))
-    shipper.close(Deadline(1))
-    assert (either.zcat(), caplog.messages) == (lines(4), [])
+    output.write_lines(lines(2, 4))
+    output.close(Deadline(1))
+    assert (each_api.zcat(), caplog.messages) == (lines(4), [])
 
 
 def test_new_settings_end_the_back_off_and_lose_nothing(rig, database, monkeypatch):
     monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 10000)
     monkeypatch.setattr(sender, "MAX_BACKOFF_SECONDS", 10000)
-    shipper = rig.daemon(url=nowhere())
-    shipper.write_lines(lines(2))
+    output = rig.daemon(url=unreachable_url())
+    output.write_lines(lines(2))
     eventually(lambda: rig.status.last_error)
-    shipper.write_lines(lines(2, 4))
-    shipper.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), jitter=0)
+    output.write_lines(lines(2, 4))
+    output.reconfigure(InfluxSettings(**rig.influx), SpoolSettings(min_free=0), jitter=0)
     eventually(lambda: values(database) == [0, 1, 2, 3])
 
 
-def test_the_shipper_outlives_a_bug(rig, database, quick_backoff, monkeypatch, caplog):
+def test_the_output_outlives_a_bug(rig, database, quick_backoff, monkeypatch, caplog):
     with monkeypatch.context() as broken:
         broken.setattr(sender.BatchWriter, "write", lambda *_: 1 / 0)
         rig.daemon().write_lines(lines(2))
@@ -206,11 +206,11 @@ def test_a_run_does_not_wait_for_another_whose_request_hangs(rig, proxy, databas
 
 
 def test_a_round_that_is_being_spooled_is_no_backlog(rig):
-    shipper, seen = rig.shipper(), set()
+    output, seen = rig.output(), set()
     with ThreadPoolExecutor(1) as pool:
-        spooling = pool.submit(lambda: [shipper.write_lines([line(number)]) for number in range(30)])
+        spooling = pool.submit(lambda: [output.write_lines([line(number)]) for number in range(30)])
         while not spooling.done():
-            seen.add(shipper.status().backlog_points)
+            seen.add(output.status().backlog_points)
     assert seen <= {0}
 
 

@@ -9,14 +9,14 @@ from exporter.cli.check.influxdb import check_classic_series, check_influxdb
 from exporter.cli.check.spool import check_spool
 from exporter.core.config.keys import Secret
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
-from tests.outputs.influxdb.rig import Rig, bulky, lines, nowhere
+from tests.support.delivery import Rig, large_lines, lines, unreachable_url
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.servers.victoria import VictoriaMetrics
 
 
 @pytest.fixture(scope="module")
-def guarded(tmp_path_factory):
-    with InfluxDB(tmp_path_factory.mktemp("guarded"), {"INFLUXDB_HTTP_AUTH_ENABLED": "true"}) as server:
+def authenticated(tmp_path_factory):
+    with InfluxDB(tmp_path_factory.mktemp("authenticated"), {"INFLUXDB_HTTP_AUTH_ENABLED": "true"}) as server:
         server.query("CREATE USER admin WITH PASSWORD 'a' WITH ALL PRIVILEGES")
         server.http.auth = ("admin", "a")
         server.query("CREATE DATABASE cluster")
@@ -40,7 +40,7 @@ def follow_advice(server, settings):
     server.query(statement)
 
 
-def test_a_sound_server_passes_and_gets_no_point(influxdb, database):
+def test_a_healthy_server_passes_and_gets_no_point(influxdb, database):
     writing, reading = check_influxdb(InfluxSettings(url=influxdb.url, database=database.name))
     assert (writing.verdict, reading.verdict, "InfluxDB 1." in writing.text) == ("ok", "ok", True)
     assert database.query("SHOW MEASUREMENTS") == []
@@ -53,27 +53,33 @@ def test_the_commands_for_a_missing_database_and_policy_work(influxdb):
     assert verdicts(settings) == ["ok", "ok"]
 
 
-def test_the_command_for_a_missing_right_works(guarded):
-    follow_advice(guarded, login(guarded, "newcomer"))
-    assert verdicts(login(guarded, "newcomer")) == ["ok", "ok"]
+def test_the_command_for_a_missing_right_works(authenticated):
+    follow_advice(authenticated, login(authenticated, "newcomer"))
+    assert verdicts(login(authenticated, "newcomer")) == ["ok", "ok"]
 
 
-def test_write_only_credentials_pass_and_deliver(guarded, tmp_path):
-    settings = login(guarded, "writer")
+def test_write_only_credentials_pass_and_deliver(authenticated, tmp_path):
+    settings = login(authenticated, "writer")
     assert verdicts(settings) == ["ok", "ok"]
     assert "may only write" in check_influxdb(settings)[1].text
     assert check_classic_series(settings, [("nodes", {"partition": "a"})]) == []
     assert Rig(tmp_path, **vars(settings)).once(lines(1))
 
 
-def test_wrong_credentials_fail(guarded):
-    assert verdicts(login(guarded, "writer", "wrong")) == ["failed"]
-    assert verdicts(login(guarded, "writer", read_username="reader", read_password=Secret.of("p"))) == ["ok", "ok"]
-    assert verdicts(login(guarded, "writer", read_username="reader", read_password=Secret.of("x"))) == ["ok", "failed"]
+def test_wrong_credentials_fail(authenticated):
+    assert verdicts(login(authenticated, "writer", "wrong")) == ["failed"]
+    assert verdicts(login(authenticated, "writer", read_username="reader", read_password=Secret.of("p"))) == [
+        "ok",
+        "ok",
+    ]
+    assert verdicts(login(authenticated, "writer", read_username="reader", read_password=Secret.of("x"))) == [
+        "ok",
+        "failed",
+    ]
 
 
 def test_no_server_and_a_login_page_fail(standin):
-    assert verdicts(InfluxSettings(url=nowhere(), bucket="b")) == ["failed"]
+    assert verdicts(InfluxSettings(url=unreachable_url(), bucket="b")) == ["failed"]
     standin.always((200, b"<html>Sign in</html>"))
     assert verdicts(InfluxSettings(url=standin.url, bucket="b")) == ["failed"]
 
@@ -142,12 +148,12 @@ def test_a_stored_value_of_another_type_is_named(database):
 
 
 def test_the_hours_that_the_spool_covers_match_a_real_outage(tmp_path):
-    rig = Rig(tmp_path, nowhere(), database="cluster")
+    rig = Rig(tmp_path, unreachable_url(), database="cluster")
     rig.spool["max_size"] = 2**20
-    (finding,) = check_spool(SpoolSettings(**rig.spool), tmp_path, [(bulky(1000), 3600)])
+    (finding,) = check_spool(SpoolSettings(**rig.spool), tmp_path, [(large_lines(1000), 3600)])
     hours = 0
     while not rig.status.evicted:
-        rig.backlog(bulky(1000))
+        rig.backlog(large_lines(1000))
         hours += 1
     assert float(re.search(r"about ([\d.]+) hours", finding.text)[1]) == pytest.approx(hours, abs=1.6)
     assert (finding.verdict, "raise spool.max_size" in finding.text) == ("warning", True)

@@ -1,9 +1,11 @@
-"""Shippers on one state folder, and what the tests look at."""
+"""InfluxDB outputs on one state folder, sample lines, and the fixtures that tests of delivery and queries share."""
 
 import gzip
 import hashlib
 import time
 from contextlib import suppress
+
+import pytest
 
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
@@ -11,6 +13,7 @@ from exporter.outputs.influxdb.output import InfluxOutput
 from exporter.outputs.influxdb.status import read_status
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 from tests.support.servers.launch import free_port
+from tests.support.standins.influx import FaultProxy
 
 EPOCH = int(time.time()) - 3600
 
@@ -23,7 +26,7 @@ def lines(*span):
     return [line(number) for number in range(*span)]
 
 
-def bulky(*span):
+def large_lines(*span):
     """About 70 bytes each after gzip."""
     return [
         line(number).replace("i ", f'i,noise="{hashlib.sha512(str(number).encode()).hexdigest()}" ')
@@ -35,7 +38,7 @@ def values(database, measurement="probe"):
     return sorted(row["value"] for row in database.query(f"SELECT value FROM {measurement}"))
 
 
-def nowhere():
+def unreachable_url():
     return f"http://127.0.0.1:{free_port()}"
 
 
@@ -45,30 +48,30 @@ class Rig:
         self.folder = state_dir / "spool"
         self.influx = {"url": url, **influx}
         self.spool = {"min_free": 0}
-        self._shippers = []
+        self._outputs = []
 
-    def shipper(self, *, once=False, jitter=0, **influx):
+    def output(self, *, once=False, jitter=0, **influx):
         settings = InfluxSettings(**self.influx | influx)
         context = Context.open(self.state_dir, once=once)
-        self._shippers.append(InfluxOutput(settings, SpoolSettings(**self.spool), context, jitter=jitter))
-        return self._shippers[-1]
+        self._outputs.append(InfluxOutput(settings, SpoolSettings(**self.spool), context, jitter=jitter))
+        return self._outputs[-1]
 
     def daemon(self, **options):
-        shipper = self.shipper(**options)
-        shipper.start()
-        return shipper
+        output = self.output(**options)
+        output.start()
+        return output
 
     def once(self, *rounds, **influx):
         """What a cron run does."""
-        shipper = self.shipper(once=True, **influx)
+        output = self.output(once=True, **influx)
         for batch in rounds:
-            shipper.write_lines(batch)
-        stored = shipper.flush()
-        shipper.close(Deadline(30))
+            output.write_lines(batch)
+        stored = output.flush()
+        output.close(Deadline(30))
         return stored
 
     def backlog(self, *rounds):
-        assert not self.once(*rounds, url=nowhere())
+        assert not self.once(*rounds, url=unreachable_url())
 
     @property
     def status(self):
@@ -87,5 +90,25 @@ class Rig:
         return [text for text in self.zcat("refused") if not text.startswith("#")]
 
     def close(self):
-        for shipper in self._shippers:
-            shipper.close(Deadline(1))
+        for output in self._outputs:
+            output.close(Deadline(1))
+
+
+@pytest.fixture
+def proxy(influxdb):
+    with FaultProxy(influxdb) as made:
+        yield made
+
+
+@pytest.fixture
+def rig(tmp_path, proxy, database):
+    """Writes to the real InfluxDB, through the proxy."""
+    made = Rig(tmp_path / "state", proxy.url, database=database.name)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def standin():
+    with FaultProxy() as made:
+        yield made

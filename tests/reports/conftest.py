@@ -1,0 +1,1 @@
+from tests.support.standins.influx_releases import server  # noqa: F401
