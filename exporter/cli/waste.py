@@ -14,18 +14,18 @@ import click
 
 from exporter.cli.options import Duration, config_option, named_config
 from exporter.core.errors import ConfigError, Failure, excerpt, printable
-from exporter.core.wording import span
+from exporter.core.wording import count, span
 
 if TYPE_CHECKING:
     from exporter.reports.waste.ranking import Cell, Ranking
 
 _EXAMPLES = """\b
 Examples:
-  cluster-exporter waste                           the last week's worst jobs
+  cluster-exporter waste                           the idlest jobs of the last week
   cluster-exporter waste --since 30d --by account
   cluster-exporter waste --by user --format csv > users.csv
 
-Time for which there is no reading is unknown, never idle: "seen" is the part
+Time without readings counts as unknown, never as idle. "Seen" is the part
 of the allocated time that has readings."""
 
 _TABLE_ROWS = 20
@@ -42,9 +42,9 @@ _MARKS = {
     "idle_gpu_hours": (
         "instant_idle_gpu_hours",
         "*",
-        "in whole or in part from one instant a round, which can miss a job that works in bursts",
+        "based at least partly on one instant a round, which can miss a job that works in bursts",
     ),
-    "energy_kwh": ("estimated_kwh", "~", "estimated, in whole or in part, from power"),
+    "energy_kwh": ("estimated_kwh", "~", "estimated at least partly from power readings"),
 }
 
 
@@ -54,11 +54,11 @@ _MARKS = {
 @click.option("--by", type=click.Choice(["job", "user", "account"]), default="job", show_default=True)
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
 @click.option(
-    "--top", type=click.IntRange(1), metavar="N", help=f"Only N rows. Default: {_TABLE_ROWS} in a table, else all."
+    "--top", type=click.IntRange(1), metavar="N", help=f"Show N rows. Default: {_TABLE_ROWS} in a table, else all."
 )
-@click.option("--timeout", type=Duration(), default="5m", show_default=True, help="How long InfluxDB may take.")
+@click.option("--timeout", type=Duration(), default="5m", show_default=True, help="Timeout for all the queries.")
 def command(config_path: Path | None, since: float, by: str, form: str, top: int | None, timeout: float) -> None:
-    """Rank who holds GPUs and leaves them idle."""
+    """Rank jobs, users or accounts by idle GPU time."""
     from exporter.agent.config import load
     from exporter.core.config.load import locate
     from exporter.core.deadline import Deadline
@@ -72,7 +72,7 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
         raise Failure("cannot print the ranking, as stdout is closed: redirect it to a file or a pipe")
     config, now = load(locate(named_config(config_path))), time.time()
     if not config.influxdb:
-        raise ConfigError("waste reads InfluxDB, and the config has no [influxdb]: name the exporter's with --config")
+        raise ConfigError("waste needs a config with [influxdb]: pass the exporter's config with --config")
     gc.disable()  # it would walk a million rows again and again, and find no cycle
     with closing(Store(config.influxdb, config.cluster)) as store:
         ranking = rank(store, Window(max(now - since, 0), now), by, config.interval, Deadline(timeout))
@@ -84,15 +84,15 @@ def command(config_path: Path | None, since: float, by: str, form: str, top: int
         writer.writerows(map(_csv_safe, row) for row in ranking.rows[:top])
     elif ranking.rows:
         _print_table(ranking, top or _TABLE_ROWS)
-    sys.stdout.flush()  # here, where an output that takes nothing is reported in one line
+    sys.stdout.flush()  # here, so that a failed write is reported in one line
     if ranking.rows and form != "table" and (note := _coverage(ranking)):
         click.echo(note, err=True)
     if not ranking.rows:
         others = " and ".join(map(_tagged, ranking.other_clusters))
-        hint = f"It has some {others}: say so in the config." if others else "Jobs are named where [gpu] is collected."
-        click.echo(f"InfluxDB has no GPU job {_tagged(config.cluster)} in this time. {hint}", err=True)
-    for reason, count in ranking.ambiguous.most_common():
-        click.echo(f"{count:,} allocated GPU(s) are ambiguous, and so not seen: {excerpt(reason)}", err=True)
+        hint = f"It has some {others}: set cluster to match." if others else "Check that an exporter collects [gpu]."
+        click.echo(f"InfluxDB has no GPU job {_tagged(config.cluster)} in this period. {hint}", err=True)
+    for reason, gpus in ranking.ambiguous.most_common():
+        click.echo(f"{count(gpus, 'allocated GPU')} could not be matched to a job: {excerpt(reason)}", err=True)
 
 
 def _tagged(cluster: str | None) -> str:

@@ -119,7 +119,7 @@ class Reader:
         if not any(chunk.results is not None for chunk in chunks):
             raise Failure(f"{settings.url} did not answer in InfluxQL: check that the url leads to InfluxDB itself")
         if results and (results[-1].partial or any(series.partial for series in results[-1].series or ())):
-            raise Failure(f"{settings.url} sent only part of a result: ask for a shorter time, or raise max-row-limit")
+            raise Failure(f"{settings.url} sent only part of a result: shorten the period, or raise max-row-limit")
         return _joined(series for result in results for series in result.series or ())
 
     def query_window(
@@ -160,16 +160,16 @@ class Reader:
     def _failure(self, error: str, deadline: Deadline, *, denied: bool = False) -> Failure:
         settings = self._settings
         keys = "read_token" if settings.bucket or settings.token else "read_username and read_password"
-        fix = f"set {keys} under [influxdb] to credentials that may"
+        fix = f"set {keys} under [influxdb] to credentials with read access"
         if denied or _DENIED.search(error):
-            return AccessDenied(f"may not read {settings.target} ({error}): {fix}")
+            return AccessDenied(f"no permission to read {settings.target} ({error}): {fix}")
         if _MISSING.search(error):
             if self.server(deadline).maps_buckets:
-                return AccessDenied(f"may not read {settings.target}, or it does not exist ({error}): {fix}")
+                return AccessDenied(f"{settings.target} is missing or may not be read ({error}): {fix}")
             return NotFound(f"cannot query {settings.target} ({error}): `cluster-exporter check` prints the fix")
         if _FILE_LIMIT.search(error):
             return TooManyFiles(f"a query to {settings.url} needs too many files ({error}): raise --query-file-limit")
-        return Failure(f"a query to {settings.url} failed ({error})")
+        return Failure(f"a query to {settings.url} failed ({error}): see the server's log")
 
 
 def _joined(parts: Iterable[Series]) -> list[Series]:

@@ -98,7 +98,7 @@ def _check_writing(settings: InfluxSettings) -> Finding:
         name = v3_database(settings)
         text = (
             f'database "{name}" does not exist at {settings.url}, and the first write would create it. Correct the '
-            "name, or run this, with --retention-period unless points are to be kept for ever:"
+            "name, or run this, with --retention-period unless points should be kept forever:"
         )
         return Finding("influxdb", "failed", f"{text}\ninfluxdb3 create database {shlex.quote(name)}")
     except Failure as failure:
@@ -130,7 +130,7 @@ def _check_reading(settings: InfluxSettings) -> Finding:
         )
         return Finding(subject, "warning", f"{text}\n{_mapping_command(settings)}")
     except Failure as failure:
-        return Finding(subject, "warning", f"{failure}; the dashboards and `waste` need InfluxQL")
+        return Finding(subject, "warning", f"{failure}. The dashboards and `waste` need InfluxQL")
     if any(series.name != _PROBE for series in found):
         return Finding(subject, "warning", "this server has no InfluxQL, which the dashboards and `waste` need")
     return Finding(subject, "ok", f"may read {settings.target}")
@@ -141,7 +141,7 @@ def check_influxdb(settings: InfluxSettings) -> list[Finding]:
     if findings[0].verdict == "ok":
         findings.append(_check_reading(settings))
     if not settings.verify_tls and settings.url.lower().startswith("https:"):
-        findings.append(Finding("influxdb", "warning", "the certificate is not checked: set ca_file, not verify_tls"))
+        findings.append(Finding("influxdb", "warning", "TLS is not verified: remove verify_tls and set ca_file"))
     return findings
 
 
@@ -212,7 +212,7 @@ def check_classic_series(
     except (AccessDenied, NotFound):
         return []
     except Failure as failure:
-        return [Finding("classic series", "warning", f"not compared: {failure}")]
+        return [Finding("classic series", "warning", f"could not compare with the stored series: {failure}")]
     stored = {_key(one.name, one.tags) for one in found if one.name in CLASSIC}
     changes = list(_changes(stored, ours, {one.tags.get("collector", "") for one in others}))
     findings = []
@@ -231,5 +231,7 @@ def check_classic_series(
                 "or expect those points in `cluster-exporter spool`"
             )
             findings.append(Finding("classic series", "warning", text))
-    text = f"{len(stored & ours):,} stored series go on" if stored else "none was stored in the last two days"
+    text = (
+        f"{len(stored & ours):,} stored series go on" if stored else "no classic series was stored in the last two days"
+    )
     return findings or [Finding("classic series", "ok", text)]

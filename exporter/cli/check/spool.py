@@ -7,6 +7,7 @@ from pathlib import Path
 
 from exporter.cli.check.finding import Finding
 from exporter.core.errors import Failure
+from exporter.core.wording import count
 from exporter.outputs.influxdb.spool.batch import pack
 from exporter.outputs.influxdb.spool.segments import folders
 from exporter.outputs.influxdb.status import read_status
@@ -30,7 +31,7 @@ def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple
     if room <= 0:
         hint = "free some space, or set state_dir"
         return [Finding("spool", "failed", f"the disk of {folder} has less than spool.min_free left: {hint}")]
-    text, short = f"{folder} may take {room / 2**20:,.1f} MiB", False
+    text, short = f"{folder} can hold {room / 2**20:,.1f} MiB", False
     rate = sum(len(pack([line.encode() for line in lines]).packed) / interval for lines, interval in rounds if lines)
     if rate:
         hours = room / rate / 3600
@@ -40,6 +41,6 @@ def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple
             text += ": to cover a weekend, " + ("raise spool.max_size" if room == settings.max_size else "free space")
     findings = [Finding("spool", "warning" if short else "ok", text)]
     if status.set_aside_points:
-        text = f"{status.set_aside_points:,} points were refused: see `cluster-exporter spool`"
+        text = f"InfluxDB refused {count(status.set_aside_points, 'point')}: see `cluster-exporter spool`"
         findings.append(Finding("spool", "warning", text))
     return findings

@@ -64,7 +64,7 @@ def _backlog(status: DeliveryStatus) -> str:
     if not status.backlog_files:
         return "empty"
     files, since = count(status.backlog_files, "file"), _time(status.backlog_since)
-    return f"{status.backlog_points:,} points in {files}, {_size(status.backlog_bytes)}, since {since}"
+    return f"{count(status.backlog_points, 'point')} in {files}, {_size(status.backlog_bytes)}, since {since}"
 
 
 def overview(config: Config) -> Iterator[str]:
@@ -76,19 +76,19 @@ def overview(config: Config) -> Iterator[str]:
     if status.last_error:
         yield f"Last error     {_time(status.last_error_time)}: {excerpt(status.last_error, 600)}"
     yield (
-        f"So far         {status.stored:,} points stored, {status.refused:,} refused, "
+        f"Totals         {status.stored:,} points stored, {status.refused:,} refused, "
         f"{status.evicted:,} evicted, {status.damaged:,} damaged"
     )
     if damaged := len(read_segments(where.damaged)):
         yield f"Damaged files  {damaged:,} in {where.damaged}"
-    yield f"Set aside      {status.set_aside_points:,} refused points"
+    yield f"Set aside      {count(status.set_aside_points, 'refused point')}"
     refusals = _refusals(config.state_dir)
     for group in refusals[:_REASONS_SHOWN]:
         yield f"\n{group.points:>9,}  {excerpt(group.reason, 400)}\n  such as  {excerpt(group.example, 200)}"
     if refusals[_REASONS_SHOWN:]:
         yield f"\n{sum(group.points for group in refusals[_REASONS_SHOWN:]):>9,}  for other reasons"
     if refusals:
-        yield "\nSee them all with --refused. Once the cause is mended, send them with --resend."
+        yield "\nPrint them with --refused. After fixing the cause, send them again with --resend."
 
 
 def resend(config: Config) -> tuple[str, bool]:
@@ -96,7 +96,7 @@ def resend(config: Config) -> tuple[str, bool]:
     from exporter.outputs.influxdb.output import InfluxOutput
 
     if not config.influxdb:
-        raise ConfigError("--resend needs a config with [influxdb]: name the exporter's with --config")
+        raise ConfigError("--resend needs a config with [influxdb]: pass the exporter's config with --config")
     check_secrets(config.influxdb)
     context = Context.open(config.state_dir, once=True, watched=True)
     before = read_status(config.state_dir)
@@ -105,7 +105,7 @@ def resend(config: Config) -> tuple[str, bool]:
         try:
             moved = output.spool.requeue_refused()
         except OSError as error:
-            hint = "run as the exporter's user or as root, with space on the disk"
+            hint = "run as the exporter's user or as root, and check that the disk has free space"
             raise Failure(f"cannot write in {output.spool.backlog.folder} ({error.strerror}): {hint}") from None
         ok = output.flush()
     finally:
@@ -113,7 +113,7 @@ def resend(config: Config) -> tuple[str, bool]:
     after = read_status(config.state_dir)
     lost = after.evicted + after.damaged - before.evicted - before.damaged
     return (
-        f"{moved:,} refused points went back into the backlog. "
+        f"{count(moved, 'refused point')} went back into the backlog. "
         f"Stored: {after.stored - before.stored:,}. Refused: {after.refused - before.refused:,}. "
         f"Still waiting: {after.backlog_points:,}." + (f" Lost: {lost:,}." if lost else "")
     ), ok and not after.set_aside_points

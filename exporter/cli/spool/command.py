@@ -9,11 +9,11 @@ from exporter.cli.options import config_option, named_config
 
 _EXAMPLES = """\b
 Examples:
-  cluster-exporter spool                      what waits, what was refused and why
-  cluster-exporter spool --refused > bad.lp   every refused line, under its reason
-  cluster-exporter spool --resend             after mending the cause
+  cluster-exporter spool                      show the backlog and why lines were refused
+  cluster-exporter spool --refused > bad.lp   save every refused line with its reason
+  cluster-exporter spool --resend             send them again after fixing the cause
 
-It is safe beside a running exporter."""
+It is safe to run while the exporter is running."""
 
 
 @click.command("spool", epilog=_EXAMPLES)

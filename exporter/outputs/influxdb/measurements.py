@@ -5,22 +5,22 @@ from exporter.outputs.influxdb.status import DeliveryStatus
 
 DELIVERY = Measurement(
     "exporter_delivery",
-    "The spool and the way to InfluxDB. These points are spooled too, so an outage shows once it is over. "
-    "The counters go on across restarts.",
+    "The state of the spool and of delivery to InfluxDB. These points are spooled too, so an outage appears once it "
+    "is over. The counters continue across restarts.",
     tags={"host": "The exporter's host."},
     fields={
-        "ok": Field(int, "1 if the last attempt to send a round got through, else 0."),
-        "backlog_points": Field(int, "Points that wait, without the round that is on its way."),
-        "backlog_bytes": Field(int, "Their size on disk.", "bytes"),
-        "backlog_age": Field(int, "How long the oldest on disk has waited; 0 with no backlog.", "s"),
+        "ok": Field(int, "1 if the last attempt to send a round succeeded, otherwise 0."),
+        "backlog_points": Field(int, "Points waiting to be sent, not counting the current round."),
+        "backlog_bytes": Field(int, "The size of the backlog on disk.", "bytes"),
+        "backlog_age": Field(int, "The age of the oldest spool file, or 0 if there is no backlog.", "s"),
         "set_aside": Field(int, "Refused points that are kept for `cluster-exporter spool --resend`."),
         "stored": Field(int, "Counter of points that InfluxDB acknowledged.", kind=Kind.COUNTER),
         "refused": Field(int, "Counter of points that InfluxDB refused.", kind=Kind.COUNTER),
-        "evicted": Field(int, "Counter of points lost for lack of room.", kind=Kind.COUNTER),
+        "evicted": Field(int, "Counter of points dropped because the spool was full.", kind=Kind.COUNTER),
         "damaged": Field(int, "Counter of points in damaged spool files.", kind=Kind.COUNTER),
         "last_success": Field(int, "When points were last stored.", "epoch s"),
-        "last_error": Field(str, "Why sending last failed, or lines were last refused."),
-        "last_error_time": Field(int, "When that was.", "epoch s"),
+        "last_error": Field(str, "The most recent error from a failed write or a refused line."),
+        "last_error_time": Field(int, "When `last_error` occurred.", "epoch s"),
     },
 )
 

@@ -116,12 +116,9 @@ class Sender:
         try:
             self._spool.remove(batches, outcome.refused, outcome.unsent)
         except OSError as error:
-            reason = (
-                f"cannot write in {self._spool.backlog.folder} ({error.strerror}), so a file that is stored in part"
-            )
-            return Outcome(
-                failure=outcome.failure or WriteResult(Kind.FAILED, f"{reason} stays whole: free some space")
-            )
+            cause = f"cannot write in {self._spool.backlog.folder} ({error.strerror})"
+            reason = f"{cause}, so a partly stored file will be sent again in full: free some space"
+            return Outcome(failure=outcome.failure or WriteResult(Kind.FAILED, reason))
         if outcome.refused:
             reason = next(iter(outcome.refused))
             self._tracker.count(refused=sum(map(len, outcome.refused.values())))

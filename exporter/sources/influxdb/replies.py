@@ -83,8 +83,8 @@ def _hint(status: int, text: str, settings: InfluxSettings) -> str:
     if status == 404:
         return f"check the url, and create {settings.target} (`cluster-exporter check` prints the command)"
     if status in (429, 503):
-        return "the server is busy, or a quota is used up"
-    return "see the log of the server, or of a proxy before it"
+        return "the server is busy or a quota is used up; the points will be sent again later"
+    return "see the log of the server, or of a proxy in front of it"
 
 
 def classify(reply: Reply, settings: InfluxSettings) -> WriteResult:

@@ -38,7 +38,7 @@ class _Ping(msgspec.Struct):
 def identify(client: Client, login: dict[str, Any], deadline: Deadline) -> Server:
     reply = client.request("GET", "/ping", deadline, **login)
     if reply.status >= 500 or reply.status == 429:
-        raise Failure(f"{client.server} answered HTTP {reply.status} ({message(reply)}) to /ping: see its log")
+        raise Failure(f"{client.server} answered HTTP {reply.status} ({message(reply)}) to /ping: see the server's log")
     try:
         version = msgspec.json.decode(reply.body, type=_Ping).version  # early releases of 3 send no header
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

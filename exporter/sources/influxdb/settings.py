@@ -10,7 +10,7 @@ from exporter.core.config.keys import BadKey, Key, Seconds, Secret, Size, check_
 
 @dataclass(frozen=True, kw_only=True)
 class InfluxSettings:
-    url: Annotated[str, Key("The server, with any path that a reverse proxy adds.")] = "http://localhost:8086"
+    url: Annotated[str, Key("The server's URL, with any path that a reverse proxy adds.")] = "http://localhost:8086"
     database: Annotated[str | None, Key("InfluxDB 1: the database. Give this or `bucket`.", '"cluster"')] = None
     retention_policy: Annotated[
         str | None, Key("InfluxDB 1: the retention policy. Default: the database's own default.", '"autogen"')
@@ -24,20 +24,18 @@ class InfluxSettings:
     org: Annotated[str | None, Key("InfluxDB 2: the bucket's organization.", '"hpc"')] = None
     token: Annotated[Secret | None, Key("InfluxDB 2, 3 and Cloud: a token that may write to the bucket.")] = None
     read_username: Annotated[
-        str | None, Key("For the queries of `waste` and `check`, if `username` may only write.", '"reader"')
+        str | None, Key("The user that `waste` and `check` query as, if `username` may only write.", '"reader"')
     ] = None
     read_password: Annotated[Secret | None, Key("The password of `read_username`.")] = None
-    read_token: Annotated[Secret | None, Key("For the queries of `waste` and `check`, if `token` may only write.")] = (
-        None
-    )
+    read_token: Annotated[Secret | None, Key("A token for `waste` and `check`, if `token` may only write.")] = None
     ca_file: Annotated[
         Path | None, Key("The CA of the server's certificate. Default: the system's.", '"/etc/pki/site-ca.pem"')
     ] = None
     verify_tls: Annotated[bool, Key("Whether the server's certificate is checked.")] = True
     proxy: Annotated[
-        str | None, Key("An HTTP proxy. The environment's is ignored.", '"http://proxy.example.org:3128"')
+        str | None, Key("An HTTP proxy. Proxy environment variables are ignored.", '"http://proxy.example.org:3128"')
     ] = None
-    timeout: Annotated[Seconds, Key("The longest that one write may take.", least=0.1)] = 15
+    timeout: Annotated[Seconds, Key("The timeout for one write request.", least=0.1)] = 15
 
     def __post_init__(self) -> None:
         check_url("url", self.url)
@@ -50,7 +48,7 @@ class InfluxSettings:
         if not self.database and not self.bucket:
             raise BadKey("database", 'missing: add database = "cluster" for InfluxDB 1, or bucket for later ones')
         if self.database and self.org:
-            raise BadKey("org", "goes with bucket, not with database: remove it, or write bucket for database")
+            raise BadKey("org", "goes with bucket, not with database: remove it, or replace database with bucket")
         for key in ("username", "retention_policy"):
             if self.bucket and getattr(self, key):
                 raise BadKey(key, "goes with database, not with bucket: remove it")
@@ -63,7 +61,7 @@ class InfluxSettings:
             if password and not user:
                 raise BadKey(f"{prefix}username", f"missing: add the user that {prefix}password belongs to")
         if self.ca_file and not os.path.isfile(self.ca_file):
-            raise BadKey("ca_file", f"this user sees no file {self.ca_file}: check the path")
+            raise BadKey("ca_file", f"{self.ca_file} is missing or not accessible: check the path")
 
     @property
     def target(self) -> str:
@@ -73,8 +71,8 @@ class InfluxSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class SpoolSettings:
-    max_size: Annotated[Size, Key("The most that the spool may hold. The oldest points go first.", least=2**16)] = 2**30
+    max_size: Annotated[Size, Key("The spool's size limit. The oldest points are dropped first.", least=2**16)] = 2**30
     min_free: Annotated[
-        Size, Key("The spool leaves this much of its disk free. In an outage it evicts for that, if that is enough.")
+        Size, Key("Disk space to leave free. In an outage, the oldest points are dropped if that frees enough.")
     ] = 256 * 2**20
-    drain_time: Annotated[Seconds, Key("How long `--once` goes on sending the backlog.")] = 20
+    drain_time: Annotated[Seconds, Key("How long `--once` keeps sending the backlog.")] = 20

@@ -73,7 +73,9 @@ class V2Writer:
         if settings.token:
             token = settings.token.reveal()
             if not (token.isascii() and token.isprintable()):
-                raise Failure("the token of [influxdb] has a character that HTTP cannot carry: copy it again")
+                raise Failure(
+                    "the token of [influxdb] has a character that HTTP cannot carry: copy it again from InfluxDB"
+                )
             self._service.api_client.set_default_header("Authorization", f"Token {token}")
 
         def exchange() -> Reply:

@@ -148,7 +148,7 @@ class Spool:
                 self._count_evicted(lost)
                 self._failure_log.failing(
                     "spool size",
-                    f"{lost:,} points are lost, since neither InfluxDB nor the disk took them before the exit: "
+                    f"{lost:,} points are lost because they could be neither sent nor saved before the exit: "
                     "restore delivery, or free some space",
                 )
 
@@ -196,9 +196,8 @@ class Spool:
             self._tracker.count(damaged=segment.points)
             log.warning("spool: a damaged file of %d points was moved to %s", segment.points, self._damaged)
         except OSError as error:
-            self._failure_log.failing(
-                "spool files", f"cannot use a file in {directory.folder} ({error.strerror}): give it to this user"
-            )
+            cause = f"cannot use a file in {directory.folder} ({error.strerror})"
+            self._failure_log.failing("spool files", f"{cause}: make the exporter's user its owner")
         if lock:
             lock.release()
         return None
@@ -252,9 +251,9 @@ class Spool:
         self._count_evicted(points)
         fix = "free some space, or raise spool.max_size"
         if directory is self.refused:
-            self._failure_log.failing("refused lines", f"there is no room to keep them all, so some are lost: {fix}")
+            self._failure_log.failing("refused lines", f"the spool is full, so some refused lines are lost: {fix}")
         else:
-            cause = "there is no room for all that waits, so the oldest points are lost"
+            cause = "the spool is full, so the oldest points are lost"
             self._failure_log.failing("spool size", f"{cause}: restore delivery, {fix}")
 
 
