@@ -137,7 +137,7 @@ def test_the_v2_library_does_not_bring_numpy_and_leaves_it_importable():
         ('database = "a"\nusername = "b"\npassword = "c"\ntoken = "d"', "token: username is given too"),
         ('database = "a"\nurl = "localhost:8086"', "url: must be a URL"),
         ('database = "a"\nurl = "http://localhost:8086/write?db=a"', "url: must name the server alone"),
-        ('database = "a"\nca_file = "absent.pem"', "ca_file: this user sees no file"),
+        ('database = "a"\nca_file = "absent.pem"', "ca_file: .*absent.pem is missing"),
     ],
 )
 def test_config_errors(program, keys, error):
