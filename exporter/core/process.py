@@ -77,7 +77,7 @@ class Child:
         self.pid = popen.pid
         self.stderr = b""  # its last 64 KiB
         self._popen = popen
-        self._name = name
+        self.name = name
         self._ended = ended
         self._pipes = cast(list[IO[bytes]], [popen.stdout, popen.stderr])
         self._stdout = self._pipes[0].fileno()
@@ -99,7 +99,7 @@ class Child:
             poller.register(descriptor, select.POLLIN)
         while self._open:
             if deadline.passed:
-                raise deadline.missed_by(self._name)
+                raise deadline.missed_by(self.name)
             # A grandchild may keep the pipes open, so the child's own exit ends the output too.
             exited = self._popen.poll() is not None
             ready = poller.poll(0 if exited else min(deadline.remaining, 0.2) * 1000)
@@ -122,7 +122,7 @@ class Child:
         while data := self._read(deadline):
             size += len(data)
             if size > limit:
-                raise Failure(f"{self._name} printed more than {limit:,} bytes")
+                raise Failure(f"{self.name} printed more than {limit:,} bytes")
             yield data
 
     def read_line(self, deadline: Deadline) -> bytes | None:
@@ -147,14 +147,14 @@ class Child:
         with suppress(BrokenPipeError):
             while data:
                 if not poller.poll(deadline.remaining * 1000):
-                    raise deadline.missed_by(self._name)
+                    raise deadline.missed_by(self.name)
                 data = data[os.write(descriptor, data) :]
 
     def status(self, deadline: Deadline) -> int:
         try:
             return self._popen.wait(deadline.remaining)
         except subprocess.TimeoutExpired:
-            raise deadline.missed_by(self._name) from None
+            raise deadline.missed_by(self.name) from None
 
     def finish(self, deadline: Deadline, limit: int = MAX_OUTPUT_BYTES) -> Finished:
         stdout = b"".join(self.chunks(deadline, limit))

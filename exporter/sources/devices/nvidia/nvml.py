@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from exporter.core.deadline import Deadline
-from exporter.core.errors import Failure, excerpt
+from exporter.core.errors import Failure
 from exporter.core.process import Child, Children, python_module
 from exporter.core.state import State
+from exporter.core.worker import WorkerError, read_reply, request_exit, send_request
 from exporter.sources.devices.nvidia.faults import driver_failure, hangs_named
 from exporter.sources.devices.nvidia.values import Trouble, add_buffer, believable, believable_pid, bus_id, card, judged
 from exporter.sources.devices.records import (
     DeviceReading,
-    Fault,
     MigInstance,
     NodeFailure,
     NodeReading,
@@ -171,25 +171,18 @@ class NvmlReader:
         self._names = names
         return names
 
-    def _ask(self, deadline: Deadline, only: Collection[str] | None) -> dict[str, Any]:
+    def _ask(self, deadline: Deadline, only: Collection[str] | None) -> Any:
         child = self._child = self._child or self._children.start("NVML", self._command, stdin=True)
         try:
-            child.send(json.dumps(None if only is None else list(only)).encode() + b"\n", deadline)
-            line: bytes | None = b""
-            while line is not None and not line.startswith(b"{"):  # the library prints some warnings to stdout
-                line = child.read_line(deadline)
-            if line is None:
-                words = excerpt(child.stderr.strip().rpartition(b"\n")[2])
-                raise NodeFailure(Fault.FAILED, f"the NVML reader ended with status {child.status(deadline)} {words}")
-            reply: dict[str, Any] = json.loads(line)
-            if "error" in reply:
-                failure = driver_failure(reply["error"], f"NVML: {reply['words']}")
-                raise NoLibrary(failure.fault, str(failure)) if reply["error"] == _NO_LIBRARY else failure
-        except BaseException:
+            send_request(child, None if only is None else list(only), deadline)
+            return json.loads(read_reply(child, deadline))
+        except BaseException as error:
             self._child = None  # only a new process loads an upgraded library
             child.close()
+            if isinstance(error, WorkerError) and isinstance(error.code, int):
+                failure = driver_failure(error.code, f"NVML: {error}")
+                raise (NoLibrary(failure.fault, str(failure)) if error.code == _NO_LIBRARY else failure) from None
             raise
-        return reply
 
     def close(self) -> None:
         if not self._reading.acquire(blocking=False):
@@ -201,7 +194,7 @@ class NvmlReader:
                 self._child = None
                 with child, suppress(Failure):
                     deadline = Deadline(0.5)
-                    child.send(b"\n", deadline)  # it shuts NVML down and exits
+                    request_exit(child, deadline)  # so that it shuts NVML down
                     child.status(deadline)
         finally:
             self._reading.release()

@@ -1,10 +1,9 @@
 """The child that holds NVML open, as a call into the driver can hang for good.
 
-For each line on stdin, a JSON list of field names or null for all, it prints one line of JSON. It judges nothing:
+A request is a list of field names, or null for all, and gets one reply. Values are not validated here:
 a failed value is `{"error": NVML's code}`. It lives on every GPU node, so it imports as little as it can.
 """
 
-import json
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +12,8 @@ from ctypes import Structure, byref
 from functools import partial
 
 import pynvml as nvml
+
+from exporter.core.worker_channel import Channel
 
 Call = Callable[[object], tuple[object, ...]]
 
@@ -194,12 +195,10 @@ class _Session:
         identity = _ask(handle, _IDENTITY)
         if isinstance(identity["uuid"], str):
             self._known[index] = handle, identity
-            try:
-                if self._events is not None:
+            if self._events is not None:
+                with suppress(nvml.NVMLError):
                     nvml.nvmlDeviceRegisterEvents(handle, _XID_EVENTS, self._events)
                     self._heard[bytes(handle)] = index
-            except nvml.NVMLError:
-                pass
         return handle, identity
 
     def _xids(self) -> Iterator[tuple[int, int]]:
@@ -226,16 +225,17 @@ class _Session:
 def main() -> None:
     for number in (signal.SIGUSR1, signal.SIGUSR2):  # Slurm and systemctl send them to every process of a job or unit
         signal.signal(number, signal.SIG_IGN)
+    channel = Channel()
     try:
         nvml.nvmlInit()
         try:
             session = _Session(listen="--xids" in sys.argv)
-            while request := sys.stdin.readline().strip():
-                print(json.dumps(session.read(json.loads(request))), flush=True)
+            for fields in channel.requests():
+                channel.reply(session.read(fields))
         finally:
             nvml.nvmlShutdown()
     except nvml.NVMLError as error:
-        print(json.dumps({"error": error.value, "words": str(error)}), flush=True)
+        channel.fail(error.value, str(error))
 
 
 if __name__ == "__main__":

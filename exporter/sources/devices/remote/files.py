@@ -1,13 +1,13 @@
 """Reads the `NODE_EPOCH.csv` files that nodes drop in a shared folder."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from exporter.core.deadline import Deadline
-from exporter.core.errors import Failure, excerpt
+from exporter.core.errors import Failure
 from exporter.core.process import Child, Children, python_module
 from exporter.core.text import decode_text
+from exporter.core.worker import WorkerError, stream_replies
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
 
@@ -32,12 +32,11 @@ class FilesReader:
         command = python_module("exporter.sources.devices.remote.files_child")
         child = self._child = self._children.start(f"the reader of {self._folder}", command, stdin=True)
         with child:
-            child.send(json.dumps(request).encode() + b"\n", deadline)
-            while line := child.read_line(deadline):
-                yield self._reading(now, *json.loads(line))
-            if child.status(deadline):
-                words = excerpt(child.stderr.strip().rpartition(b"\n")[2])
-                raise Failure(f"cannot read {self._folder} ({words}): check directory under [gpu], and its mount")
+            try:
+                for reply in stream_replies(child, request, deadline):
+                    yield self._reading(now, *reply)
+            except WorkerError as error:
+                raise Failure(f"cannot read {self._folder} ({error}): check gpu.directory and its mount") from None
 
     def _reading(
         self, now: float, node: str, newest: int, epoch: int | None, data: str, problem: str | None

@@ -1,14 +1,14 @@
 """The child that reads the folder of dropped files, as a dead NFS mount can hang for good.
 
-It reads one line of JSON, and prints one for each node:
+It takes one request, and replies once for each node:
 [node, its newest epoch, the epoch of the file read, that file's bytes as Latin-1, a problem].
 """
 
-import json
 import os
 import re
 import stat
-import sys
+
+from exporter.core.worker_channel import Channel
 
 MAX_BYTES = 2**20
 _NAME = re.compile(r"(\w[\w.:-]*)_(\d{1,19})\.csv", re.IGNORECASE | re.ASCII)
@@ -49,12 +49,14 @@ def _choose(folder: int, fresh: list[tuple[int, str]]) -> tuple[int | None, byte
 
 
 def main() -> None:
-    request = json.loads(sys.stdin.readline())
+    channel = Channel()
+    request = next(channel.requests())
     try:
         folder = os.open(request["folder"], os.O_RDONLY | os.O_DIRECTORY)
         names = os.listdir(folder)
     except OSError as error:
-        sys.exit(error.strerror)
+        channel.fail("directory", str(error.strerror))
+        return
     earliest, latest = request["fresh"]
     newest: dict[str, int] = {}
     fresh: dict[str, list[tuple[int, str]]] = {}
@@ -65,7 +67,7 @@ def main() -> None:
             fresh.setdefault(node, []).append((epoch, match[0]))
     for node in newest.keys() & (request["nodes"] or newest):
         chosen, data, problem = _choose(folder, fresh.get(node, []))
-        print(json.dumps([node, newest[node], chosen, data.decode("latin-1"), problem]))
+        channel.reply([node, newest[node], chosen, data.decode("latin-1"), problem])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Reads other nodes by sending the nvidia-smi probe over ssh. Nothing is installed or written on them."""
 
-import json
 import os
 import random
 import shutil
@@ -12,6 +11,7 @@ from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, Timeout, excerpt
 from exporter.core.process import Child, python_module
+from exporter.core.worker import stream_replies
 from exporter.sources.devices.nvidia.probe import Memory, Probe
 from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
 from exporter.sources.devices.remote.hosts import NODE_NAME
@@ -96,12 +96,7 @@ class SshReader:
         command = python_module("exporter.sources.devices.remote.ssh_child")
         child = self._child = self._children.start("ssh", command, env=env, stdin=True)
         with child, suppress(Timeout):
-            child.send(json.dumps(request).encode() + b"\n", deadline)
-            while line := child.read_line(deadline):
-                yield tuple(json.loads(line))
-            if status := child.status(deadline):
-                words = excerpt(child.stderr.strip().rpartition(b"\n")[2])
-                raise Failure(f"the ssh fan-out ended with status {status} {words}".strip())
+            yield from stream_replies(child, request, deadline)
 
     def close(self) -> None:
         if child := self._child:

@@ -1,12 +1,10 @@
 """The child that fans out with ClusterShell. Ending its process group ends every ssh, and it has no terminal to ask on.
 
-It reads one line of JSON, and prints one for each node that was tried: [node, outcome, stdout, stderr].
+It takes one request, and replies once for each node that was tried: [node, outcome, stdout, stderr].
 The outcome is ssh's exit status, "timeout", or "cut" if the round ended before the node's own time was up.
 """
 
-import json
 import shlex
-import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -16,11 +14,14 @@ from ClusterShell.Task import TimeoutError as RoundOver
 from ClusterShell.Task import task_self
 from ClusterShell.Worker.Ssh import WorkerSsh
 
+from exporter.core.worker_channel import Channel
+
 _MAX_BYTES = 4 * 2**20  # of one node's output
 
 
 class _Visit(EventHandler):  # type: ignore[misc]
-    def __init__(self, node: str, seconds: float) -> None:
+    def __init__(self, node: str, seconds: float, channel: Channel) -> None:
+        self._channel = channel
         self._node = node
         self._seconds = seconds
         self._began: float | None = None
@@ -41,11 +42,12 @@ class _Visit(EventHandler):  # type: ignore[misc]
         if self._began is not None:
             ended = "timeout" if time.monotonic() - self._began > self._seconds * 0.9 else "cut"
             streams = [stream.decode(errors="replace") for stream in self._streams.values()]
-            print(json.dumps([self._node, ended if self._status is None else self._status, *streams]), flush=True)
+            self._channel.reply([self._node, ended if self._status is None else self._status, *streams])
 
 
 def main() -> None:
-    request = json.loads(sys.stdin.readline())
+    channel = Channel()
+    request = next(channel.requests())
     task = task_self()
     task.set_info("fanout", request["fanout"])
     task.set_info("connect_timeout", 0)
@@ -54,7 +56,7 @@ def main() -> None:
     task.set_default("stderr_msgtree", False)
     seconds = request["node_seconds"]
     for node, script in request["nodes"]:
-        worker = WorkerSsh(node, _Visit(node, seconds), seconds, command=request["command"], stderr=True)
+        worker = WorkerSsh(node, _Visit(node, seconds, channel), seconds, command=request["command"], stderr=True)
         task.schedule(worker)
         worker.write(request["scripts"][script].encode())
         worker.set_write_eof()

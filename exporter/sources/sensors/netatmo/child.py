@@ -1,12 +1,10 @@
 """Refreshes a Netatmo token and saves the new pair, even if the exporter has ended meanwhile.
 
-It reads a Request from stdin and prints an Outcome. It holds the lock of the spare file until it ends.
+It takes one Request and replies with an Outcome. It holds the lock of the spare file until it ends.
 """
 
-import json
 import os
 import signal
-import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -15,6 +13,7 @@ import msgspec
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.http import Client
+from exporter.core.worker_channel import Channel
 from exporter.sources.sensors.documents import MAX_BYTES, decode, text
 from exporter.sources.sensors.netatmo.refresh import Outcome, Request
 from exporter.sources.sensors.netatmo.tokens import Tokens
@@ -46,8 +45,8 @@ def main() -> None:
     # Slurm, systemctl and a shutdown send them to every process.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, signal.SIG_IGN)
-    outcome = _refresh(Request(**json.load(sys.stdin)))
-    sys.stdout.buffer.write(msgspec.json.encode(outcome))
+    channel = Channel()
+    channel.reply(msgspec.json.encode(_refresh(Request(**next(channel.requests())))))
 
 
 if __name__ == "__main__":

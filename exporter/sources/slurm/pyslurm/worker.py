@@ -1,12 +1,11 @@
-"""The child that calls pyslurm. For each query it prints a line: `reply` and JSON as slurmrestd's, or an error."""
+"""The worker that calls pyslurm. It answers each query with the JSON that slurmrestd would send."""
 
-import os
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
+from exporter.core.worker_channel import Channel
 from exporter.sources.slurm.pyslurm import legacy, modern
-from exporter.sources.slurm.source import ESSENTIAL, EXTRAS
 
 # Each query's key in slurmrestd's reply, and its older class. Where a release still has that, it tells more.
 _QUERIES = {
@@ -20,32 +19,26 @@ _QUERIES = {
 }
 
 
-def _line(pyslurm: Any, query: str) -> bytes:
+def _reply(pyslurm: Any, query: str) -> bytes:
     key, older_class = _QUERIES[query]
-    try:
-        read = getattr(legacy if hasattr(pyslurm, older_class) else modern, query)
-        return b"reply " + msgspec.json.encode({key: read(pyslurm)})
-    except Exception as error:
-        return b"error " + _words(error)
+    read = getattr(legacy if hasattr(pyslurm, older_class) else modern, query)
+    return msgspec.json.encode({key: read(pyslurm)})
 
 
-def _words(error: Exception) -> bytes:
-    return " ".join(f"{type(error).__name__}: {error}".split()).encode(errors="replace")
-
-
-def serve(out: IO[bytes]) -> None:
+def main() -> None:
+    channel = Channel()
     try:
         import pyslurm
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "pyslurm"
-        out.write((b"missing " if missing else b"unloadable ") + _words(error) + b"\n")
+        channel.fail("missing" if missing else "unloadable", f"{type(error).__name__}: {error}")
         return
-    for query in ESSENTIAL + EXTRAS:
-        out.write(_line(pyslurm, query) + b"\n")
-        out.flush()
+    for query in channel.requests():
+        try:
+            channel.reply(_reply(pyslurm, query))
+        except Exception as error:
+            channel.fail("query", f"{type(error).__name__}: {error}")
 
 
 if __name__ == "__main__":
-    with open(os.dup(1), "wb") as replies:
-        os.dup2(2, 1)  # pyslurm prints
-        serve(replies)
+    main()
