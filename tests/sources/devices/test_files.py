@@ -48,6 +48,9 @@ FORMS = {
     "utf-16": (HEADER + ROWS).encode("utf-16"),
     "tabs": ROWS.replace(", ", "\t"),
     "semicolons": (HEADER + ROWS).replace(", ", ";").replace(".25", ",25").replace(".50", ",50"),
+    "semicolons-no-header": ROWS.replace(", ", ";").replace(".25", ",25").replace(".50", ",50"),
+    "semicolon-in-a-name": ROWS.replace("Tesla", "Tesla;"),
+    "trailing-tabs": ROWS.replace("\n", "\t\n"),
     "quoted": "".join('"' + row.replace(", ", '","').replace("Tesla", "Tesla,") + '"\n' for row in ROWS.splitlines()),
     "floats": ROWS.replace("0, GPU", "0.0, GPU").replace("61", "6.1E+01"),
     "title-and-blanks": f"GPUs of this node\n\n{HEADER}\n{ROWS},,,,,,\n",
@@ -89,6 +92,14 @@ def test_the_newest_whole_file_is_read(read, newest):
         f".n1_{NOW}.csv": ROWS,
     }
     (node,) = read(files).values()
+    assert (node.time, values(node), node.error) == (NOW - 60, VALUES, None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_complete_utf_16_file_is_preferred_to_a_newer_partial_one(read, encoding, mark):
+    older, newer = (mark + ROWS).encode(encoding), (mark + ROWS.replace("61", "99")[:-4]).encode(encoding)
+    (node,) = read({f"n1_{NOW - 60}.csv": older, f"n1_{NOW}.csv": newer}).values()
     assert (node.time, values(node), node.error) == (NOW - 60, VALUES, None)
 
 

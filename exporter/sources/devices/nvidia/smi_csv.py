@@ -33,7 +33,10 @@ class _Layout(NamedTuple):
 
 
 def _cells(line: str) -> list[str]:
-    """nvidia-smi quotes nothing and separates with commas; a spreadsheet that saved the file may do otherwise."""
+    """nvidia-smi quotes nothing and separates with commas; a spreadsheet that saved the file may do otherwise.
+
+    csv.Sniffer is not used: it misreads rows that have both semicolons and commas, and takes quadratic time on quotes.
+    """
     if '"' not in line and ";" not in line and "\t" not in line:
         return line.split(",")
     try:

@@ -6,16 +6,9 @@ from pathlib import Path
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.process import Child, Children, python_module
-from exporter.core.text import decode_text
 from exporter.core.worker import WorkerError, stream_replies
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
-
-
-def _whole_lines(text: str) -> str:
-    """The lines that were written to their end. NFS shows zeros where a write has not arrived yet."""
-    text = text.partition("\0")[0]
-    return text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
 
 
 class FilesReader:
@@ -39,13 +32,10 @@ class FilesReader:
                 raise Failure(f"cannot read {self._folder} ({error}): check gpu.directory and its mount") from None
 
     def _reading(
-        self, now: float, node: str, newest: int, epoch: int | None, data: str, problem: str | None
+        self, now: float, node: str, newest: int, epoch: int | None, lines: str, problem: str | None
     ) -> NodeReading:
-        text = decode_text(data.encode("latin-1"))
-        if epoch is not None and (trusted := _whole_lines(text)):
-            reading = parse_gpus(node, epoch, trusted)
-            if text[len(trusted) :].strip():
-                problem = "its last line has no line end, so that line was left out"
+        if epoch is not None and lines:
+            reading = parse_gpus(node, epoch, lines)
             if words := reading.error or problem:
                 reading.error = f"{node}_{epoch}.csv: {words}"
             return reading

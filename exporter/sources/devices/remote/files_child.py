@@ -1,13 +1,14 @@
 """The child that reads the folder of dropped files, as a dead NFS mount can hang for good.
 
 It takes one request, and replies once for each node:
-[node, its newest epoch, the epoch of the file read, that file's bytes as Latin-1, a problem].
+[node, its newest epoch, the epoch of the file read, that file's complete lines, a problem].
 """
 
 import os
 import re
 import stat
 
+from exporter.core.text import decode_text
 from exporter.core.worker_channel import Channel
 
 MAX_BYTES = 2**20
@@ -24,15 +25,15 @@ def _read(folder: int, name: str) -> bytes:
         return file.read(status.st_size)
 
 
-def _whole(data: bytes) -> bool:
-    utf16 = data.startswith(b"\xff\xfe") or data[1:2] == b"\0"
-    return data.endswith((b"\n\0", b"\r\0") if utf16 else (b"\n", b"\r")) and b"\0\0\0" not in data
+def _complete_lines(text: str) -> str:
+    """The lines that were written to their end. NFS shows zeros where a write has not arrived yet."""
+    text = text.partition("\0")[0]
+    return text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
 
 
-def _choose(folder: int, fresh: list[tuple[int, str]]) -> tuple[int | None, bytes, str | None]:
-    """The newest whole file; failing that, the newest that has begun."""
-    begun: tuple[int | None, bytes] = None, b""
-    problem = None
+def _choose(folder: int, fresh: list[tuple[int, str]]) -> tuple[int | None, str, str | None]:
+    """The newest complete file, or else the newest that is not empty."""
+    partial = problem = None
     for epoch, name in sorted(fresh, reverse=True)[:_MAX_TRIES]:
         try:
             data = _read(folder, name)
@@ -41,11 +42,17 @@ def _choose(folder: int, fresh: list[tuple[int, str]]) -> tuple[int | None, byte
         except OSError as error:
             problem = problem or f"cannot read {name} ({error.strerror})"
             continue
-        if _whole(data):
-            return epoch, data, problem
-        if data and not begun[1]:
-            begun = epoch, data
-    return *begun, problem
+        if data:
+            text = decode_text(data)
+            if not (rest := text.removeprefix(_complete_lines(text))):
+                return epoch, text, problem
+            partial = partial or (epoch, data, rest)
+    if not partial:
+        return None, "", problem
+    epoch, data, rest = partial
+    # An odd last byte belongs to the unfinished line, and half a character would keep the others from being decoded.
+    lines = _complete_lines(decode_text(data[: len(data) // 2 * 2]))
+    return epoch, lines, "its last line has no line end, so it was left out" if lines and rest.strip() else problem
 
 
 def main() -> None:
@@ -66,8 +73,7 @@ def main() -> None:
         if earliest <= epoch <= latest:
             fresh.setdefault(node, []).append((epoch, match[0]))
     for node in newest.keys() & (request["nodes"] or newest):
-        chosen, data, problem = _choose(folder, fresh.get(node, []))
-        channel.reply([node, newest[node], chosen, data.decode("latin-1"), problem])
+        channel.reply([node, newest[node], *_choose(folder, fresh.get(node, []))])
 
 
 if __name__ == "__main__":
