@@ -1,5 +1,6 @@
 import json
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -83,3 +84,12 @@ def test_a_reply_from_something_else(body):
 def test_refusals_without_a_code():
     assert isinstance(refusal(401, b""), AccessExpired)
     assert [refusal(429, b"", after).pause for after in (None, "90", "86400")] == [30, 90, 3600]
+
+
+def test_retry_after_may_be_a_date():
+    assert refusal(429, b"", formatdate(time.time() + 1800, usegmt=True)).pause == pytest.approx(1800, abs=60)
+
+
+@pytest.mark.parametrize(("header", "pause"), [("90.0", 90), ("soon", 30), ("", 30), ("-5", 30), ("9" * 5000, 30)])
+def test_an_unusual_retry_after(header, pause):
+    assert refusal(429, b"", header).pause == pause

@@ -30,6 +30,15 @@ class ScopeMissing(Refused):
     pass
 
 
+def _retry_seconds(header: str | None) -> float:
+    from urllib3 import Retry, exceptions  # slow to import, and the demo needs only parse_devices
+
+    try:
+        return Retry().parse_retry_after((header or "").partition(".")[0])  # it refuses a fraction of a second
+    except (exceptions.InvalidHeader, ValueError, OverflowError):
+        return 0
+
+
 def refusal(status: int, body: bytes, retry_after: str | None = None) -> Refused:
     error = dig(decode(body), "error")
     code = dig(error, "code")
@@ -48,7 +57,7 @@ def refusal(status: int, body: bytes, retry_after: str | None = None) -> Refused
     if code == 26:
         return Refused("Netatmo's quota for this user or app is used up: waiting an hour", LONG_PAUSE_SECONDS)
     said = error if isinstance(error, str) else text(error, "message")
-    pause = min(number(retry_after) or (30 if status == 429 else 0), LONG_PAUSE_SECONDS)
+    pause = min(_retry_seconds(retry_after) or (30 if status == 429 else 0), LONG_PAUSE_SECONDS)
     return Refused(f"Netatmo answered HTTP {status}" + (f" ({excerpt(said, 100)})" if said else ""), pause)
 
 
