@@ -136,6 +136,10 @@ class NodeFailure(Failure):
         super().__init__(message)
         self.fault = fault
 
+    @classmethod
+    def hung(cls, symptom: object) -> Self:
+        return cls(Fault.HUNG, f"{symptom}: the GPU driver may be hung, so check the kernel log")
+
 
 class NodeReading(msgspec.Struct):
     node: str

@@ -1,10 +1,10 @@
-"""A plain reader of this host's cards, for whoever needs one."""
+"""The backends that read this host's devices, by their `source` in the config."""
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from exporter.core.deadline import Deadline
 from exporter.core.process import Children
@@ -14,8 +14,15 @@ from exporter.sources.devices.nvidia.smi import SmiReader
 from exporter.sources.devices.records import NodeReading
 
 
-class LocalReader(Protocol):
-    """Building one starts nothing. One thread reads; any may close."""
+class BackendOptions(NamedTuple):
+    children: Children
+    state: State
+    nvidia_smi: str
+    xids: bool  # listen for the driver's error events
+
+
+class DeviceBackend(Protocol):
+    """Creating one starts nothing. One thread reads; any may close."""
 
     @property
     def resident(self) -> bool:
@@ -24,21 +31,21 @@ class LocalReader(Protocol):
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
         """The cards that this process may see: in a Slurm job with device limits, the job's. `node` is empty.
 
-        `only` names the fields of Reading that are wanted, which makes a read cheaper; uuid, index, bus_id and model
+        `only` names the wanted fields of DeviceReading, which makes a read cheaper; uuid, index, bus_id and model
         always come. Raises NodeFailure if there is no driver, or it fails or hangs; the next read starts afresh.
         """
 
     def close(self) -> None:
-        """Let go of the driver. A later read opens it again."""
+        """Release the driver. A later read opens it again."""
 
 
-class _Automatic:
+class _NvmlOrSmi:
     """NVML, or nvidia-smi where only that can find the library."""
 
-    def __init__(self, nvml: LocalReader, smi: LocalReader, program: str) -> None:
-        self._chosen = nvml
-        self._smi = smi
-        self._program = program
+    def __init__(self, options: BackendOptions) -> None:
+        self._chosen = BACKENDS["nvml"](options)
+        self._smi = BACKENDS["nvidia-smi"](options)
+        self._program = options.nvidia_smi
 
     @property
     def resident(self) -> bool:
@@ -58,6 +65,13 @@ class _Automatic:
         self._chosen.close()
 
 
+BACKENDS: Mapping[str, Callable[[BackendOptions], DeviceBackend]] = {
+    "auto": _NvmlOrSmi,
+    "nvml": lambda options: NvmlReader(options.children, options.state, xids=options.xids),
+    "nvidia-smi": lambda options: SmiReader(options.children, options.state, options.nvidia_smi),
+}
+
+
 def local_reader(
     source: str = "auto",
     *,
@@ -65,12 +79,7 @@ def local_reader(
     state: State | None = None,
     nvidia_smi: str = "nvidia-smi",
     xids: bool = False,
-) -> LocalReader:
-    """`source` is "auto", "nvml" or "nvidia-smi". Without `children` and `state`, nothing is kept on disk."""
+) -> DeviceBackend:
+    """Without `children` and `state`, nothing is kept on disk."""
     state = state or State(Path(os.devnull), dry=True)
-    children = children or Children(state)
-    nvml = NvmlReader(children, state, xids=xids)
-    if source == "nvml":
-        return nvml
-    smi = SmiReader(children, state, nvidia_smi)
-    return smi if source == "nvidia-smi" else _Automatic(nvml, smi, nvidia_smi)
+    return BACKENDS[source](BackendOptions(children or Children(state), state, nvidia_smi, xids))

@@ -12,7 +12,7 @@ from exporter.core.deadline import Deadline, start_thread
 from exporter.core.errors import ProcessLimit, as_failure
 from exporter.core.state import State
 from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading, Summary, Xid
-from exporter.sources.devices.registry import LocalReader
+from exporter.sources.devices.registry import DeviceBackend
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +25,11 @@ class _Window:
     """What was seen of each card since the last round."""
 
     def __init__(self) -> None:
-        self._samples: defaultdict[str, dict[str, Summary]] = defaultdict(dict)
+        self.samples: defaultdict[str, dict[str, Summary]] = defaultdict(dict)
         self.xids: defaultdict[str, list[Xid]] = defaultdict(list)
 
     def add(self, card: DeviceReading) -> None:
-        summaries = self._samples[card.uuid]
+        summaries = self.samples[card.uuid]
         for field in SAMPLED:
             if (value := getattr(card, field)) is not None:
                 summary = summaries.get(field) or summaries.setdefault(field, Summary(0, value, 0))
@@ -41,7 +41,7 @@ class _Window:
 
     def finish(self, card: DeviceReading) -> None:
         # The round's own reading is out of step with the samples, so it would skew the mean; it can be the peak.
-        summaries = self._samples.get(card.uuid, {})
+        summaries = self.samples.get(card.uuid, {})
         if card.mig:  # a sample does not ask about MIG, so it believed whatever the parent answered
             summaries = {field: summary for field, summary in summaries.items() if "utilization" not in field}
         card.summaries = summaries or card.summaries
@@ -51,13 +51,10 @@ class _Window:
         if earlier := self.xids.pop(card.uuid, None):
             card.xids = earlier + (card.xids or [])
 
-    def forget_samples(self) -> None:
-        self._samples.clear()
-
 
 class Sampler:
     def __init__(
-        self, reader: LocalReader, state: State, *, period: float | None, keep_open: bool, timeout: float
+        self, reader: DeviceBackend, state: State, *, period: float | None, keep_open: bool, timeout: float
     ) -> None:
         """`period` is the time between samples, by default 1 s if they are cheap. After `timeout`, one has hung."""
         self._reader = reader
@@ -85,7 +82,7 @@ class Sampler:
                 for card in reading.cards:
                     self._window.finish(card)
             finally:
-                self._window.forget_samples()  # Xids wait for the next good round
+                self._window.samples.clear()  # Xids wait for the next good round
             reading.error, self._interruption = reading.error or self._interruption, None
             # A card cannot be reset while anything holds it open.
             if self._keep_open and not self._closed.is_set() and not any(card.needs_reset for card in reading.cards):
@@ -117,7 +114,7 @@ class Sampler:
     @contextmanager
     def _my_turn(self, deadline: Deadline) -> Iterator[None]:
         if not self._turn.acquire(timeout=deadline.remaining):
-            raise NodeFailure(Fault.HUNG, "a sample has not returned: the driver hangs, see the kernel log")
+            raise NodeFailure.hung("a sample has not returned")
         try:
             yield
         finally:

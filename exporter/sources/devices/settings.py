@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from exporter.core.config.keys import BadKey, Key, Polled, Seconds
 from exporter.sources.devices.job_settings import JobSettings
 
-_LOCAL = ("auto", "nvml", "nvidia-smi")
+LocalSource = Literal["auto", "nvml", "nvidia-smi"]  # the keys of registry.BACKENDS
+_LOCAL = get_args(LocalSource)
 # The keys that would be ignored with any other source.
 _SOURCES_OF = {
     "node_name": _LOCAL,
@@ -22,7 +23,7 @@ _SOURCES_OF = {
 @dataclass(frozen=True, kw_only=True)
 class GpuSettings(Polled):
     source: Annotated[
-        Literal["auto", "nvml", "nvidia-smi", "ssh", "files"],
+        Literal[LocalSource, "ssh", "files"],
         Key(
             "How the cards are read. `nvml` and `nvidia-smi` read this host; `auto` is `nvml`, or `nvidia-smi` where "
             "the library cannot be loaded. `ssh` and `files` read other nodes."

@@ -1,29 +1,23 @@
 """A thermometer that answers a GET."""
 
+from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.http import Client
 from exporter.sources.sensors.documents import MAX_BYTES
-from exporter.sources.sensors.paths import Answer
-from exporter.sources.sensors.records import SensorReading
+from exporter.sources.sensors.paths import Answer, DocumentThermometer
 from exporter.sources.sensors.settings import HttpSettings
 
 
-class Http:
-    def __init__(self, settings: HttpSettings) -> None:
-        self._settings = settings
+class Http(DocumentThermometer[HttpSettings]):
+    def __init__(self, settings: HttpSettings, context: Context) -> None:
+        super().__init__(settings, context)
         self._client = Client(settings.url, ca_file=settings.ca_file, verify_tls=settings.verify_tls)
-
-    def read(self, deadline: Deadline) -> SensorReading:
-        return self._get(deadline).reading()
-
-    def sensors(self, deadline: Deadline) -> list[SensorReading]:
-        return self._get(deadline).sensors()
 
     def close(self) -> None:
         self._client.close()
 
-    def _get(self, deadline: Deadline) -> Answer:
+    def _fetch(self, deadline: Deadline) -> Answer:
         settings, server = self._settings, self._client.server
         headers = {"Accept": "application/json, */*;q=0.5", "Cache-Control": "no-cache"}
         if settings.token:

@@ -5,11 +5,11 @@ import re
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
-from exporter.core.process import Children, NotInstalled
+from exporter.core.process import NotInstalled
 from exporter.sources.sensors.documents import MAX_BYTES
 from exporter.sources.sensors.inlet import inlets, named_inlets, server_reading
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import SensorReading
+from exporter.sources.sensors.records import BaseThermometer, SensorReading
 from exporter.sources.sensors.settings import IpmiSettings
 
 _ROW = re.compile(r"^(.*?) *\| ([0-9A-F]{2}h) \| (\w+) *\| *([\d.]+) *\| ?(.*?) *$", re.MULTILINE)
@@ -28,26 +28,15 @@ def parse_sensors(output: str) -> list[SensorReading]:
     return readings
 
 
-class Ipmi:
-    def __init__(self, settings: IpmiSettings, children: Children) -> None:
-        self._settings = settings
-        self._children = children
-
+class Ipmi(BaseThermometer[IpmiSettings]):
     def read(self, deadline: Deadline) -> SensorReading:
         readings, error = self._list(deadline)
-        try:
-            # A list that may have broken off says nothing of which sensor is the best there is.
-            return pick(
-                readings, self._settings.sensor, "sensor", named_inlets(readings) if error else inlets(readings)
-            )
-        except Failure as failure:
-            raise Failure(f"{error}; in the rows that it gave, {failure}" if error else str(failure)) from None
+        # An incomplete list may lack the best candidate, so only a certain name counts then.
+        likely = named_inlets(readings) if error else inlets(readings)
+        return pick(readings, self._settings.sensor, "sensor", likely, list_error=error)
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return self._list(deadline)[0]
-
-    def close(self) -> None:
-        pass
 
     def _list(self, deadline: Deadline) -> tuple[list[SensorReading], str | None]:
         """The rows, and why some may be missing."""
@@ -64,7 +53,9 @@ class Ipmi:
             hint = "load the modules ipmi_si and ipmi_devintf, and let this user read and write /dev/ipmi0"
         command = ["ipmitool", *route, "sdr", "type", "Temperature"]
         try:
-            done = self._children.run(f"ipmitool for {settings.name}", command, deadline, env=env, limit=MAX_BYTES)
+            done = self._context.children.run(
+                f"ipmitool for {settings.name}", command, deadline, env=env, limit=MAX_BYTES
+            )
         except NotInstalled as missing:
             raise Failure(f"{missing}: install the package ipmitool") from None
         readings = parse_sensors(done.stdout.decode(errors="replace"))

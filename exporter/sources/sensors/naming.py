@@ -45,11 +45,16 @@ def distinct(readings: Sequence[SensorReading]) -> list[SensorReading]:
 
 
 def pick(
-    readings: Sequence[SensorReading], wanted: str | None, key: str, likely: Sequence[SensorReading] | None = None
+    readings: Sequence[SensorReading],
+    wanted: str | None,
+    key: str,
+    likely: Sequence[SensorReading] | None = None,
+    list_error: str | None = None,
 ) -> SensorReading:
     """The sensor that the config's `key` names, in any case. Without a name: the only `likely` one, or the only one."""
+    prefix = f"{list_error}; among the sensors that were listed, " if list_error else ""
     if not readings:
-        raise Failure("no temperature sensor was found")
+        raise Failure(f"{prefix}no temperature sensor was found")
     index = _Index(readings)
     found = index.matches(wanted) if wanted is not None else readings if likely is None else likely
     if len(found) == 1:
@@ -63,7 +68,7 @@ def pick(
         choices = sorted(readings, key=lambda reading: _likeness(wanted, reading), reverse=True)
     listed = ", ".join(f'"{excerpt(index.named(reading).name, 80)}"' for reading in choices[:_MAX_LISTED])
     more = " and more, which `cluster-exporter check` lists" if len(choices) > _MAX_LISTED else ""
-    raise Failure(f"{problem}: set {key} to one of {listed}{more}")
+    raise Failure(f"{prefix}{problem}: set {key} to one of {listed}{more}")
 
 
 def _likeness(wanted: str, reading: SensorReading) -> float:

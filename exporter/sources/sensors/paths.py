@@ -4,13 +4,14 @@ import re
 import time
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
+from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.text import decode_text
 from exporter.sources.sensors.documents import decode
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import SensorReading, measured, number, percent
+from exporter.sources.sensors.records import BaseThermometer, SensorReading, measured, number, percent
 from exporter.sources.sensors.settings import Pathed
 
 _DISCONNECTED = -127  # what the Arduino library for 1-wire probes reports
@@ -19,6 +20,7 @@ _MAX_DEPTH = 32
 _MAX_STEP_CHARS = 200
 
 _Path = tuple[str, ...]
+S = TypeVar("S", bound=Pathed)
 
 
 def _leaves(node: Any, by_name: _Path = (), by_place: _Path = ()) -> Iterator[tuple[str, str, Any]]:
@@ -59,28 +61,25 @@ class Answer:
     def __init__(self, body: bytes, settings: Pathed, what: str) -> None:
         self._settings = settings
         self._values: dict[str, Any] = {}
-        self._all: list[SensorReading] = []
+        self.sensors: list[SensorReading] = []
         document = decode(body)
         self._bare = not isinstance(document, dict | list)
         if self._bare:
-            self._all.append(self._bare_reading(document if isinstance(document, str) else decode_text(body), what))
+            self.sensors.append(self._bare_reading(document if isinstance(document, str) else decode_text(body), what))
             return
         for name, place, value in _leaves(document):
-            if len(self._all) == _MAX_VALUES:
+            if len(self.sensors) == _MAX_VALUES:
                 raise Failure(f"{what} has more than {_MAX_VALUES:,} values: ask for a smaller part")
-            self._all.append(self._judge(name, value)._replace(aliases=(place,)))
+            self.sensors.append(self._judge(name, value)._replace(aliases=(place,)))
             self._values.setdefault(name, value)
             self._values[place] = value
-
-    def sensors(self) -> list[SensorReading]:
-        return self._all
 
     def reading(self) -> SensorReading:
         settings = self._settings
         if self._bare:
-            return self._all[0]
+            return self.sensors[0]
         # Never by default: the only number in a reply may be an error code.
-        reading = pick(self._all, settings.path and self._spelt(settings.path), "path", likely=[])
+        reading = pick(self.sensors, settings.path and self._spelt(settings.path), "path", likely=[])
         if reading.problem:
             return reading
         if settings.humidity_path:
@@ -120,3 +119,14 @@ class Answer:
                 reading.name, problem=f"is dated {when}: check the device and its clock, or raise max_age"
             )
         return reading._replace(time=moment)
+
+
+class DocumentThermometer(BaseThermometer[S]):
+    def read(self, deadline: Deadline) -> SensorReading:
+        return self._fetch(deadline).reading()
+
+    def sensors(self, deadline: Deadline) -> list[SensorReading]:
+        return self._fetch(deadline).sensors
+
+    def _fetch(self, deadline: Deadline) -> Answer:
+        raise NotImplementedError

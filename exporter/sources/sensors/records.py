@@ -1,8 +1,9 @@
 """What every kind of thermometer gives, and what counts as a room's temperature."""
 
 import re
-from typing import Literal, NamedTuple, Protocol
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
+from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import excerpt
 
@@ -10,6 +11,7 @@ from exporter.core.errors import excerpt
 COLDEST, HOTTEST = -50.0, 80.0
 
 Unit = Literal["C", "F", "K"]
+S = TypeVar("S")
 
 _DECIMAL = re.compile(r"[+-]?(?:\d{1,20}(?:[.,]\d{0,20})?|\.\d{1,20})(?:[eE][+-]?\d{1,2})?", re.ASCII)
 
@@ -36,6 +38,15 @@ class Thermometer(Protocol):
         """All that the device offers, whichever is configured."""
 
     def close(self) -> None: ...
+
+
+class BaseThermometer(Generic[S]):
+    def __init__(self, settings: S, context: Context) -> None:
+        self._settings = settings
+        self._context = context
+
+    def close(self) -> None:
+        """Most kinds hold nothing open between rounds."""
 
 
 def number(value: object) -> float | None:

@@ -3,13 +3,14 @@
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.http import Client
 from exporter.sources.sensors.documents import MAX_BYTES, decode, dig, tables, text
 from exporter.sources.sensors.inlet import inlets, named_inlets, server_reading
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import SensorReading
+from exporter.sources.sensors.records import BaseThermometer, SensorReading
 from exporter.sources.sensors.settings import RedfishSettings
 
 
@@ -41,15 +42,6 @@ def _sensors(chassis: str, entries: list[dict[str, Any]], name_key: str, value_k
     return found
 
 
-def _inlets(found: list[Sensor]) -> list[SensorReading]:
-    own = [sensor for sensor in found if not sensor.repeats]
-    return inlets([sensor.reading for sensor in own], [sensor.reading for sensor in own if sensor.intake])
-
-
-def parse_thermal(chassis: str, thermal: Any) -> list[Sensor]:
-    return _sensors(chassis, tables(thermal, "Temperatures"), "Name", "ReadingCelsius")
-
-
 def parse_metrics(chassis: str, metrics: Any) -> list[Sensor]:
     found = _sensors(chassis, tables(metrics, "TemperatureReadingsCelsius"), "DeviceName", "Reading")
     for name in ("Intake", "Ambient"):
@@ -62,15 +54,17 @@ def parse_metrics(chassis: str, metrics: Any) -> list[Sensor]:
     return found
 
 
-class Redfish:
-    def __init__(self, settings: RedfishSettings) -> None:
-        self._settings = settings
+class Redfish(BaseThermometer[RedfishSettings]):
+    def __init__(self, settings: RedfishSettings, context: Context) -> None:
+        super().__init__(settings, context)
         base = settings.url.partition("/redfish/v1")[0]
         self._client = Client(base, ca_file=settings.ca_file, verify_tls=settings.verify_tls)
 
     def read(self, deadline: Deadline) -> SensorReading:
         found = self._survey(deadline)
-        return pick([sensor.reading for sensor in found], self._settings.sensor, "sensor", _inlets(found))
+        own = [sensor for sensor in found if not sensor.repeats]
+        likely = inlets([sensor.reading for sensor in own], [sensor.reading for sensor in own if sensor.intake])
+        return pick([sensor.reading for sensor in found], self._settings.sensor, "sensor", likely)
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return [sensor.reading for sensor in self._survey(deadline)]
@@ -102,9 +96,8 @@ class Redfish:
             return self._get(text(document, key, "@odata.id"), deadline)
 
         # The older form first: it takes one request, and says which sensors are absent.
-        return parse_thermal(name, follow(chassis, "Thermal")) or parse_metrics(
-            name, follow(follow(chassis, "ThermalSubsystem"), "ThermalMetrics")
-        )
+        thermal = _sensors(name, tables(follow(chassis, "Thermal"), "Temperatures"), "Name", "ReadingCelsius")
+        return thermal or parse_metrics(name, follow(follow(chassis, "ThermalSubsystem"), "ThermalMetrics"))
 
     def _get(self, link: str, deadline: Deadline) -> Any:
         """None if the link leads nowhere. The password goes to no other server."""

@@ -1,6 +1,7 @@
 """From a room's settings to its thermometer. Each kind is imported only if it is used."""
 
 from contextlib import closing
+from pkgutil import resolve_name
 
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
@@ -9,37 +10,21 @@ from exporter.sources.sensors.naming import distinct
 from exporter.sources.sensors.records import SensorReading, Thermometer
 from exporter.sources.sensors.settings import RoomSettings
 
+# By `source`. Each class is created with its settings and the Context.
+THERMOMETERS = {
+    "netatmo": "exporter.sources.sensors.netatmo.account:Netatmo",
+    "snmp": "exporter.sources.sensors.snmp.probes:Snmp",
+    "ipmi": "exporter.sources.sensors.ipmi:Ipmi",
+    "redfish": "exporter.sources.sensors.redfish:Redfish",
+    "sysfs": "exporter.sources.sensors.sysfs:Sysfs",
+    "http": "exporter.sources.sensors.http:Http",
+    "command": "exporter.sources.sensors.command:Command",
+}
+
 
 def open_thermometer(settings: RoomSettings, context: Context) -> Thermometer:
-    match settings.source:
-        case "netatmo":
-            from exporter.sources.sensors.netatmo.account import Netatmo
-
-            return Netatmo(settings, context.state)
-        case "snmp":
-            from exporter.sources.sensors.snmp.probes import Snmp
-
-            return Snmp(settings, context.children)
-        case "ipmi":
-            from exporter.sources.sensors.ipmi import Ipmi
-
-            return Ipmi(settings, context.children)
-        case "redfish":
-            from exporter.sources.sensors.redfish import Redfish
-
-            return Redfish(settings)
-        case "sysfs":
-            from exporter.sources.sensors.sysfs import Sysfs
-
-            return Sysfs(settings, context.children)
-        case "http":
-            from exporter.sources.sensors.http import Http
-
-            return Http(settings)
-        case "command":
-            from exporter.sources.sensors.command import Command
-
-            return Command(settings, context.children)
+    thermometer: Thermometer = resolve_name(THERMOMETERS[settings.source])(settings, context)
+    return thermometer
 
 
 def complaint(reading: SensorReading) -> Failure:

@@ -58,9 +58,7 @@ class Pathed(Scaled):
     ] = None
     max_age: Annotated[Seconds, Key("With `time_path`: an older reading is a fault.", least=1)] = 900
 
-    @property
-    def sensor_key(self) -> str:
-        return "path"
+    sensor_key = "path"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +76,12 @@ class NetatmoSettings(Room):
     proxy: Annotated[str | None, Key("An HTTP proxy that reaches the API.", '"http://proxy.example.org:3128"')] = None
     ca_file: CaFile = None
 
+    sensor_key = "module"
+
     def __post_init__(self) -> None:
         check_url("url", self.url)
         if self.proxy:
             check_url("proxy", self.proxy)
-
-    @property
-    def sensor_key(self) -> str:
-        return "module"
 
 
 @dataclass(frozen=True, kw_only=True)

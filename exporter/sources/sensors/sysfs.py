@@ -7,9 +7,8 @@ from pathlib import Path
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
-from exporter.core.process import Children
 from exporter.sources.sensors.naming import distinct, pick
-from exporter.sources.sensors.records import SensorReading, measured, percent
+from exporter.sources.sensors.records import BaseThermometer, SensorReading, measured, percent
 from exporter.sources.sensors.settings import SysfsSettings
 
 _THERMOMETER_FAMILIES = ("10-", "22-", "28-", "3b-", "42-")
@@ -32,11 +31,7 @@ def _label(path: Path) -> str:
         return ""
 
 
-class Sysfs:
-    def __init__(self, settings: SysfsSettings, children: Children) -> None:
-        self._settings = settings
-        self._children = children
-
+class Sysfs(BaseThermometer[SysfsSettings]):
     def read(self, deadline: Deadline) -> SensorReading:
         files = self._files()
         # A hwmon sensor is never the default, as most measure a chip.
@@ -47,9 +42,6 @@ class Sysfs:
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return [self._measure(sensor, file, deadline) for sensor, file in self._files().items()]
-
-    def close(self) -> None:
-        pass
 
     def _files(self) -> dict[SensorReading, Path]:
         """Each sensor's names and file. Nothing is measured yet: one probe can take two seconds."""
@@ -101,6 +93,6 @@ class Sysfs:
     def _cat(self, file: Path, deadline: Deadline) -> tuple[str | None, str]:
         """The content, or why there is none. In a child, as a read of a hung bus cannot be interrupted."""
         slot, env = f"the sensor of {self._settings.name}", {"PATH": os.defpath}
-        done = self._children.run(slot, ["cat", str(file.absolute())], deadline, env=env, limit=4096)
+        done = self._context.children.run(slot, ["cat", str(file.absolute())], deadline, env=env, limit=4096)
         content = None if done.status else done.stdout.decode(errors="replace").strip()
         return content, excerpt(done.stderr.rpartition(b": ")[2])

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from typing import get_args
 
 import msgspec
 import pytest
@@ -9,7 +10,8 @@ import pytest
 from exporter.core.deadline import Deadline
 from exporter.sources.devices.nvidia.detect import host_has_gpus
 from exporter.sources.devices.records import Process
-from exporter.sources.devices.registry import local_reader
+from exporter.sources.devices.registry import BACKENDS, local_reader
+from exporter.sources.devices.settings import LocalSource
 from tests.support.program import one, parse
 from tests.support.standins.nvml import MIB, MISMATCH, NO_DRIVER, header
 
@@ -81,6 +83,10 @@ def test_a_driver_that_sees_no_card_is_not_ok(gpus, program, source):
     program.configure(f'[gpu]\nsource = "{source}"')
     node = one(parse(program.run("--once", env=gpus.env).stdout), "gpu_node")
     assert node.items() >= {"ok": 0, "cards": 0, "problem": "the driver sees no card"}.items()
+
+
+def test_the_config_offers_exactly_the_registered_backends():
+    assert set(get_args(LocalSource)) == set(BACKENDS)
 
 
 def test_the_nvml_child_imports_nothing_heavy():

@@ -125,7 +125,7 @@ _JSON = st.recursive(
 def test_any_reply_gives_a_believable_temperature_or_a_reason(other, path):
     settings = HttpSettings(name="hall", source="http", url="http://127.0.0.1", path=path or None, time_path="id")
     answer = Answer(json.dumps({"known": 21.5, "other": other}).encode(), settings, "the reply")
-    readings = distinct(answer.sensors())
+    readings = distinct(answer.sensors)
     assert (readings[0].name, readings[0].celsius) == ("known", 21.5)
     with suppress(Failure):
         readings.append(Answer(json.dumps(other).encode(), settings, "the reply").reading())

@@ -1,6 +1,10 @@
+from typing import get_args, get_type_hints
+
 import pytest
 
 from exporter.core.errors import ConfigError
+from exporter.sources.sensors.registry import THERMOMETERS
+from exporter.sources.sensors.settings import RoomSettings
 
 SNMP = {"source": "snmp", "host": "127.0.0.1", "community": "public", "preset": "apc"}
 V3 = SNMP | {"community": None, "username": "monitor"}
@@ -38,3 +42,8 @@ def test_a_mistake_names_its_key(room_of, keys, message):
 @pytest.mark.parametrize("host", ["pdu-1.example.org", "192.0.2.1", "::1", "fe80::1%eth0"])
 def test_hosts(room_of, host):
     assert room_of(**SNMP).settings(host=host).host == host
+
+
+def test_the_config_offers_exactly_the_registered_kinds():
+    sources = [get_args(get_type_hints(settings)["source"])[0] for settings in get_args(RoomSettings)]
+    assert sorted(sources) == sorted(THERMOMETERS)

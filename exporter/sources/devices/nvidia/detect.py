@@ -1,7 +1,7 @@
 """Whether this host has NVIDIA GPUs, working or not."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from exporter.core.deadline import Deadline
@@ -33,11 +33,9 @@ def host_has_gpus() -> bool:
         return True
     from exporter.sources.devices.registry import local_reader
 
-    reader = local_reader()
     try:
-        reading = reader.read(Deadline(10), only=())
+        with closing(local_reader()) as reader:
+            reading = reader.read(Deadline(10), only=())
     except NodeFailure as failure:
         return failure.fault in (Fault.HUNG, Fault.DRIVER_MISMATCH)
-    finally:
-        reader.close()
     return bool(reading.cards or reading.nameless)

@@ -29,6 +29,6 @@ def hangs_named() -> Iterator[None]:
     except NodeFailure:
         raise
     except (Timeout, Stuck) as error:
-        raise NodeFailure(Fault.HUNG, f"{error}: the driver hangs, see the kernel log") from None
+        raise NodeFailure.hung(error) from None
     except Failure as error:
         raise NodeFailure(Fault.FAILED, str(error)) from None

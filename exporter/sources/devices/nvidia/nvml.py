@@ -13,16 +13,16 @@ from exporter.core.process import Child, Children, python_module
 from exporter.core.state import State
 from exporter.core.worker import WorkerError, read_reply, request_exit, send_request
 from exporter.sources.devices.nvidia.faults import driver_failure, hangs_named
-from exporter.sources.devices.nvidia.values import Trouble, add_buffer, believable, believable_pid, bus_id, card, judged
-from exporter.sources.devices.records import (
-    DeviceReading,
-    MigInstance,
-    NodeFailure,
-    NodeReading,
-    Process,
-    Summary,
-    Xid,
+from exporter.sources.devices.nvidia.values import (
+    Trouble,
+    add_buffer,
+    believable,
+    bus_id,
+    card,
+    judged,
+    valid_bytes,
 )
+from exporter.sources.devices.records import DeviceReading, MigInstance, NodeFailure, NodeReading, Process, Summary, Xid
 
 _NOT_SUPPORTED = 3
 _NO_PERMISSION = 4
@@ -53,21 +53,12 @@ class _Name(NamedTuple):
     model: str | None
 
 
-def _number(raw: Mapping[str, Any], field: str) -> int | None:
-    value = raw.get(field)
-    return value if isinstance(value, int) and believable(field, value) else None
-
-
 def _processes(rows: list[tuple[int, int | None, int]]) -> list[Process] | Trouble:
     # Some drivers fill the list with structs of another size; then no entry can be trusted.
-    if not all(believable_pid(pid) for pid, _, _ in rows):
+    if not all(believable("pid", pid) for pid, _, _ in rows):
         return Trouble.FAULTY
     return [
-        Process(
-            pid,
-            memory if memory is not None and believable("memory_used", memory) else None,
-            None if instance == _NO_INSTANCE else instance,
-        )
+        Process(pid, valid_bytes(memory), None if instance == _NO_INSTANCE else instance)
         for pid, memory, instance in rows
     ]
 
@@ -79,8 +70,8 @@ def _instances(rows: list[dict[str, Any]]) -> list[MigInstance]:
             row["uuid"],
             row["model"].partition("MIG ")[2] or None if isinstance(row["model"], str) else None,
             row["gpu_instance"] if isinstance(row["gpu_instance"], int) else None,
-            _number(row, "memory_used"),
-            _number(row, "memory_total"),
+            valid_bytes(row.get("memory_used")),
+            valid_bytes(row.get("memory_total")),
         )
         for row in rows
         if isinstance(row["uuid"], str)
@@ -130,7 +121,7 @@ def _card(index: int, raw: Mapping[str, Any]) -> DeviceReading:
 class NvmlReader:
     resident = True
 
-    def __init__(self, children: Children, state: State, *, xids: bool = False) -> None:
+    def __init__(self, children: Children, state: State, *, xids: bool) -> None:
         self._children = children
         self._command = python_module("exporter.sources.devices.nvidia.nvml_child") + ["--xids"] * xids
         self._child: Child | None = None

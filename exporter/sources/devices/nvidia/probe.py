@@ -13,7 +13,7 @@ import msgspec
 from exporter.core.errors import excerpt
 from exporter.sources.devices.nvidia.smi_columns import COLUMNS, DRIVER, mebibytes
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
-from exporter.sources.devices.nvidia.values import add_buffer, believable, believable_pid, bus_id
+from exporter.sources.devices.nvidia.values import add_buffer, believable, bus_id, valid_bytes
 from exporter.sources.devices.records import (
     DeviceReading,
     Fault,
@@ -69,9 +69,8 @@ class Probe:
             name for name, column in COLUMNS.items() if only is None or column.field in only or column.field in _ALWAYS
         ]
         extras = {"minors": "minor", "instances": "instances", "processes": "processes", "buffers": "summaries"}
-        self._extras = [extra for extra, field in extras.items() if only is None or field in only] + [
-            "cgroups"
-        ] * cgroups
+        self._extras = [extra for extra, field in extras.items() if only is None or field in only]
+        self._extras += ["cgroups"] if cgroups else []
 
     def script(self, memory: Memory) -> str:
         variables = {
@@ -92,20 +91,12 @@ class Probe:
         # Cut short inside a call of nvidia-smi, whose pid is then the last word.
         last = _PID.fullmatch(output.replace("@@stuck\n", "").rstrip().rpartition("\n")[2])
         # Each refusal costs a start of nvidia-smi, which can take seconds: kept even if the time then ran out.
-        refused = _REFUSED.findall(output)
-        memory = Memory((*memory.refused, *refused), memory.driver, int(last[1]) if last else None)
-        if refused and not sections["gpus"]:
-            words = "the time ran out while finding the columns that its nvidia-smi knows: the next round goes on"
-            return NodeReading.failed(node, time, NodeFailure(Fault.FAILED, words)), memory
+        memory = Memory((*memory.refused, *_REFUSED.findall(output)), memory.driver, int(last[1]) if last else None)
         if not sections["gpus"]:
-            what = (
-                "an earlier nvidia-smi is still stuck" if "@@stuck" in output else "nvidia-smi did not answer in time"
-            )
-            failure = NodeFailure(Fault.HUNG, f"{what}: the driver hangs, see the kernel log")
-            return NodeReading.failed(node, time, failure), memory
+            return NodeReading.failed(node, time, _no_answer(output)), memory
         first = sections["gpus"][0]
         if first.status in _CANNOT_RUN:
-            hint = f"cannot run {self._program}: install the NVIDIA driver, or set nvidia_smi to its path"
+            hint = f"cannot run {self._program}: install the NVIDIA driver, or set gpu.nvidia_smi to its path"
             failure = NodeFailure(Fault.NO_DRIVER, f"{hint} ({excerpt(first.text, 100)})")
             return NodeReading.failed(node, time, failure), memory
         asked = first.subject.split(",")
@@ -123,6 +114,13 @@ class Probe:
         if last:
             reading.error = "nvidia-smi gave these values, and then did not answer in time"
         return reading, _for_driver(memory, reading.driver)
+
+
+def _no_answer(output: str) -> NodeFailure:
+    if _REFUSED.search(output):
+        return NodeFailure(Fault.FAILED, "the time ran out while finding nvidia-smi's columns: the next round goes on")
+    stuck = "@@stuck" in output
+    return NodeFailure.hung("an earlier nvidia-smi is still stuck" if stuck else "nvidia-smi did not answer in time")
 
 
 def _for_driver(memory: Memory, driver: str | None) -> Memory:
@@ -189,11 +187,10 @@ def _add_processes(cards: Sequence[DeviceReading], section: _Section, cgroups: s
         uuid, pid, memory = cells[0], cells[1], mebibytes(cells[2])
         if not re.fullmatch("[0-9]{1,20}", pid):
             hidden.add(uuid)  # a placeholder, as under MIG without privileges
-        elif not believable_pid(int(pid)):
+        elif not believable("pid", int(pid)):
             junk.add(uuid)
         else:
-            used = memory if memory is not None and believable("memory_used", memory) else None
-            found[uuid].append(Process(int(pid), used, cgroup="".join(paths[int(pid)]) or None))
+            found[uuid].append(Process(int(pid), valid_bytes(memory), cgroup="".join(paths[int(pid)]) or None))
     # A list that failed, or has a row of no known card, cannot show that a card has no process.
     if section.status not in _ANSWERED or not hidden <= {card.uuid for card in cards}:
         return

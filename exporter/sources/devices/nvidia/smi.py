@@ -22,11 +22,10 @@ class SmiReader:
         self._children = children
         self._program = program
         self._file = state.file("gpu-nvidia-smi", Memory)
-        self._memory: Memory | None = None
         self._child: Child | None = None
 
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
-        before = self._memory or self._file.load() or Memory()
+        before = self._file.load() or Memory()
         probe = Probe(self._program, only)
         output = b""
         with hangs_named():
@@ -34,9 +33,9 @@ class SmiReader:
             with child, suppress(Timeout):  # the output shows how far it got
                 for chunk in child.chunks(deadline, _MAX_BYTES):
                     output += chunk
-        reading, self._memory = probe.parse("", time.time(), output.decode(errors="replace"), before)
-        if self._memory != before:
-            self._file.save(self._memory)
+        reading, after = probe.parse("", time.time(), output.decode(errors="replace"), before)
+        if after != before:
+            self._file.save(after)
         if reading.fault:
             raise NodeFailure(reading.fault, reading.error or "")
         return reading

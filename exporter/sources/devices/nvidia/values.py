@@ -28,6 +28,7 @@ _LONG_COUNT = (0, 2**62)
 
 # Far wider than any card goes: these catch sentinels and junk, which are left out and never clamped.
 RANGES: Mapping[str, tuple[float, float]] = {
+    "pid": (1, 2**22),
     "index": (0, 1023),
     "minor": (0, 1023),
     "temperature": _CELSIUS,
@@ -61,14 +62,13 @@ RANGES: Mapping[str, tuple[float, float]] = {
 }
 # What a card without the sensor, or without a PCIe link of its own, can answer instead of "not supported".
 _ZERO_IS_ABSENT = {"memory_temperature", "pcie_generation", "pcie_generation_max", "pcie_width", "pcie_width_max"}
-_MAX_PID = 2**22
 
-BUS_ID = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", re.IGNORECASE)
+_BUS_ID = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", re.IGNORECASE)
 
 
 def bus_id(text: str) -> str | None:
     """The first PCI address in `text`, spelt as the kernel does."""
-    match = BUS_ID.search(text)
+    match = _BUS_ID.search(text)
     return f"{int(match[1], 16):04x}:{match[2].lower()}" if match else None
 
 
@@ -77,8 +77,8 @@ def believable(field: str, value: float) -> bool:
     return least <= value <= most  # false for NaN too
 
 
-def believable_pid(pid: int) -> bool:
-    return 0 < pid <= _MAX_PID
+def valid_bytes(value: object) -> int | None:
+    return value if isinstance(value, int) and believable("memory_used", value) else None
 
 
 def judged(field: str, value: Any) -> Any:

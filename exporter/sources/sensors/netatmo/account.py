@@ -11,13 +11,12 @@ import msgspec
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.http import Client
-from exporter.core.state import State
 from exporter.sources.sensors.documents import MAX_BYTES
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.netatmo.refresh import Request, run_refresh
 from exporter.sources.sensors.netatmo.replies import AccessExpired, Refused, ScopeMissing, parse_devices, refusal
 from exporter.sources.sensors.netatmo.tokens import TokenStore, token_store
-from exporter.sources.sensors.records import SensorReading
+from exporter.sources.sensors.records import BaseThermometer, SensorReading
 from exporter.sources.sensors.settings import NetatmoSettings
 
 POLL_SECONDS = 240
@@ -47,23 +46,15 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
-class Netatmo:
-    def __init__(self, settings: NetatmoSettings, state: State) -> None:
-        self._settings = settings
-        self._state = state
+class Netatmo(BaseThermometer[NetatmoSettings]):
+    """Closing it interrupts nothing: a refresh that has begun must finish."""
 
     def read(self, deadline: Deadline) -> SensorReading:
         poll = self._latest(deadline)
-        try:
-            return pick(poll.readings, self._settings.module, "module")
-        except Failure as failure:
-            raise Failure(f"{poll.error}; without that list, {failure}" if poll.error else str(failure)) from None
+        return pick(poll.readings, self._settings.module, "module", list_error=poll.error)
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return self._latest(deadline).readings
-
-    def close(self) -> None:
-        """Cuts nothing short: a refresh that has begun must end."""
 
     def _latest(self, deadline: Deadline) -> Poll:
         outcome: Future[Poll] = Future()
@@ -89,8 +80,8 @@ class Netatmo:
         # Named after the configured token: a new one starts afresh, and an old one finds its successors again.
         configured = settings.refresh_token.reveal()
         name = f"netatmo-{_digest(configured)}"
-        store = token_store(self._state, name, configured)
-        file = self._state.file(f"{name}-poll", Poll, vital=True)
+        store = token_store(self._context.state, name, configured)
+        file = self._context.state.file(f"{name}-poll", Poll, vital=True)
         with file.locked(deadline):
             session = _Session(settings, store, deadline)
             last = file.load() or Poll()
@@ -101,7 +92,7 @@ class Netatmo:
             earlier = last.logins[-_MAX_LOGINS:] if last.failures else []
             poll = Poll(time.time(), pause, last.failures + 1, [*earlier, session.login], error=_CUT_SHORT)
             file.save(poll)
-            with closing(session):
+            with closing(session.client):
                 session.fill(poll)
             poll.logins[-1], poll.time = session.login, time.time()
             file.save(poll)
@@ -118,7 +109,7 @@ class _Session:
         self._refreshed = False
         self._app = {"client_id": settings.client_id.reveal(), "client_secret": settings.client_secret.reveal()}
         self._route = (settings.url, settings.proxy, settings.ca_file)
-        self._client = Client(settings.url, ca_file=settings.ca_file, proxy=settings.proxy)
+        self.client = Client(settings.url, ca_file=settings.ca_file, proxy=settings.proxy)
 
     @property
     def login(self) -> str:
@@ -137,16 +128,13 @@ class _Session:
             poll.error = str(failure)
             poll.pause = max(poll.pause, failure.pause if isinstance(failure, Refused) else 0)
 
-    def close(self) -> None:
-        self._client.close()
-
     def _devices(self, path: str, params: dict[str, str]) -> list[SensorReading]:
         if self._deadline.passed:
             raise self._deadline.missed_by("Netatmo")
         # An access token is used until it is refused, which needs no clock.
         if self._tokens.access:
             bearer = {"Authorization": f"Bearer {self._tokens.access}"}
-            reply = self._client.request("GET", path, self._deadline, params=params, headers=bearer, limit=MAX_BYTES)
+            reply = self.client.request("GET", path, self._deadline, params=params, headers=bearer, limit=MAX_BYTES)
             if reply.status == 200:
                 return parse_devices(reply.body)
             refused = refusal(reply.status, reply.body, reply.headers.get("Retry-After"))

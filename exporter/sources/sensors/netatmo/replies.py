@@ -23,11 +23,11 @@ class Refused(Failure):
 
 
 class AccessExpired(Refused):
-    pass
+    """The access token must be refreshed."""
 
 
 class ScopeMissing(Refused):
-    pass
+    """The token does not cover this kind of device."""
 
 
 def _retry_seconds(header: str | None) -> float:

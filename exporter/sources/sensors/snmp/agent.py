@@ -48,42 +48,28 @@ def _client_config(settings: SnmpSettings) -> str:
     return "".join(lines)
 
 
-class Agent:
-    def __init__(self, settings: SnmpSettings, children: Children) -> None:
-        self._settings = settings
-        self._children = children
-
-    def get(self, oids: list[str], deadline: Deadline) -> dict[str, str]:
-        return self._ask("snmpget", oids, deadline)
-
-    def walk(self, oid: str, deadline: Deadline) -> dict[str, str]:
-        return self._ask("snmpbulkwalk", [oid], deadline)
-
-    def _ask(self, program: str, oids: list[str], deadline: Deadline) -> dict[str, str]:
-        settings = self._settings
-        address = f"udp6:[{settings.host}]" if ":" in settings.host else f"udp:{settings.host}"
-        # Three tries that end before the deadline, so that the client can say what went wrong.
-        tries = ["-r", "2", "-t", f"{min(5, max(0.05, deadline.remaining / 4)):.2f}"]
-        # No MIBs, numeric OIDs, and strings in hex, so that a probe's name cannot pass for a line of output.
-        command = [program, "-m", "", "-M", os.devnull, "-Onxt", *tries, f"{address}:{settings.port}"]
-        try:
-            # The clients take secrets only as arguments, which all users see, or from a config file.
-            with tempfile.TemporaryDirectory(prefix="cluster-exporter-") as private:
-                Path(private, "snmp.conf").write_text(_client_config(settings), "utf-8", "surrogateescape")
-                Path(private, "cert_indexes").mkdir()  # or the client makes it, and says so
-                env = os.environ | {"SNMPCONFPATH": private, "SNMP_PERSISTENT_DIR": private, "LC_ALL": "C"}
-                done = self._children.run(
-                    f"{program} for {settings.name}",
-                    command + [f".{oid}" for oid in oids],
-                    deadline,
-                    env=env,
-                    limit=MAX_BYTES,
-                )
-        except NotInstalled as missing:
-            raise Failure(f"{missing}: install Net-SNMP's clients (the package snmp or net-snmp-utils)") from None
-        except OSError as error:
-            raise Failure(f"cannot write a temporary file for {program} ({error.strerror}): set TMPDIR") from None
-        if done.status:
-            login = "community" if settings.community else "username, the passwords and their protocols"
-            raise Failure(f"SNMP with {settings.host} failed ({excerpt(done.stderr)}): check host, port and {login}")
-        return parse_bindings(done.stdout.decode(errors="replace"))
+def query(
+    program: str, oids: list[str], settings: SnmpSettings, children: Children, deadline: Deadline
+) -> dict[str, str]:
+    """Run snmpget or snmpbulkwalk, and return the values by OID."""
+    address = f"udp6:[{settings.host}]" if ":" in settings.host else f"udp:{settings.host}"
+    # Three tries that end before the deadline, so that the client can say what went wrong.
+    tries = ["-r", "2", "-t", f"{min(5, max(0.05, deadline.remaining / 4)):.2f}"]
+    # No MIBs, numeric OIDs, and strings in hex, so that a probe's name cannot pass for a line of output.
+    command = [program, "-m", "", "-M", os.devnull, "-Onxt", *tries, f"{address}:{settings.port}"]
+    command += [f".{oid}" for oid in oids]
+    try:
+        # The clients take secrets only as arguments, which all users see, or from a config file.
+        with tempfile.TemporaryDirectory(prefix="cluster-exporter-") as private:
+            Path(private, "snmp.conf").write_text(_client_config(settings), "utf-8", "surrogateescape")
+            Path(private, "cert_indexes").mkdir()  # or the client makes it, and says so
+            env = os.environ | {"SNMPCONFPATH": private, "SNMP_PERSISTENT_DIR": private, "LC_ALL": "C"}
+            done = children.run(f"{program} for {settings.name}", command, deadline, env=env, limit=MAX_BYTES)
+    except NotInstalled as missing:
+        raise Failure(f"{missing}: install Net-SNMP's clients (the package snmp or net-snmp-utils)") from None
+    except OSError as error:
+        raise Failure(f"cannot write a temporary file for {program} ({error.strerror}): set TMPDIR") from None
+    if done.status:
+        login = "community" if settings.community else "username, the passwords and their protocols"
+        raise Failure(f"SNMP with {settings.host} failed ({excerpt(done.stderr)}): check host, port and {login}")
+    return parse_bindings(done.stdout.decode(errors="replace"))

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
-from exporter.core.process import Children
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import SensorReading, Unit, measured, percent
+from exporter.sources.sensors.records import BaseThermometer, SensorReading, Unit, measured, percent
 from exporter.sources.sensors.settings import SnmpSettings
-from exporter.sources.sensors.snmp.agent import Agent
+from exporter.sources.sensors.snmp.agent import query
 
 
 class Table(NamedTuple):
@@ -40,34 +39,30 @@ _GEIST_TABLES = {
 _GEIST_UNITS: dict[str, Unit] = {"0": "F", "1": "C"}
 
 
-class Snmp:
-    def __init__(self, settings: SnmpSettings, children: Children) -> None:
-        self._settings = settings
-        self._agent = Agent(settings, children)
-        self._oid = (settings.oid or "").lstrip(".")
-
+class Snmp(BaseThermometer[SnmpSettings]):
     def read(self, deadline: Deadline) -> SensorReading:
         settings = self._settings
         if settings.preset:
             return pick(self.sensors(deadline), settings.sensor, "sensor")
-        humidity_oid = (settings.humidity_oid or self._oid).lstrip(".")
-        values = self._agent.get(list({self._oid, humidity_oid}), deadline)
-        if self._oid not in values:
-            return SensorReading(self._oid, problem="does not exist: `cluster-exporter check` lists the OIDs near it")
+        oid = (settings.oid or "").lstrip(".")
+        humidity_oid = (settings.humidity_oid or oid).lstrip(".")
+        values = self._query("snmpget", list({oid, humidity_oid}), deadline)
+        if oid not in values:
+            return SensorReading(oid, problem="does not exist: `cluster-exporter check` lists the OIDs near it")
         humidity = percent(values.get(humidity_oid), settings.humidity_scale) if settings.humidity_oid else None
-        return self._judge(self._oid, values[self._oid])._replace(humidity=humidity)
+        return self._judge(oid, values[oid])._replace(humidity=humidity)
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
         preset = self._settings.preset
         if not preset:
-            values = self._agent.walk(self._oid.rpartition(".")[0], deadline)
+            values = self._query("snmpbulkwalk", [(self._settings.oid or "").lstrip(".").rpartition(".")[0]], deadline)
             return [self._judge(oid, value) for oid, value in values.items()]
         if found := list(self._rows(_APC, "C", deadline) if preset == "apc" else self._geist(deadline)):
             return found
         raise Failure(f'{self._settings.host} lists no probe of preset "{preset}": plug one in, or give its oid')
 
-    def close(self) -> None:
-        pass
+    def _query(self, program: str, oids: list[str], deadline: Deadline) -> dict[str, str]:
+        return query(program, oids, self._settings, self._context.children, deadline)
 
     def _judge(self, oid: str, value: str) -> SensorReading:
         settings = self._settings
@@ -76,7 +71,7 @@ class Snmp:
 
     def _geist(self, deadline: Deadline) -> Iterator[SensorReading]:
         # Its temperatures are in the unit chosen for its web page.
-        units = self._agent.get([f"{family}.1.7.0" for family in _GEIST_FAMILIES], deadline)
+        units = self._query("snmpget", [f"{family}.1.7.0" for family in _GEIST_FAMILIES], deadline)
         for family in _GEIST_FAMILIES:
             unit = _GEIST_UNITS.get(units.get(f"{family}.1.7.0", ""))
             if unit or not units:
@@ -86,7 +81,7 @@ class Snmp:
 
     def _rows(self, table: Table, unit: Unit, deadline: Deadline) -> Iterator[SensorReading]:
         rows: dict[str, dict[int | None, str]] = {}
-        for oid, value in self._agent.walk(table.entry, deadline).items():
+        for oid, value in self._query("snmpbulkwalk", [table.entry], deadline).items():
             column, _, index = oid.removeprefix(f"{table.entry}.").partition(".")
             rows.setdefault(index, {})[int(column)] = value
         for index, row in rows.items():
