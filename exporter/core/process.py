@@ -23,7 +23,7 @@ _KILL_SECONDS = 0.4
 
 
 class NotInstalled(Failure):
-    """The program is missing or cannot be run. The caller knows the mend."""
+    """The program is missing or cannot be run. The caller adds the hint."""
 
 
 class Finished(NamedTuple):
@@ -37,22 +37,22 @@ def python_module(module: str) -> list[str]:
     return [sys.executable, "-P", "-m", module]
 
 
-def _status(pid: int | str) -> list[bytes]:
+def _stat_fields(pid: int | str) -> list[bytes]:
     """The fields of /proc/PID/stat after the name. Raises OSError."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
 def is_stopped(pid: int) -> bool:
     try:
-        return _status(pid)[:1] == [b"T"]
+        return _stat_fields(pid)[:1] == [b"T"]
     except OSError:
         return False
 
 
-def _living(pid: int | str) -> tuple[int, str] | None:
-    """A process's group, and a mark that no later process with its id has. None once it has ended."""
+def _identify(pid: int | str) -> tuple[int, str] | None:
+    """A process's group, and an identity that differs if its pid is reused. None once it has ended."""
     try:
-        fields = _status(pid)
+        fields = _stat_fields(pid)
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return None
@@ -66,7 +66,7 @@ def _members(group: int) -> dict[int, str]:
             os.killpg(group, 0)
         except ProcessLookupError:
             return {}
-    found = {int(name): _living(name) for name in os.listdir("/proc") if name.isdigit()}
+    found = {int(name): _identify(name) for name in os.listdir("/proc") if name.isdigit()}
     return {pid: process[1] for pid, process in found.items() if process and process[0] == group}
 
 
@@ -84,7 +84,7 @@ class Child:
         self._open = {pipe.fileno() for pipe in self._pipes}
         self._unread = bytearray()
         self._ending = threading.Lock()
-        self._over = False
+        self._done = False
 
     def __enter__(self) -> Self:
         return self
@@ -163,15 +163,15 @@ class Child:
     def end(self) -> None:
         """TERM, then KILL, then abandon what is left: under a second. Safe from any thread."""
         with self._ending:
-            if self._over:
+            if self._done:
                 return
-            self._over = True
+            self._done = True
             left = self._survivors()
-            for number, patience in ((signal.SIGTERM, _TERM_SECONDS), (signal.SIGKILL, _KILL_SECONDS)):
+            for number, grace in ((signal.SIGTERM, _TERM_SECONDS), (signal.SIGKILL, _KILL_SECONDS)):
                 if left:
                     with suppress(ProcessLookupError, PermissionError):
                         os.killpg(self.pid, number)
-                deadline = Deadline(patience)
+                deadline = Deadline(grace)
                 while left and not deadline.passed:
                     time.sleep(0.01)
                     left = self._survivors()
@@ -202,8 +202,8 @@ class Children:
         self, slot: str, command: Sequence[str], *, env: Mapping[str, str] | None = None, stdin: bool = False
     ) -> Child:
         """`slot` names the child in messages. While one of its children is stuck, no other starts in it."""
-        for pid, mark in (self._stuck.load() or {}).get(slot, {}).items():
-            if (process := _living(pid)) and process[1] == mark:
+        for pid, identity in (self._stuck.load() or {}).get(slot, {}).items():
+            if (process := _identify(pid)) and process[1] == identity:
                 raise Stuck(f"{slot} is still stuck (process {pid} cannot be killed), so no second one was started")
         try:
             popen = subprocess.Popen(
@@ -243,7 +243,7 @@ class Children:
         if left:
             with self._stuck.locked():
                 stuck = self._stuck.load() or {}
-                earlier = {pid: mark for pid, mark in stuck.get(slot, {}).items() if _living(pid)}
+                earlier = {pid: identity for pid, identity in stuck.get(slot, {}).items() if _identify(pid)}
                 self._stuck.save(stuck | {slot: earlier | left})
 
     def end_all(self) -> None:

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from exporter.sources.devices.nvidia.probe import Memory, Probe
+from exporter.sources.devices.nvidia.probe import Probe, ProbeState
 from exporter.sources.devices.nvidia.smi_columns import COLUMNS
-from exporter.sources.devices.nvidia.smi_csv import CLASSIC
+from exporter.sources.devices.nvidia.smi_csv import DEFAULT_COLUMNS
 from tests.support.program import Program, eventually, parse, select
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.servers.sshd import Sshd
@@ -37,7 +37,7 @@ def _timed(work):
 
 
 def on_a_node(folder, gpus):
-    query = f"nvidia-smi --query-gpu={','.join(CLASSIC)} --format=csv,noheader"
+    query = f"nvidia-smi --query-gpu={','.join(DEFAULT_COLUMNS)} --format=csv,noheader"
     loop = psutil.Popen(
         ["sh", "-c", f"while :; do {query}; sleep 1; done"], env=os.environ | gpus.smi_env, stdout=subprocess.DEVNULL
     )
@@ -69,7 +69,10 @@ def on_a_node(folder, gpus):
 
 def from_files(folder, gpus):
     now = int(time.time())
-    for label, columns, form in (("7 columns", CLASSIC, "csv,noheader"), (f"{len(COLUMNS)} columns", COLUMNS, "csv")):
+    for label, columns, form in (
+        ("7 columns", DEFAULT_COLUMNS, "csv,noheader"),
+        (f"{len(COLUMNS)} columns", COLUMNS, "csv"),
+    ):
         drop = folder / label
         drop.mkdir()
         text = gpus.nvidia_smi(f"--query-gpu={','.join(columns)}", f"--format={form}").decode()
@@ -96,7 +99,7 @@ def over_ssh(folder, gpus, builds):
         program.configure(sshd.config(nodes="gpu[001-200]", node_timeout=60, timeout=120))
         clush = [Path(sys.executable).with_name("clush"), "-S", "-f64", "-wgpu[001-200]"]
         clush += ["-o", f"-F {shlex.quote(str(sshd.client_config))}", "exec timeout -s KILL 60 sh -s"]
-        script = Probe("nvidia-smi", cgroups=True).script(Memory())
+        script = Probe("nvidia-smi", cgroups=True).script(ProbeState())
         ours, theirs = [], []
         for _ in range(3):
             seconds, done = _timed(lambda: program.run("--once", "--stdout", env=sshd.env))

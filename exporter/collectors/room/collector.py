@@ -6,7 +6,7 @@ from exporter.core.contracts import Round
 from exporter.core.errors import as_failure
 from exporter.core.points import Field, Measurement, Point
 from exporter.sources.sensors.records import Thermometer
-from exporter.sources.sensors.registry import complaint
+from exporter.sources.sensors.registry import sensor_failure
 
 _ROOM = {"room": "The room's `name` in the config."}
 
@@ -51,7 +51,7 @@ class RoomCollector:
         if reading.celsius is not None:
             yield TEMPERATURE.point(reading.time or round.time, self._room, value=reading.celsius)
             yield HUMIDITY.point(reading.time or round.time, self._room, value=reading.humidity)
-        fault = complaint(reading) if reading.problem else None
+        fault = sensor_failure(reading) if reading.problem else None
         yield SENSOR.point(
             round.time,
             self._room,

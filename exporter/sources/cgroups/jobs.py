@@ -49,7 +49,7 @@ def jobs_in(root: Path, node: str) -> dict[str, set[int]]:
 
 
 def frozen_jobs(root: Path, node: str) -> set[str]:
-    """Those with a frozen step, which is how proctrack/cgroup suspends a job."""
+    """The jobs with a frozen step, which is how proctrack/cgroup suspends a job."""
     frozen = set()
     for job, folder in _folders(root, node):
         with suppress(OSError):  # a step that has just ended

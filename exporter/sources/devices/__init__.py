@@ -1,1 +1,1 @@
-"""One Reading type, and the sources that fill it."""
+"""GPU readings, and the local and remote sources that produce them."""

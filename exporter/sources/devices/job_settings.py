@@ -13,27 +13,27 @@ class JobSettings:
     collect: Annotated[
         bool | None,
         Key(
-            "Name the job that holds each GPU. Default: wherever Slurm can be asked, and silently not elsewhere. "
-            "With true, not finding Slurm is an error.",
+            "Attribute each GPU to its job. By default this is enabled when Slurm is reachable. "
+            "Set it to true to make a missing Slurm an error.",
             "false",
         ),
     ] = None
     idle_below: Annotated[
-        float, Key("A GPU whose utilization is below this many percent is quiet.", least=0.1, most=100)
+        float, Key("The utilization, in percent, below which a GPU counts as unused.", least=0.1, most=100)
     ] = 5.0
     idle_after: Annotated[
-        Seconds, Key("A GPU that has been quiet for this long without a break is idle.", least=0, most=86400)
+        Seconds, Key("A GPU is idle once it has stayed below `idle_below` this long.", least=0, most=86400)
     ] = 600
     slurm_index: Annotated[
         Literal["auto", "nvml", "minor"],
         Key(
             "What Slurm's GPU index follows: `nvml`, as with `AutoDetect=nvml` in gres.conf, or `minor`, as with "
-            "`File=/dev/nvidia[0-7]` alone. Where the two differ, `auto` goes by the jobs' processes."
+            "`File=/dev/nvidia[0-7]` alone. Where the two differ, `auto` infers the order from the jobs' processes."
         ),
     ] = "auto"
     totals: Annotated[
         tuple[Literal["user", "account", "partition"], ...],
-        Key("The totals to write beside `gpu_jobs_all`. On a node, each name in them is a series of that node."),
+        Key("The totals to write beside `gpu_jobs_all`. On a GPU node, each name adds a series for that node."),
     ] = ("user", "account", "partition")
     view: Annotated[
         str | None,
@@ -44,7 +44,7 @@ class JobSettings:
         ),
     ] = None
     max_questions: Annotated[
-        int, Key("The most jobs that the controller is asked about in one round.", least=1, most=1000)
+        int, Key("The maximum number of jobs to look up in slurmctld in one round.", least=1, most=1000)
     ] = 500
     cgroup_dir: Annotated[Path, Key("Where this host's cgroups are mounted.")] = Path("/sys/fs/cgroup")
 

@@ -1,6 +1,6 @@
-"""What every GPU source gives: a `Reading` for each card, in a `NodeReading` for each node.
+"""What every GPU source gives: a `DeviceReading` for each card, in a `NodeReading` for each node.
 
-None is always "not known": unsupported, not asked for, or unreadable (and then named in `Reading.unreadable`).
+None is always "not known": unsupported, not asked for, or unreadable (and then named in `unreadable`).
 """
 
 from enum import StrEnum
@@ -10,7 +10,7 @@ import msgspec
 
 from exporter.core.errors import Failure
 
-# Bits of `Reading.clock_reasons`. The others (idle, application clocks, sync boost, display) are no hindrance.
+# Bits of `DeviceReading.clock_reasons`. The others (idle, application clocks, sync boost, display) are not throttling.
 POWER_THROTTLE = 0x4 | 0x200  # power cap, board limit
 THERMAL_THROTTLE = 0x20 | 0x40
 HARDWARE_THROTTLE = 0x8 | 0x80  # slowdown, power brake
@@ -124,13 +124,13 @@ class Fault(StrEnum):
     DRIVER_MISMATCH = "driver_mismatch"
     STALE = "stale"
     NO_FILE = "no_file"
-    OUT_OF_TIME = "out_of_time"  # the round ended before this node had had its turn
-    RELEASED = "released"  # on purpose: the exporter has let go of the cards
+    OUT_OF_TIME = "out_of_time"  # the round ended before this node was read
+    RELEASED = "released"  # on purpose: the exporter has released the cards
     FAILED = "failed"
 
 
 class NodeFailure(Failure):
-    """A Failure that knows its kind."""
+    """The failure of a whole node."""
 
     def __init__(self, fault: Fault, message: str) -> None:
         super().__init__(message)
@@ -146,9 +146,9 @@ class NodeReading(msgspec.Struct):
     time: float  # epoch seconds: the round's stamp, or a dropped file's own epoch
     cards: list[DeviceReading] = []  # by index; empty when there is a fault
     driver: str | None = None
-    nameless: list[str] = []  # lost cards whose UUID cannot be had, each as its bus id or as "index N"
+    nameless: list[str] = []  # lost cards whose UUID is unknown, each as its bus id or as "index N"
     fault: Fault | None = None
-    error: str | None = None  # the fault in words, or without a fault what spoilt a part of the reading
+    error: str | None = None  # the fault's message, or without a fault why a part of the reading is missing
 
     @classmethod
     def failed(cls, node: str, time: float, failure: NodeFailure) -> Self:

@@ -42,7 +42,7 @@ class _Window:
     def finish(self, card: DeviceReading) -> None:
         # The round's own reading is out of step with the samples, so it would skew the mean; it can be the peak.
         summaries = self.samples.get(card.uuid, {})
-        if card.mig:  # a sample does not ask about MIG, so it believed whatever the parent answered
+        if card.mig:  # a sample does not ask about MIG, so it accepted whatever the parent answered
             summaries = {field: summary for field, summary in summaries.items() if "utilization" not in field}
         card.summaries = summaries or card.summaries
         for field, summary in summaries.items():
@@ -63,7 +63,7 @@ class Sampler:
         self._timeout = timeout
         # By process, so that a release outlasts a reload, and a restart ends it.
         self._released = state.file("gpu-release", dict[int, float])
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._closed = threading.Event()
         self._thread: threading.Thread | None = None
         self._sampling = False  # only from a good round until a failure, so a broken driver is tried once a round
@@ -72,12 +72,12 @@ class Sampler:
 
     def read(self, deadline: Deadline) -> NodeReading:
         """Raises NodeFailure."""
-        with self._my_turn(deadline):
+        with self._locked(deadline):
             self._sampling = False
             try:
                 if (left := self._release_left()) > 0:
                     self._reader.close()
-                    raise NodeFailure(Fault.RELEASED, f"the GPUs are left alone for another {left:.0f} s")
+                    raise NodeFailure(Fault.RELEASED, f"the GPUs are released for another {left:.0f} s")
                 reading = self._reader.read(deadline)
                 for card in reading.cards:
                     self._window.finish(card)
@@ -92,11 +92,11 @@ class Sampler:
             return reading
 
     def release(self) -> None:
-        """Let go of the driver for a while. Returns at once."""
+        """Release the driver for a while. Returns at once."""
         self._released.save({os.getpid(): time.monotonic() + RELEASE_SECONDS})
-        log.info("letting go of the GPUs for %d minutes", RELEASE_SECONDS // 60)
-        with suppress(ProcessLimit):  # then the next round lets go
-            start_thread("gpu release", self._let_go)
+        log.info("releasing the GPUs for %d minutes", RELEASE_SECONDS // 60)
+        with suppress(ProcessLimit):  # then the next round releases it
+            start_thread("gpu release", self._release_now)
 
     def close(self) -> None:
         self._closed.set()
@@ -106,19 +106,19 @@ class Sampler:
         left = (self._released.load() or {}).get(os.getpid(), 0) - time.monotonic()
         return left if left <= RELEASE_SECONDS else 0  # from before a reboot
 
-    def _let_go(self) -> None:
-        with self._turn:
+    def _release_now(self) -> None:
+        with self._lock:
             self._sampling = False
             self._reader.close()
 
     @contextmanager
-    def _my_turn(self, deadline: Deadline) -> Iterator[None]:
-        if not self._turn.acquire(timeout=deadline.remaining):
+    def _locked(self, deadline: Deadline) -> Iterator[None]:
+        if not self._lock.acquire(timeout=deadline.remaining):
             raise NodeFailure.hung("a sample has not returned")
         try:
             yield
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def _start_sampling(self) -> None:
         self._sampling = True
@@ -130,7 +130,7 @@ class Sampler:
     def _run(self, period: float) -> None:
         # Half a period off the boundaries at which rounds start, so that each sample falls clearly in one round.
         while not self._closed.wait(period - (time.time() - period / 2 + 0.001) % period + 0.001):
-            with suppress(NodeFailure), self._my_turn(Deadline(period / 2)):
+            with suppress(NodeFailure), self._locked(Deadline(period / 2)):
                 if self._sampling and not self._closed.is_set():
                     try:
                         self._sample()

@@ -35,7 +35,7 @@ class GpuSettings(Polled):
     sample_interval: Annotated[
         Seconds | None,
         Key(
-            "Time between the samples of this host's cards from which means and peaks are taken. "
+            "How often this host's cards are sampled for their means and peaks. "
             "Default: 1 s, or with `nvidia-smi` no sampling between rounds.",
             '"5s"',
             least=0.1,
@@ -44,29 +44,29 @@ class GpuSettings(Polled):
     keep_open: Annotated[
         bool,
         Key(
-            "Hold NVML open between rounds. False never blocks a reset or a MIG change for more than an instant, "
-            "and gives up sampling and Xid events."
+            "Keep NVML open between rounds. With false, a reset or a MIG change is blocked only for an instant, "
+            "but there is no sampling and there are no Xid events."
         ),
     ] = True
     nvidia_smi: Annotated[str, Key("The nvidia-smi program, on this host or with `ssh` on the nodes.")] = "nvidia-smi"
     nodes: Annotated[
         str | None,
         Key(
-            "For `ssh` and `files`: a host list. Default: every node on which Slurm has GPUs, less those asleep "
-            "or DOWN; for `files` also any other that drops a file.",
+            "For `ssh` and `files`: a host list. Default: every node on which Slurm has GPUs, unless powered down "
+            "or DOWN. With `files`, any other node that writes a file is read too.",
             '"vesta[1-2],tasna[01-16]"',
         ),
     ] = None
-    fanout: Annotated[int, Key("For `ssh`: the most connections at a time.", least=1, most=256)] = 64
-    node_timeout: Annotated[Seconds, Key("For `ssh`: the time that each node has, login included.", least=1)] = 10
+    fanout: Annotated[int, Key("For `ssh`: the maximum number of connections.", least=1, most=256)] = 64
+    node_timeout: Annotated[Seconds, Key("For `ssh`: the time limit for one node, with its login.", least=1)] = 10
     ssh_options: Annotated[
         tuple[str, ...] | None,
-        Key("For `ssh`: arguments beside the user's own ssh config.", '["-F", "/etc/cluster-exporter/ssh_config"]'),
+        Key("For `ssh`: arguments added to the user's ssh config.", '["-F", "/etc/cluster-exporter/ssh_config"]'),
     ] = None
     directory: Annotated[
         Path | None, Key("For `files`: the folder in which nodes drop `NODE_EPOCH.csv`.", '"/shared/gpu"')
     ] = None
-    stale_after: Annotated[Seconds, Key("For `files`: the age at which a file is no longer believed.", least=1)] = 600
+    stale_after: Annotated[Seconds, Key("For `files`: the age at which a file counts as stale.", least=1)] = 600
     jobs: Annotated[JobSettings, Key("Which job holds each GPU, and whether it uses it.")] = field(
         default_factory=JobSettings
     )
@@ -79,7 +79,7 @@ class GpuSettings(Polled):
         if self.source == "files" and not self.directory:
             raise BadKey("directory", 'missing: source = "files" needs one, such as directory = "/shared/gpu"')
         if self.sample_interval and not self.keep_open:
-            raise BadKey("sample_interval", "sampling holds the driver open: remove this key, or keep_open = false")
+            raise BadKey("sample_interval", "needs the driver open: remove this key, or set keep_open = true")
         if self.node_name and re.search(r"\s", self.node_name):
             raise BadKey("node_name", "must be one name, without spaces")
         if self.nodes:

@@ -27,6 +27,6 @@ def text(document: Any, *keys: str) -> str:
     return found.encode(errors="replace").decode() if isinstance(found, str) else ""
 
 
-def tables(document: Any, *keys: str) -> list[dict[str, Any]]:
+def objects(document: Any, *keys: str) -> list[dict[str, Any]]:
     found = dig(document, *keys)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []

@@ -5,7 +5,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.http import Client
 from exporter.sources.sensors.documents import MAX_BYTES
-from exporter.sources.sensors.paths import Answer, DocumentThermometer
+from exporter.sources.sensors.paths import Document, DocumentThermometer
 from exporter.sources.sensors.settings import HttpSettings
 
 
@@ -17,7 +17,7 @@ class Http(DocumentThermometer[HttpSettings]):
     def close(self) -> None:
         self._client.close()
 
-    def _fetch(self, deadline: Deadline) -> Answer:
+    def _fetch(self, deadline: Deadline) -> Document:
         settings, server = self._settings, self._client.server
         headers = {"Accept": "application/json, */*;q=0.5", "Cache-Control": "no-cache"}
         if settings.token:
@@ -29,4 +29,4 @@ class Http(DocumentThermometer[HttpSettings]):
         if reply.status != 200:
             hint = "redirects are not followed, so give the final url" if reply.status // 100 == 3 else "check the url"
             raise Failure(f"{server} answered HTTP {reply.status}: {hint}")
-        return Answer(reply.body, settings, f"the reply of {server}")
+        return Document(reply.body, settings, f"the reply of {server}")

@@ -38,7 +38,7 @@ class _Index:
         return reading._replace(name=own, aliases=tuple(name for name in names if name != own))
 
 
-def distinct(readings: Sequence[SensorReading]) -> list[SensorReading]:
+def with_unique_names(readings: Sequence[SensorReading]) -> list[SensorReading]:
     """Each under its first name that picks it and no other."""
     index = _Index(readings)
     return [index.named(reading) for reading in readings]
@@ -65,11 +65,11 @@ def pick(
         problem, choices = f'several sensors are named "{excerpt(wanted)}"', found
     else:
         problem = f'no sensor is named "{excerpt(wanted)}"'
-        choices = sorted(readings, key=lambda reading: _likeness(wanted, reading), reverse=True)
+        choices = sorted(readings, key=lambda reading: _similarity(wanted, reading), reverse=True)
     listed = ", ".join(f'"{excerpt(index.named(reading).name, 80)}"' for reading in choices[:_MAX_LISTED])
     more = " and more, which `cluster-exporter check` lists" if len(choices) > _MAX_LISTED else ""
     raise Failure(f"{prefix}{problem}: set {key} to one of {listed}{more}")
 
 
-def _likeness(wanted: str, reading: SensorReading) -> float:
+def _similarity(wanted: str, reading: SensorReading) -> float:
     return max(difflib.SequenceMatcher(None, _fold(wanted)[:80], _fold(name)[:80]).ratio() for name in _names(reading))

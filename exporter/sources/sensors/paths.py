@@ -11,8 +11,8 @@ from exporter.core.errors import Failure, excerpt
 from exporter.core.text import decode_text
 from exporter.sources.sensors.documents import decode
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import BaseThermometer, SensorReading, measured, number, percent
-from exporter.sources.sensors.settings import Pathed
+from exporter.sources.sensors.records import BaseThermometer, SensorReading, number, parse_humidity, parse_temperature
+from exporter.sources.sensors.settings import DocumentSettings
 
 _DISCONNECTED = -127  # what the Arduino library for 1-wire probes reports
 _MAX_VALUES = 10_000
@@ -20,23 +20,23 @@ _MAX_DEPTH = 32
 _MAX_STEP_CHARS = 200
 
 _Path = tuple[str, ...]
-S = TypeVar("S", bound=Pathed)
+S = TypeVar("S", bound=DocumentSettings)
 
 
-def _leaves(node: Any, by_name: _Path = (), by_place: _Path = ()) -> Iterator[tuple[str, str, Any]]:
-    """Each value with its two paths. A list's item goes by its name or id too, as places shift when a probe is lost."""
-    if len(by_place) > _MAX_DEPTH:
-        raise Failure(f"the JSON is nested more than {_MAX_DEPTH} deep")
+def _leaves(node: Any, by_name: _Path = (), by_position: _Path = ()) -> Iterator[tuple[str, str, Any]]:
+    """Each value with its two paths. List items also go by name or id, as positions shift when a probe is lost."""
+    if len(by_position) > _MAX_DEPTH:
+        raise Failure(f"the JSON is nested more than {_MAX_DEPTH} deep: ask for a smaller part")
     if isinstance(node, dict):
         for key, value in node.items():
-            yield from _leaves(value, (*by_name, _step(key)), (*by_place, _step(key)))
+            yield from _leaves(value, (*by_name, _step(key)), (*by_position, _step(key)))
     elif isinstance(node, list):
         for at, item in enumerate(node):
             names = [item.get("name"), item.get("id")] if isinstance(item, dict) else []
             name = next((name for name in names if isinstance(name, str) and name and not name.isdigit()), str(at))
-            yield from _leaves(item, (*by_name, _step(name)), (*by_place, str(at)))
+            yield from _leaves(item, (*by_name, _step(name)), (*by_position, str(at)))
     else:
-        yield ".".join(by_name), ".".join(by_place), node
+        yield ".".join(by_name), ".".join(by_position), node
 
 
 def _step(key: str) -> str:
@@ -57,8 +57,8 @@ def _epoch(value: object) -> float | None:
         return None
 
 
-class Answer:
-    def __init__(self, body: bytes, settings: Pathed, what: str) -> None:
+class Document:
+    def __init__(self, body: bytes, settings: DocumentSettings, what: str) -> None:
         self._settings = settings
         self._values: dict[str, Any] = {}
         self.sensors: list[SensorReading] = []
@@ -67,49 +67,49 @@ class Answer:
         if self._bare:
             self.sensors.append(self._bare_reading(document if isinstance(document, str) else decode_text(body), what))
             return
-        for name, place, value in _leaves(document):
+        for name, position, value in _leaves(document):
             if len(self.sensors) == _MAX_VALUES:
                 raise Failure(f"{what} has more than {_MAX_VALUES:,} values: ask for a smaller part")
-            self.sensors.append(self._judge(name, value)._replace(aliases=(place,)))
+            self.sensors.append(self._parse(name, value)._replace(aliases=(position,)))
             self._values.setdefault(name, value)
-            self._values[place] = value
+            self._values[position] = value
 
     def reading(self) -> SensorReading:
         settings = self._settings
         if self._bare:
             return self.sensors[0]
         # Never by default: the only number in a reply may be an error code.
-        reading = pick(self.sensors, settings.path and self._spelt(settings.path), "path", likely=[])
+        reading = pick(self.sensors, settings.path and self._normalize(settings.path), "path", likely=[])
         if reading.problem:
             return reading
         if settings.humidity_path:
-            humidity = self._values.get(self._spelt(settings.humidity_path))
-            reading = reading._replace(humidity=percent(humidity, settings.humidity_scale))
-        return self._dated(reading, settings.time_path) if settings.time_path else reading
+            humidity = self._values.get(self._normalize(settings.humidity_path))
+            reading = reading._replace(humidity=parse_humidity(humidity, settings.humidity_scale))
+        return self._with_time(reading, settings.time_path) if settings.time_path else reading
 
-    def _spelt(self, path: str) -> str:
+    def _normalize(self, path: str) -> str:
         return path if path in self._values else _dotted(path)
 
-    def _judge(self, name: str, value: object) -> SensorReading:
+    def _parse(self, name: str, value: object) -> SensorReading:
         settings = self._settings
         sentinels = (_DISCONNECTED, *settings.no_reading)
-        return measured(name, value, scale=settings.scale, unit=settings.unit, sentinels=sentinels)
+        return parse_temperature(name, value, scale=settings.scale, unit=settings.unit, sentinels=sentinels)
 
     def _bare_reading(self, content: str, what: str) -> SensorReading:
         if content.lstrip().startswith("<"):
             raise Failure(f"{what} is a web page or XML, not JSON: if it is a login page, check the credentials")
         if self._settings.path and content.lstrip().startswith(("{", "[")):
-            raise Failure(f"{what} is JSON that is cut short or damaged")
+            raise Failure(f"{what} is JSON that is cut short or damaged: check the device")
         for key in ("path", "humidity_path", "time_path"):
             if getattr(self._settings, key):
                 raise Failure(f"{what} is not a JSON object or list: remove {key} if it is a bare number")
         words = content.split(maxsplit=2)
         if len(words) == 2 and "\n" not in content.strip() and number(words[1]) is not None:
-            return self._judge("", words[0])._replace(humidity=percent(words[1], self._settings.humidity_scale))
-        return self._judge("", content.strip())
+            return self._parse("", words[0])._replace(humidity=parse_humidity(words[1], self._settings.humidity_scale))
+        return self._parse("", content.strip())
 
-    def _dated(self, reading: SensorReading, path: str) -> SensorReading:
-        moment = _epoch(self._values.get(self._spelt(path)))
+    def _with_time(self, reading: SensorReading, path: str) -> SensorReading:
+        moment = _epoch(self._values.get(self._normalize(path)))
         if moment is None:
             return SensorReading(reading.name, problem=f'has no time at "{excerpt(path)}": check time_path')
         age = time.time() - moment
@@ -128,5 +128,5 @@ class DocumentThermometer(BaseThermometer[S]):
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
         return self._fetch(deadline).sensors
 
-    def _fetch(self, deadline: Deadline) -> Answer:
+    def _fetch(self, deadline: Deadline) -> Document:
         raise NotImplementedError

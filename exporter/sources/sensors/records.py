@@ -8,7 +8,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import excerpt
 
 # Wide enough for outdoor air and a failed cooling plant. The common sentinels (-127, 85, 127, 255) lie outside.
-COLDEST, HOTTEST = -50.0, 80.0
+MIN_CELSIUS, MAX_CELSIUS = -50.0, 80.0
 
 Unit = Literal["C", "F", "K"]
 S = TypeVar("S")
@@ -23,7 +23,7 @@ class SensorReading(NamedTuple):
     celsius: float | None = None
     humidity: float | None = None
     problem: str | None = None  # worded to follow the name: "is not reachable"
-    time: float | None = None  # when it was measured, if the device says; else it is of this moment
+    time: float | None = None  # when it was measured, if the device says; else now
     battery: float | None = None
     aliases: tuple[str, ...] = ()  # other names that pick it, best first
 
@@ -58,16 +58,16 @@ def number(value: object) -> float | None:
     return None
 
 
-def percent(value: object, scale: float = 1) -> float | None:
+def parse_humidity(value: object, scale: float = 1) -> float | None:
     """A relative humidity. Devices without the probe report 0 or less, which no room has."""
     raw = number(value)
     return round(raw * scale, 3) if raw is not None and 0 < raw * scale <= 100 else None
 
 
-def measured(
+def parse_temperature(
     name: str, value: object, *, scale: float = 1, unit: Unit = "C", sentinels: tuple[float, ...] = ()
 ) -> SensorReading:
-    """Judge a raw value. Sentinels are compared before scaling, which would make them believable."""
+    """Validate and convert a raw value. Sentinels are compared before scaling, which would make them look valid."""
     raw = number(value)
     if raw is None:
         given = "nothing" if value is None or value == "" else f'"{excerpt(str(value), 60)}"'
@@ -76,6 +76,6 @@ def measured(
         return SensorReading(name, problem=f"gives {raw:g}, which stands for no reading: check the probe")
     scaled = raw * scale
     celsius = round({"C": scaled, "F": (scaled - 32) / 1.8, "K": scaled - 273.15}[unit], 3) + 0.0
-    if not COLDEST <= celsius <= HOTTEST:
-        return SensorReading(name, problem=f"reads {celsius:g} °C, which is no room's temperature")
+    if not MIN_CELSIUS <= celsius <= MAX_CELSIUS:
+        return SensorReading(name, problem=f"reads {celsius:g} °C, which is out of range: check the sensor")
     return SensorReading(name, celsius)

@@ -7,7 +7,7 @@ from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.http import Client
-from exporter.sources.sensors.documents import MAX_BYTES, decode, dig, tables, text
+from exporter.sources.sensors.documents import MAX_BYTES, decode, dig, objects, text
 from exporter.sources.sensors.inlet import inlets, named_inlets, server_reading
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.records import BaseThermometer, SensorReading
@@ -36,14 +36,14 @@ def _sensors(chassis: str, entries: list[dict[str, Any]], name_key: str, value_k
             reading = SensorReading(name, problem=f"is in the state {excerpt(state, 40)}")
         aliases: tuple[str, ...] = (f"{chassis}/{name}", f"{chassis}/{name}/{member}")
         if name.startswith("temperature_"):  # OpenBMC's id, which its `Thermal` spells with spaces and no type
-            spelt = name.removeprefix("temperature_").replace("_", " ")
-            aliases += (spelt, f"{chassis}/{spelt}")
+            spaced = name.removeprefix("temperature_").replace("_", " ")
+            aliases += (spaced, f"{chassis}/{spaced}")
         found.append(Sensor(reading._replace(aliases=aliases), entry.get("PhysicalContext") in ("Intake", "Room")))
     return found
 
 
 def parse_metrics(chassis: str, metrics: Any) -> list[Sensor]:
-    found = _sensors(chassis, tables(metrics, "TemperatureReadingsCelsius"), "DeviceName", "Reading")
+    found = _sensors(chassis, objects(metrics, "TemperatureReadingsCelsius"), "DeviceName", "Reading")
     for name in ("Intake", "Ambient"):
         summary = dig(metrics, "TemperatureSummaryCelsius", name)
         if isinstance(summary, dict) and all(sensor.reading.name != name for sensor in found):
@@ -61,20 +61,20 @@ class Redfish(BaseThermometer[RedfishSettings]):
         self._client = Client(base, ca_file=settings.ca_file, verify_tls=settings.verify_tls)
 
     def read(self, deadline: Deadline) -> SensorReading:
-        found = self._survey(deadline)
+        found = self._list(deadline)
         own = [sensor for sensor in found if not sensor.repeats]
         likely = inlets([sensor.reading for sensor in own], [sensor.reading for sensor in own if sensor.intake])
         return pick([sensor.reading for sensor in found], self._settings.sensor, "sensor", likely)
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
-        return [sensor.reading for sensor in self._survey(deadline)]
+        return [sensor.reading for sensor in self._list(deadline)]
 
     def close(self) -> None:
         self._client.close()
 
-    def _survey(self, deadline: Deadline) -> list[Sensor]:
+    def _list(self, deadline: Deadline) -> list[Sensor]:
         collection = self._get("/redfish/v1/Chassis", deadline)
-        links = {_last_part(link := text(one, "@odata.id")): link for one in tables(collection, "Members")}
+        links = {_last_part(link := text(one, "@odata.id")): link for one in objects(collection, "Members")}
         if not links:
             raise Failure(f"{self._client.server} lists no Redfish chassis: check that url is the BMC's")
         if wanted := self._settings.chassis:
@@ -96,7 +96,7 @@ class Redfish(BaseThermometer[RedfishSettings]):
             return self._get(text(document, key, "@odata.id"), deadline)
 
         # The older form first: it takes one request, and says which sensors are absent.
-        thermal = _sensors(name, tables(follow(chassis, "Thermal"), "Temperatures"), "Name", "ReadingCelsius")
+        thermal = _sensors(name, objects(follow(chassis, "Thermal"), "Temperatures"), "Name", "ReadingCelsius")
         return thermal or parse_metrics(name, follow(follow(chassis, "ThermalSubsystem"), "ThermalMetrics"))
 
     def _get(self, link: str, deadline: Deadline) -> Any:

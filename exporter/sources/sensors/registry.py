@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
-from exporter.sources.sensors.naming import distinct
+from exporter.sources.sensors.naming import with_unique_names
 from exporter.sources.sensors.records import SensorReading, Thermometer
 from exporter.sources.sensors.settings import RoomSettings
 
@@ -27,7 +27,7 @@ def open_thermometer(settings: RoomSettings, context: Context) -> Thermometer:
     return thermometer
 
 
-def complaint(reading: SensorReading) -> Failure:
+def sensor_failure(reading: SensorReading) -> Failure:
     """A reading's problem, as a sentence."""
     subject = f'sensor "{excerpt(reading.name, 120)}"' if reading.name else "the sensor"
     return Failure(f"{subject} {reading.problem}")
@@ -36,4 +36,4 @@ def complaint(reading: SensorReading) -> Failure:
 def list_sensors(settings: RoomSettings, context: Context) -> list[SensorReading]:
     """What the room's device offers, each named as the config wants it. Raises Failure if it does not answer."""
     with closing(open_thermometer(settings, context)) as thermometer:
-        return distinct(thermometer.sensors(Deadline(settings.timeout)))
+        return with_unique_names(thermometer.sensors(Deadline(settings.timeout)))

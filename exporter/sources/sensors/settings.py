@@ -36,25 +36,25 @@ class Room(Polled):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scaled(Room):
+class ScaledSettings(Room):
     """For a device of which we do not know the units."""
 
     unit: Annotated[Literal["C", "F", "K"], Key("The unit of the scaled value.")] = "C"
     scale: Annotated[float, Key("The value is multiplied by this: 0.1 for tenths of a degree.", least=1e-9)] = 1
-    humidity_scale: Annotated[float, Key("Likewise, to make the humidity a percentage.", least=1e-9)] = 1
+    humidity_scale: Annotated[float, Key("The humidity is multiplied by this to give percent.", least=1e-9)] = 1
     no_reading: Annotated[tuple[float, ...], Key("Values that mean a fault, before scaling.", "[-1, 0]")] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pathed(Scaled):
+class DocumentSettings(ScaledSettings):
     """For a device that answers with JSON, or with a bare temperature and perhaps a humidity."""
 
     path: Annotated[
-        str | None, Key("Where the temperature is in the JSON. Leave it out for a bare number.", '"sensors.0.temp"')
+        str | None, Key("The JSON path of the temperature. Leave it out for a bare number.", '"sensors.0.temp"')
     ] = None
-    humidity_path: Annotated[str | None, Key("Where the relative humidity is.", '"sensors.0.humidity"')] = None
+    humidity_path: Annotated[str | None, Key("The path of the relative humidity.", '"sensors.0.humidity"')] = None
     time_path: Annotated[
-        str | None, Key("Where the reading's time is: ISO 8601, or epoch seconds or milliseconds.", '"updated"')
+        str | None, Key("The path of the reading's time: ISO 8601, or epoch seconds or milliseconds.", '"updated"')
     ] = None
     max_age: Annotated[Seconds, Key("With `time_path`: an older reading is a fault.", least=1)] = 900
 
@@ -64,15 +64,15 @@ class Pathed(Scaled):
 @dataclass(frozen=True, kw_only=True)
 class NetatmoSettings(Room):
     source: Annotated[Literal["netatmo"], Key("A Netatmo weather station, one of its modules, or a Home Coach.")]
-    client_id: Annotated[Secret, Key("Of your app at dev.netatmo.com.")]
-    client_secret: Annotated[Secret, Key("Of the same app.")]
+    client_id: Annotated[Secret, Key("The client ID of your app at dev.netatmo.com.")]
+    client_secret: Annotated[Secret, Key("The client secret of that app.")]
     refresh_token: Annotated[
-        Secret, Key("From the app's token generator. It is used once; its successors are kept in `state_dir`.")
+        Secret, Key("A token from the app's token generator. It works once; later ones are kept in `state_dir`.")
     ]
     module: Annotated[
         str | None, Key("The `module_name` or `_id` of a station or module. Default: the only one.", '"Indoor"')
     ] = None
-    url: Annotated[str, Key("The base of the API.")] = "https://api.netatmo.com"
+    url: Annotated[str, Key("The base URL of the API.")] = "https://api.netatmo.com"
     proxy: Annotated[str | None, Key("An HTTP proxy that reaches the API.", '"http://proxy.example.org:3128"')] = None
     ca_file: CaFile = None
 
@@ -85,26 +85,26 @@ class NetatmoSettings(Room):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SnmpSettings(Scaled):
+class SnmpSettings(ScaledSettings):
     source: Annotated[Literal["snmp"], Key("A PDU's probe or any other SNMP agent, through Net-SNMP's clients.")]
     host: Annotated[str, Key("The agent's name or address.", '"pdu1.example.org"')]
     port: Annotated[int, Key("Its UDP port.", least=1, most=65535)] = 161
-    preset: Annotated[Literal["apc", "geist"] | None, Key("The make, which gives the OIDs and units.", '"apc"')] = None
+    preset: Annotated[Literal["apc", "geist"] | None, Key("The vendor, which sets the OIDs and units.", '"apc"')] = None
     sensor: Annotated[
         str | None, Key("With `preset`: a name that `check` lists. Default: the only one.", '"Rack 1"')
     ] = None
     oid: Annotated[
         str | None, Key("Instead of `preset`: the temperature's numeric OID.", '"1.3.6.1.2.1.99.1.1.1.4.1"')
     ] = None
-    humidity_oid: Annotated[str | None, Key("With `oid`: the humidity's.", '"1.3.6.1.2.1.99.1.1.1.4.2"')] = None
-    community: Annotated[Secret | None, Key("For SNMP v2c.")] = None
-    username: Annotated[str | None, Key("For SNMP v3.", '"monitor"')] = None
+    humidity_oid: Annotated[str | None, Key("With `oid`: the humidity's OID.", '"1.3.6.1.2.1.99.1.1.1.4.2"')] = None
+    community: Annotated[Secret | None, Key("The community, for SNMP v2c.")] = None
+    username: Annotated[str | None, Key("The user, for SNMP v3.", '"monitor"')] = None
     auth_protocol: Annotated[
-        Literal["MD5", "SHA", "SHA-224", "SHA-256", "SHA-384", "SHA-512"], Key("How v3 authenticates.")
+        Literal["MD5", "SHA", "SHA-224", "SHA-256", "SHA-384", "SHA-512"], Key("The v3 authentication protocol.")
     ] = "SHA"
-    auth_password: Annotated[Secret | None, Key("Without it, v3 does not authenticate.")] = None
-    privacy_protocol: Annotated[Literal["DES", "AES", "AES-192", "AES-256"], Key("How v3 encrypts.")] = "AES"
-    privacy_password: Annotated[Secret | None, Key("Without it, v3 does not encrypt.")] = None
+    auth_password: Annotated[Secret | None, Key("The v3 authentication password. Default: no authentication.")] = None
+    privacy_protocol: Annotated[Literal["DES", "AES", "AES-192", "AES-256"], Key("The v3 encryption protocol.")] = "AES"
+    privacy_password: Annotated[Secret | None, Key("The v3 encryption password. Default: no encryption.")] = None
 
     def __post_init__(self) -> None:
         _check_host(self.host)
@@ -131,10 +131,10 @@ class IpmiSettings(Room):
     sensor: Inlet = None
     host: Annotated[str | None, Key("The BMC's name or address. Default: this host's own.", '"node1-bmc"')] = None
     port: Annotated[int, Key("Its UDP port.", least=1, most=65535)] = 623
-    username: Annotated[str | None, Key("With `host`. The privilege USER is enough.", '"monitor"')] = None
+    username: Annotated[str | None, Key("With `host`: the user. The privilege USER is enough.", '"monitor"')] = None
     password: Annotated[Secret | None, Key("That user's password.")] = None
     cipher_suite: Annotated[
-        int | None, Key("Saves ipmitool asking for the list, which takes 10 s where a BMC ignores it.", "17", 0, 17)
+        int | None, Key("The cipher suite. Without it ipmitool asks, which takes 10 s on some BMCs.", "17", 0, 17)
     ] = None
 
     def __post_init__(self) -> None:
@@ -146,8 +146,8 @@ class IpmiSettings(Room):
 @dataclass(frozen=True, kw_only=True)
 class RedfishSettings(Room):
     source: Annotated[Literal["redfish"], Key("A server's inlet sensor, through its BMC's Redfish service.")]
-    url: Annotated[str, Key("The BMC.", '"https://node1-bmc"')]
-    username: Annotated[str | None, Key("A read-only account is enough.", '"monitor"')] = None
+    url: Annotated[str, Key("The BMC's URL.", '"https://node1-bmc"')]
+    username: Annotated[str | None, Key("The user. A read-only account is enough.", '"monitor"')] = None
     password: Annotated[Secret | None, Key("That user's password.")] = None
     sensor: Inlet = None
     chassis: Annotated[str | None, Key("Ask only this chassis. Default: all.", '"System.Embedded.1"')] = None
@@ -169,12 +169,12 @@ class SysfsSettings(Room):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HttpSettings(Pathed):
+class HttpSettings(DocumentSettings):
     source: Annotated[Literal["http"], Key("A device or service that answers a GET with JSON or a number.")]
-    url: Annotated[str, Key("What to get.", '"http://thermometer.example.org/status.json"')]
-    username: Annotated[str | None, Key("For basic authentication.", '"monitor"')] = None
+    url: Annotated[str, Key("The URL to request.", '"http://thermometer.example.org/status.json"')]
+    username: Annotated[str | None, Key("The user, for basic authentication.", '"monitor"')] = None
     password: Annotated[Secret | None, Key("That user's password.")] = None
-    token: Annotated[Secret | None, Key("Instead: sent as `Authorization: Bearer`.")] = None
+    token: Annotated[Secret | None, Key("A bearer token, instead of a user and password.")] = None
     ca_file: CaFile = None
     verify_tls: VerifyTls = True
 
@@ -186,10 +186,10 @@ class HttpSettings(Pathed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CommandSettings(Pathed):
+class CommandSettings(DocumentSettings):
     source: Annotated[Literal["command"], Key("A program that prints JSON, or a temperature and perhaps a humidity.")]
     command: Annotated[
-        tuple[str, ...], Key("The program and its arguments. No shell reads them.", '["/usr/local/bin/probe", "1"]')
+        tuple[str, ...], Key("The program and its arguments. No shell is used.", '["/usr/local/bin/probe", "1"]')
     ]
 
     def __post_init__(self) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
-from exporter.sources.sensors.naming import distinct, pick
-from exporter.sources.sensors.records import BaseThermometer, SensorReading, measured, percent
+from exporter.sources.sensors.naming import pick, with_unique_names
+from exporter.sources.sensors.records import BaseThermometer, SensorReading, parse_humidity, parse_temperature
 from exporter.sources.sensors.settings import SysfsSettings
 
 _THERMOMETER_FAMILIES = ("10-", "22-", "28-", "3b-", "42-")
@@ -21,7 +21,7 @@ def parse_w1_slave(content: str) -> SensorReading:
         return SensorReading("", problem="sent a damaged reply: check its wire and the pull-up resistor")
     if not match[1].strip("0 "):  # they pass the CRC
         return SensorReading("", problem="sent only zeros: check its wire for a short circuit")
-    return measured("", match[3], scale=0.001, sentinels=(_POWER_ON, _WEAK_SUPPLY))
+    return parse_temperature("", match[3], scale=0.001, sentinels=(_POWER_ON, _WEAK_SUPPLY))
 
 
 def _label(path: Path) -> str:
@@ -37,7 +37,7 @@ class Sysfs(BaseThermometer[SysfsSettings]):
         # A hwmon sensor is never the default, as most measure a chip.
         probes = [sensor for sensor, file in files.items() if not file.name.endswith("_input")]
         chosen = pick(list(files), self._settings.sensor, "sensor", probes)
-        file = dict(zip(distinct(list(files)), files.values(), strict=True))[chosen]
+        file = dict(zip(with_unique_names(list(files)), files.values(), strict=True))[chosen]
         return self._measure(chosen, file, deadline)
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
@@ -82,12 +82,12 @@ class Sysfs(BaseThermometer[SysfsSettings]):
         elif file.name == "w1_slave":
             reading = parse_w1_slave(content)
         elif file.name == "temperature":  # here a dead wire cannot be told from 0 °C
-            reading = measured("", content, scale=0.001, sentinels=(0, _POWER_ON, _WEAK_SUPPLY))
+            reading = parse_temperature("", content, scale=0.001, sentinels=(0, _POWER_ON, _WEAK_SUPPLY))
         elif file.with_name(flag := file.name.replace("_input", "_fault")).exists() and beside(flag) != "0":
             reading = SensorReading("", problem=f"reports a fault, or its {flag} cannot be read: check the probe")
         else:
-            humidity = percent(beside(file.name.replace("temp", "humidity")), 0.001)
-            reading = measured("", content, scale=0.001)._replace(humidity=humidity)
+            humidity = parse_humidity(beside(file.name.replace("temp", "humidity")), 0.001)
+            reading = parse_temperature("", content, scale=0.001)._replace(humidity=humidity)
         return reading._replace(name=sensor.name, aliases=sensor.aliases)
 
     def _cat(self, file: Path, deadline: Deadline) -> tuple[str | None, str]:

@@ -8,7 +8,7 @@ from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.health import Expected, health_points, node_problems
 from exporter.core.latest import Latest
 from exporter.core.points import encode
-from exporter.sources.devices.nvidia.values import card, judged
+from exporter.sources.devices.nvidia.values import classify, to_card
 from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.snapshot import Gpus, Node, Snapshot
@@ -41,7 +41,7 @@ def test_not_every_clock_reason_is_a_throttle(mask, flags):
                 "ecc_corrected": 50,
                 "ecc_uncorrected_lifetime": 3,
                 "remapped_uncorrectable": 2,
-                "pcie_width": judged("pcie_width", 0),
+                "pcie_width": classify("pcie_width", 0),
             },
             None,
         ),
@@ -50,11 +50,11 @@ def test_not_every_clock_reason_is_a_throttle(mask, flags):
         ({"remap_failed": True}, "row remapping failed"),
         ({"recovery_action": "reboot"}, "needs a reboot"),
         ({"recovery_action": "drain p2p"}, "the driver advises: drain p2p"),
-        ({"power_draw": judged("power_draw", float("nan"))}, "cannot read power_draw"),
+        ({"power_draw": classify("power_draw", float("nan"))}, "cannot read power_draw"),
     ],
 )
 def test_what_makes_a_card_unhealthy(values, problem):
-    node = NodeReading("n1", 1, [card({"uuid": "GPU-a", "index": 3} | values)])
+    node = NodeReading("n1", 1, [to_card({"uuid": "GPU-a", "index": 3} | values)])
     lines = parse(encode(health_points(node, 1, Expected(1), dated=False)))
     assert (one(lines, "gpu_health")["ok"], one(lines, "gpu_health").get("problem")) == (not problem, problem)
     assert one(lines, "gpu_node").get("problem") == (problem and f"GPU 3: {problem}")

@@ -28,7 +28,7 @@ def test_a_card_that_works_in_bursts_has_its_mean(gpus, collect, source):
     assert (resting["samples"], resting["utilization_mean"], resting["utilization_peak"]) == (99, 0, 0)
 
 
-def test_a_visit_over_ssh_brings_the_buffer(sshd, make_gpus, program):
+def test_a_probe_over_ssh_brings_the_buffer(sshd, make_gpus, program):
     sshd.add(make_gpus("gpu1")).set(0, utilization=0, buffered=99, buffer=20)
     program.configure(sshd.config(nodes="gpu1"))
     card = one(parse(program.run("--once", env=sshd.env).stdout), "gpu_card")

@@ -82,7 +82,7 @@ def test_a_file_cut_at_any_byte_gives_no_wrong_value(read):
 
 
 @pytest.mark.parametrize("newest", ["", ROWS[:-4], ROWS[:20] + "\0" * 40 + ROWS[60:]])
-def test_the_newest_whole_file_is_read(read, newest):
+def test_the_newest_complete_file_is_read(read, newest):
     files = {
         f"n1_{NOW - 120}.csv": ROWS.replace("61", "11"),
         f"n1_{NOW - 60}.csv": ROWS,
@@ -104,7 +104,7 @@ def test_a_complete_utf_16_file_is_preferred_to_a_newer_partial_one(read, encodi
 
 
 @pytest.mark.parametrize(
-    ("content", "fault", "words"),
+    ("content", "fault", "message"),
     [
         ("Failed to initialize NVML: Driver/library version mismatch\n", "driver_mismatch", "reboot"),
         ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.\n", "no_driver", "install"),
@@ -117,10 +117,10 @@ def test_a_complete_utf_16_file_is_preferred_to_a_newer_partial_one(read, encodi
     ],
     ids=lambda value: value[:12],
 )
-def test_a_file_without_values_names_the_cause(read, content, fault, words):
+def test_a_file_without_values_names_the_cause(read, content, fault, message):
     node = read({f"n1_{NOW}.csv": content})["n1"]
     assert (node.fault, node.cards) == (fault, [])
-    assert words in node.error
+    assert message in node.error
 
 
 @pytest.mark.parametrize("cell", ["20.000", '"20,000"', "20 GiB", "20.5"])
@@ -192,9 +192,9 @@ def test_values_have_the_files_time_and_health_the_rounds(program, folder):
     assert not select(lines, "gpu_node", node="unlisted")
 
 
-@pytest.mark.parametrize(("name", "words"), [("drop", "has no file named"), ("gone", "No such file or directory")])
-def test_an_empty_or_missing_folder_fails_the_source(program, folder, name, words):
+@pytest.mark.parametrize(("name", "message"), [("drop", "has no file named"), ("gone", "No such file or directory")])
+def test_an_empty_or_missing_folder_fails_the_source(program, folder, name, message):
     program.configure(f'[gpu]\nsource = "files"\ndirectory = "{folder.with_name(name)}"')
     done = program.run("--once")
     assert done.returncode == 1
-    assert words in done.stderr
+    assert message in done.stderr

@@ -28,7 +28,7 @@ CARDS = [
 
 
 @both
-def test_each_signal_and_each_sound_card(gpus, collect, source):
+def test_each_signal_and_each_healthy_card(gpus, collect, source):
     gpus.cards([card for card, _ in CARDS])
     lines = collect(source)
     found = [one(lines, "gpu_health", uuid=gpus.uuid(at)) for at in range(len(CARDS))]

@@ -1,4 +1,4 @@
-"""The daemon on a GPU node: samples between rounds, Xids, and letting go of the driver."""
+"""The daemon on a GPU node: samples between rounds, Xids, and releasing the driver."""
 
 import signal
 import time
@@ -114,7 +114,7 @@ def test_keep_open_false_balances_init_and_shutdown_between_polls(program, gpus)
     assert not any("xids" in health for health in fields("gpu_health"))
 
 
-def test_sigusr1_lets_go_and_a_reload_does_not_take_hold_again(program, gpus):
+def test_sigusr1_releases_the_driver_and_a_reload_does_not_reopen_it(program, gpus):
     daemon, fields = start(program, gpus)
     daemon.popen.send_signal(signal.SIGUSR1)
     eventually(lambda: gpus.open_sessions == 0 and fields("gpu_node")[-1]["state"] == "released")
@@ -137,7 +137,7 @@ def test_a_release_ends_by_itself(gpus, make_sampler, monkeypatch):
     await_samples(gpus)
 
 
-def test_a_card_that_needs_a_reset_is_let_go_and_still_reported(gpus, make_sampler):
+def test_a_card_that_needs_a_reset_is_released_and_still_reported(gpus, make_sampler):
     sampler = make_sampler()
     sampler.read(Deadline(60))
     gpus.set(0, recovery_action=1)

@@ -58,7 +58,7 @@ def test_what_is_no_host_list(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
+    ("text", "message"),
     [
         ("n[1 - 99999999]", "more than 100,000"),
         ("n[1-99_999_999]", "more than 100,000"),
@@ -74,13 +74,13 @@ def test_what_is_no_host_list(text):
         pytest.param(f"n[{1:04000}-{99999:04000}]", "is not a node's name", id="long padding"),
     ],
 )
-def test_a_huge_list_is_refused_before_it_is_built(text, words):
+def test_a_huge_list_is_refused_before_it_is_built(text, message):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
 
     script = "import sys; from exporter.sources.devices.remote.hosts import expand; expand(sys.argv[1])"
     done = subprocess.run([sys.executable, "-c", script, text], preexec_fn=limit, capture_output=True, text=True)
-    assert words in done.stderr.splitlines()[-1]
+    assert message in done.stderr.splitlines()[-1]
 
 
 def test_an_irregular_list_is_not_folded(monkeypatch):
@@ -90,7 +90,7 @@ def test_an_irregular_list_is_not_folded(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("keys", "words"),
+    ("keys", "message"),
     [
         ('source = "ssh"', "or [slurm] to list them"),
         ('source = "files"', "gpu.directory: missing"),
@@ -103,8 +103,8 @@ def test_an_irregular_list_is_not_folded(monkeypatch):
         ('keep_open = false\nsample_interval = "2s"', "gpu.sample_interval: sampling holds the driver open"),
     ],
 )
-def test_a_bad_section_names_the_key_and_the_mend(program, keys, words):
+def test_a_bad_section_names_the_key_and_the_fix(program, keys, message):
     program.configure(f"[gpu]\n{keys}")
     done = program.run("--once")
     assert done.returncode == 2
-    assert words in done.stderr
+    assert message in done.stderr

@@ -6,7 +6,7 @@ import pytest
 from exporter.agent.config import load
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
-from exporter.sources.sensors.registry import complaint, list_sensors, open_thermometer
+from exporter.sources.sensors.registry import list_sensors, open_thermometer, sensor_failure
 from tests.support.standins.site import Site
 
 
@@ -30,7 +30,7 @@ class Room:
         with closing(open_thermometer(settings, self._context)) as thermometer:
             reading = thermometer.read(Deadline(settings.timeout))
         if reading.problem:
-            raise complaint(reading)
+            raise sensor_failure(reading)
         return reading
 
     def fault(self, **keys):

@@ -38,6 +38,6 @@ def test_a_command_that_hangs(script):
     assert "the command of hall did not answer within 0.3 s" in script("echo 21; sleep 600").fault(timeout=0.3)
 
 
-def test_no_shell_reads_the_words(room_of):
-    assert "each argument as a word apart" in room_of(source="command", command=["echo 21"]).fault()
+def test_no_shell_reads_the_arguments(room_of):
+    assert "each argument as its own item" in room_of(source="command", command=["echo 21"]).fault()
     assert "$((20+1))" in room_of(source="command", command=["echo", "$((20+1))"]).fault()

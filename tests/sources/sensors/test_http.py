@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exporter.core.errors import Failure
-from exporter.sources.sensors.naming import distinct
-from exporter.sources.sensors.paths import Answer
+from exporter.sources.sensors.naming import with_unique_names
+from exporter.sources.sensors.paths import Document
 from exporter.sources.sensors.settings import HttpSettings
 from tests.support.standins.site import Site
 
 
 @pytest.fixture
-def gadget(serve, room_of):
+def device_room(serve, room_of):
     return lambda body, status=200: room_of(source="http", url=serve(lambda _: (status, body)).url)
 
 
@@ -38,47 +38,47 @@ def gadget(serve, room_of):
         ("21.5", {}, 21.5),
     ],
 )
-def test_temperatures(gadget, body, keys, celsius):
-    assert gadget(body).read(**keys).celsius == celsius
+def test_temperatures(device_room, body, keys, celsius):
+    assert device_room(body).read(**keys).celsius == celsius
 
 
 @pytest.mark.parametrize("value", [None, True, "", "nan", "1_0", "21 C", float("nan"), float("inf"), 10**400, -127, 85])
-def test_values_that_are_no_temperature(gadget, value):
-    assert gadget({"t": value}).fault(path="t").startswith('sensor "t" ')
+def test_values_that_are_no_temperature(device_room, value):
+    assert device_room({"t": value}).fault(path="t").startswith('sensor "t" ')
 
 
-def test_sentinels_in_other_units(gadget):
-    assert "reads -127 °C" in gadget({"t": -196.6}).fault(path="t", unit="F")
-    assert "stands for no reading" in gadget({"t": -127}).fault(path="t", scale=0.1)
-    assert "stands for no reading" in gadget({"t": -1}).fault(path="t", scale=0.1, no_reading=[-1])
+def test_sentinels_in_other_units(device_room):
+    assert "reads -127 °C" in device_room({"t": -196.6}).fault(path="t", unit="F")
+    assert "stands for no reading" in device_room({"t": -127}).fault(path="t", scale=0.1)
+    assert "stands for no reading" in device_room({"t": -1}).fault(path="t", scale=0.1, no_reading=[-1])
 
 
 @pytest.mark.parametrize(("value", "humidity"), [("45", 45), (100, 100), (0, None), (101, None), (None, None)])
-def test_a_bad_humidity_costs_no_temperature(gadget, value, humidity):
-    assert gadget({"t": 20, "h": value}).read(path="t", humidity_path="h")[1:3] == (20, humidity)
+def test_a_bad_humidity_costs_no_temperature(device_room, value, humidity):
+    assert device_room({"t": 20, "h": value}).read(path="t", humidity_path="h")[1:3] == (20, humidity)
 
 
-def test_a_list_item_goes_by_its_name_too(gadget):
-    room = gadget({"probes": [{"name": "Rack 2", "t": 24, "h": 30}, {"id": "28ff", "t": 19}]})
+def test_a_list_item_goes_by_its_name_too(device_room):
+    room = device_room({"probes": [{"name": "Rack 2", "t": 24, "h": 30}, {"id": "28ff", "t": 19}]})
     assert room.read(path="probes.Rack 2.t", humidity_path="probes.Rack 2.h")[1:3] == (24, 30)
     assert room.read(path="probes.1.t").celsius == room.offers()["probes.28ff.t"] == 19
     assert 'set path to one of "probes.Rack 2.t"' in room.fault(path="probes.Rack 1.t")
 
 
-def test_the_only_number_in_json_is_not_taken_unasked(gadget):
-    assert 'set path to one of "error"' in gadget({"error": 22}).fault()
+def test_the_only_number_in_json_is_not_taken_unasked(device_room):
+    assert 'set path to one of "error"' in device_room({"error": 22}).fault()
 
 
 @pytest.mark.parametrize(
     "spell", [int, str, lambda at: at * 1000, lambda at: datetime.fromtimestamp(at, UTC).isoformat()]
 )
-def test_a_reading_keeps_its_own_time(gadget, spell):
+def test_a_reading_keeps_its_own_time(device_room, spell):
     moment = int(time.time()) - 100
-    assert gadget({"t": 20, "at": spell(moment)}).read(path="t", time_path="at").time == moment
+    assert device_room({"t": 20, "at": spell(moment)}).read(path="t", time_path="at").time == moment
 
 
-def test_stale_and_undated_readings(gadget):
-    room = gadget({"t": 20, "old": time.time() - 7200, "ahead": time.time() + 7200, "odd": "noon"})
+def test_stale_and_undated_readings(device_room):
+    room = device_room({"t": 20, "old": time.time() - 7200, "ahead": time.time() + 7200, "odd": "noon"})
     assert "s ago" in room.fault(path="t", time_path="old")
     assert "s from now" in room.fault(path="t", time_path="ahead")
     assert "check time_path" in room.fault(path="t", time_path="odd")
@@ -100,8 +100,8 @@ def test_stale_and_undated_readings(gadget):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_replies_without_a_reading(gadget, status, body, fault):
-    assert fault in gadget(body, status).fault(path="t")
+def test_replies_without_a_reading(device_room, status, body, fault):
+    assert fault in device_room(body, status).fault(path="t")
 
 
 def test_logins_and_the_query_are_sent(serve, room_of):
@@ -122,18 +122,18 @@ _JSON = st.recursive(
 
 
 @given(_JSON, _WORDS)
-def test_any_reply_gives_a_believable_temperature_or_a_reason(other, path):
+def test_any_reply_gives_a_plausible_temperature_or_a_reason(other, path):
     settings = HttpSettings(name="hall", source="http", url="http://127.0.0.1", path=path or None, time_path="id")
-    answer = Answer(json.dumps({"known": 21.5, "other": other}).encode(), settings, "the reply")
-    readings = distinct(answer.sensors)
+    answer = Document(json.dumps({"known": 21.5, "other": other}).encode(), settings, "the reply")
+    readings = with_unique_names(answer.sensors)
     assert (readings[0].name, readings[0].celsius) == ("known", 21.5)
     with suppress(Failure):
-        readings.append(Answer(json.dumps(other).encode(), settings, "the reply").reading())
+        readings.append(Document(json.dumps(other).encode(), settings, "the reply").reading())
     assert all(reading.problem if reading.celsius is None else -50 <= reading.celsius <= 80 for reading in readings)
 
 
-def test_the_ends_of_the_believable_range(gadget):
-    assert list(gadget([-50.1, -50, 80, 80.1]).offers().values()) == [None, -50, 80, None]
+def test_the_ends_of_the_plausible_range(device_room):
+    assert list(device_room([-50.1, -50, 80, 80.1]).offers().values()) == [None, -50, 80, None]
 
 
 def test_tls_is_verified_unless_the_room_says_otherwise(room_of, tmp_path):

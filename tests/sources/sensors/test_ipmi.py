@@ -55,9 +55,9 @@ def test_the_command_reads_the_inlet_without_being_told_its_name(room, program):
 
 
 def test_each_temperature_is_listed_under_a_name_that_picks_it(room):
-    believable = {"PSU1 Inlet Temp": 33, "Inlet Temp": 21, "Temp/03h": 55, "Temp/04h": 57, "Rear | top": 25}
-    assert room.offers() == believable | {"Empty": None, "Zero": None, "CPU Margin": None}
-    assert {name: room.read(sensor=name).celsius for name in believable} == believable
+    plausible = {"PSU1 Inlet Temp": 33, "Inlet Temp": 21, "Temp/03h": 55, "Temp/04h": 57, "Rear | top": 25}
+    assert room.offers() == plausible | {"Empty": None, "Zero": None, "CPU Margin": None}
+    assert {name: room.read(sensor=name).celsius for name in plausible} == plausible
 
 
 @pytest.mark.parametrize(

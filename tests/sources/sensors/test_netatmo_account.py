@@ -137,7 +137,7 @@ def test_a_new_token_in_the_config_takes_over_at_once(netatmo, room, clock):
     assert room.read(refresh_token=netatmo.account.first_token).celsius == 21.5
 
 
-def test_a_mended_secret_is_tried_at_once(room):
+def test_a_corrected_secret_is_tried_at_once(room):
     assert "refuses client_id or client_secret" in room.fault(client_secret="mistaken")
     assert room.read().celsius == 21.5
 
@@ -258,12 +258,12 @@ def test_a_refresh_that_is_answered_after_it_was_given_up_is_kept(netatmo, room,
 
 def refreshing(parent=None):
     [child] = [
-        one for one in psutil.Process(parent).children() if "exporter.sources.sensors.netatmo.child" in words_of(one)
+        one for one in psutil.Process(parent).children() if "exporter.sources.sensors.netatmo.child" in cmdline_of(one)
     ]
     return child
 
 
-def words_of(process):
+def cmdline_of(process):
     with suppress(psutil.Error):
         return process.cmdline()
     return []

@@ -5,8 +5,8 @@ from email.utils import formatdate
 import pytest
 
 from exporter.core.errors import Failure
-from exporter.sources.sensors.naming import distinct, pick
-from exporter.sources.sensors.netatmo.replies import AccessExpired, parse_devices, refusal
+from exporter.sources.sensors.naming import pick, with_unique_names
+from exporter.sources.sensors.netatmo.replies import AccessExpired, parse_devices, parse_error
 from tests.support.standins.netatmo import device
 
 
@@ -15,7 +15,7 @@ def parsed(*devices, now=None):
 
 
 def offered(*devices):
-    return {reading.name: reading.celsius for reading in distinct(parsed(*devices))}
+    return {reading.name: reading.celsius for reading in with_unique_names(parsed(*devices))}
 
 
 def test_a_lost_device_hides_no_other():
@@ -53,11 +53,11 @@ def test_a_module_that_moved_to_another_station():
         assert pick(readings, "m", "module").celsius == 6.4
 
 
-def test_staleness_is_judged_by_netatmos_clock():
+def test_staleness_is_measured_by_netatmos_clock():
     station = device("Indoor", 21, age=2 * 86400)
-    measured = station["dashboard_data"]["time_utc"]
-    assert parsed(station, now=measured + 600)[0].problem is None
-    assert "sent nothing for 120 minutes" in parsed(station, now=measured + 7200)[0].problem
+    parse_temperature = station["dashboard_data"]["time_utc"]
+    assert parsed(station, now=parse_temperature + 600)[0].problem is None
+    assert "sent nothing for 120 minutes" in parsed(station, now=parse_temperature + 7200)[0].problem
 
 
 def test_without_netatmos_clock_an_old_reading_is_stale_by_ours():
@@ -82,14 +82,14 @@ def test_a_reply_from_something_else(body):
 
 
 def test_refusals_without_a_code():
-    assert isinstance(refusal(401, b""), AccessExpired)
-    assert [refusal(429, b"", after).pause for after in (None, "90", "86400")] == [30, 90, 3600]
+    assert isinstance(parse_error(401, b""), AccessExpired)
+    assert [parse_error(429, b"", after).pause for after in (None, "90", "86400")] == [30, 90, 3600]
 
 
 def test_retry_after_may_be_a_date():
-    assert refusal(429, b"", formatdate(time.time() + 1800, usegmt=True)).pause == pytest.approx(1800, abs=60)
+    assert parse_error(429, b"", formatdate(time.time() + 1800, usegmt=True)).pause == pytest.approx(1800, abs=60)
 
 
 @pytest.mark.parametrize(("header", "pause"), [("90.0", 90), ("soon", 30), ("", 30), ("-5", 30), ("9" * 5000, 30)])
 def test_an_unusual_retry_after(header, pause):
-    assert refusal(429, b"", header).pause == pause
+    assert parse_error(429, b"", header).pause == pause

@@ -88,10 +88,10 @@ def test_a_wrong_password(emulated):
         (entry("Inlet", 0), "stands for no reading"),
         (entry("Inlet", None), "nothing instead of a number"),
         (entry("Inlet", -35), "is a margin"),
-        (entry("Inlet", 255), "no room's temperature"),
+        (entry("Inlet", 255), "which is out of range"),
     ],
 )
-def test_believable_wrong_values(bmc, sensor, fault):
+def test_plausible_wrong_values(bmc, sensor, fault):
     assert fault in bmc(old(sensor, entry("CPU", 40))).fault()
 
 

@@ -117,7 +117,7 @@ def test_oids_that_give_no_temperature(room):
     assert "does not exist" in room.fault(oid=f"{OTHER}.9")
     assert '"n/a" instead of a number' in room.fault(oid=f"{OTHER}.5")
     assert "no reading" in room.fault(oid=f"{OTHER}.6", scale=0.1, no_reading=[-1])
-    assert "no room's temperature" in room.fault(oid=f"{OTHER}.2")
+    assert "which is out of range" in room.fault(oid=f"{OTHER}.2")
 
 
 def test_the_neighbours_of_a_wrong_oid_are_listed(room):

@@ -1,4 +1,4 @@
-"""A stand-in for Netatmo's cloud, in which each refresh kills the pair of tokens before it."""
+"""A stand-in for Netatmo's cloud, in which each refresh invalidates the pair of tokens before it."""
 
 import secrets
 import threading

@@ -1,4 +1,4 @@
-"""Names the failure of a whole node, with its mend."""
+"""Classifies the failure of a whole node, and adds a hint on how to fix it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,19 +10,19 @@ _MISMATCH = 18
 _NO_DRIVER = (9, 12)  # not loaded; no library
 
 
-def driver_failure(code: int | None, words: str) -> NodeFailure:
-    """`code` is NVML's error or nvidia-smi's exit status, which agree. A dropped file has only the words."""
-    words = excerpt(words)
-    if code == _MISMATCH or "version mismatch" in words:
-        hint = "the NVIDIA library and the loaded kernel module differ: reload the module, or reboot"
-        return NodeFailure(Fault.DRIVER_MISMATCH, f"{hint} ({words})")
-    if code in _NO_DRIVER or "communicate with the NVIDIA driver" in words:
-        return NodeFailure(Fault.NO_DRIVER, f"no NVIDIA driver: install or load it, or use a GPU node ({words})")
-    return NodeFailure(Fault.FAILED, words)
+def driver_failure(code: int | None, message: str) -> NodeFailure:
+    """`code` is NVML's error or nvidia-smi's exit status, which agree. A dropped file has only the message."""
+    message = excerpt(message)
+    if code == _MISMATCH or "version mismatch" in message:
+        hint = "the versions of the NVIDIA library and kernel module differ: reload the module, or reboot"
+        return NodeFailure(Fault.DRIVER_MISMATCH, f"{hint} ({message})")
+    if code in _NO_DRIVER or "communicate with the NVIDIA driver" in message:
+        return NodeFailure(Fault.NO_DRIVER, f"no NVIDIA driver: install or load it, or use a GPU node ({message})")
+    return NodeFailure(Fault.FAILED, message)
 
 
 @contextmanager
-def hangs_named() -> Iterator[None]:
+def as_node_failure() -> Iterator[None]:
     """Turns the failures of a local child into those of its node."""
     try:
         yield

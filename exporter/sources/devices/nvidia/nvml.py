@@ -12,32 +12,24 @@ from exporter.core.errors import Failure
 from exporter.core.process import Child, Children, python_module
 from exporter.core.state import State
 from exporter.core.worker import WorkerError, read_reply, request_exit, send_request
-from exporter.sources.devices.nvidia.faults import driver_failure, hangs_named
-from exporter.sources.devices.nvidia.values import (
-    Trouble,
-    add_buffer,
-    believable,
-    bus_id,
-    card,
-    judged,
-    valid_bytes,
-)
+from exporter.sources.devices.nvidia.faults import as_node_failure, driver_failure
+from exporter.sources.devices.nvidia.values import Missing, add_buffer, bus_id, classify, in_range, to_card, valid_bytes
 from exporter.sources.devices.records import DeviceReading, MigInstance, NodeFailure, NodeReading, Process, Summary, Xid
 
 _NOT_SUPPORTED = 3
 _NO_PERMISSION = 4
 _NO_LIBRARY = 12
 _NO_INSTANCE = 2**32 - 1
-_TROUBLES = {
-    _NOT_SUPPORTED: Trouble.UNSUPPORTED,
-    _NO_PERMISSION: Trouble.UNSUPPORTED,
-    13: Trouble.UNSUPPORTED,  # a driver without the function
-    25: Trouble.UNSUPPORTED,  # a driver without this version of a struct
-    26: Trouble.UNSUPPORTED,  # deprecated
-    14: Trouble.INFOROM,
-    15: Trouble.LOST,
-    16: Trouble.RESET,
-    28: Trouble.LOST,  # GPU not found
+_MISSING = {
+    _NOT_SUPPORTED: Missing.UNSUPPORTED,
+    _NO_PERMISSION: Missing.UNSUPPORTED,
+    13: Missing.UNSUPPORTED,  # a driver without the function
+    25: Missing.UNSUPPORTED,  # a driver without this version of a struct
+    26: Missing.UNSUPPORTED,  # deprecated
+    14: Missing.INFOROM,
+    15: Missing.LOST,
+    16: Missing.RESET,
+    28: Missing.LOST,  # GPU not found
 }
 _ACTIONS = ("none", "reset", "reboot", "drain p2p", "drain and reset", "recover imex domain", "bus reset", "reboot")
 
@@ -46,17 +38,17 @@ class NoLibrary(NodeFailure):
     """libnvidia-ml.so.1 cannot be loaded."""
 
 
-class _Name(NamedTuple):
+class _Identity(NamedTuple):
     uuid: str
     minor: int | None
     bus_id: str | None
     model: str | None
 
 
-def _processes(rows: list[tuple[int, int | None, int]]) -> list[Process] | Trouble:
+def _processes(rows: list[tuple[int, int | None, int]]) -> list[Process] | Missing:
     # Some drivers fill the list with structs of another size; then no entry can be trusted.
-    if not all(believable("pid", pid) for pid, _, _ in rows):
-        return Trouble.FAULTY
+    if not all(in_range("pid", pid) for pid, _, _ in rows):
+        return Missing.FAULTY
     return [
         Process(pid, valid_bytes(memory), None if instance == _NO_INSTANCE else instance)
         for pid, memory, instance in rows
@@ -103,11 +95,11 @@ def _card(index: int, raw: Mapping[str, Any]) -> DeviceReading:
     values: dict[str, object] = {"index": index}
     for field, value in raw.items():
         if isinstance(value, dict):
-            value = _TROUBLES.get(value["error"], Trouble.FAULTY)
+            value = _MISSING.get(value["error"], Missing.FAULTY)
         elif field in _CONVERSIONS:
             value = _CONVERSIONS[field](value)
-        values[field] = judged(field, value)
-    reading = card(values | {"summaries": None})
+        values[field] = classify(field, value)
+    reading = to_card(values | {"summaries": None})
     for field, (mean, peak, samples) in raw.get("summaries", ()):
         add_buffer(reading, field, Summary(mean, peak, samples))
     if reading.memory_used is None and reading.instances:
@@ -126,43 +118,43 @@ class NvmlReader:
         self._command = python_module("exporter.sources.devices.nvidia.nvml_child") + ["--xids"] * xids
         self._child: Child | None = None
         self._reading = threading.Lock()
-        self._file = state.file("gpu-cards", list[_Name | None])
-        self._names: list[_Name | None] | None = None  # by index, for a card that can no longer say who it is
+        self._file = state.file("gpu-cards", list[_Identity | None])
+        self._identities: list[_Identity | None] | None = None  # by index, for a lost card that cannot report its UUID
 
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
-        with self._reading, hangs_named():
-            reply = self._ask(deadline, only)
+        with self._reading, as_node_failure():
+            reply = self._query(deadline, only)
         node = NodeReading("", time.time(), driver=reply["driver"])
         found = [
             _card(index, raw) if isinstance(raw["uuid"], str) else None for index, raw in enumerate(reply["cards"])
         ]
-        for index, (reading, name) in enumerate(zip(found, self._remember(found), strict=True)):
+        for index, (reading, identity) in enumerate(zip(found, self._remember(found), strict=True)):
             if reading:
-                if index in reply["heard"]:
+                if index in reply["watched"]:
                     reading.xids = [Xid(node.time, code) for at, code in reply["xids"] if at == index]
                 node.cards.append(reading)
             elif (error := reply["cards"][index]["uuid"]["error"]) == _NO_PERMISSION:
                 continue  # another job's card
-            elif name:
-                reset = _TROUBLES.get(error) is Trouble.RESET
-                node.cards.append(DeviceReading(name.uuid, index, *name[1:], lost=True, needs_reset=reset))
+            elif identity:
+                reset = _MISSING.get(error) is Missing.RESET
+                node.cards.append(DeviceReading(identity.uuid, index, *identity[1:], lost=True, needs_reset=reset))
             else:
                 node.nameless.append(f"index {index}")
         return node
 
-    def _remember(self, found: list[DeviceReading | None]) -> list[_Name | None]:
-        """Earlier names are kept only while the other cards are where they were: a reboot can renumber them."""
-        before = self._names or self._file.load() or []
-        names = [_Name(one.uuid, one.minor, one.bus_id, one.model) if one else None for one in found]
-        pairs = list(zip(names, before, strict=False))
-        if len(before) == len(names) and all(new.uuid == old.uuid for new, old in pairs if new and old):
-            names = [new or old for new, old in pairs]
-        if names != before:
-            self._file.save(names)
-        self._names = names
-        return names
+    def _remember(self, found: list[DeviceReading | None]) -> list[_Identity | None]:
+        """Earlier identities are kept only while the other cards are where they were: a reboot can renumber them."""
+        before = self._identities or self._file.load() or []
+        identities = [_Identity(card.uuid, card.minor, card.bus_id, card.model) if card else None for card in found]
+        pairs = list(zip(identities, before, strict=False))
+        if len(before) == len(identities) and all(new.uuid == old.uuid for new, old in pairs if new and old):
+            identities = [new or old for new, old in pairs]
+        if identities != before:
+            self._file.save(identities)
+        self._identities = identities
+        return identities
 
-    def _ask(self, deadline: Deadline, only: Collection[str] | None) -> Any:
+    def _query(self, deadline: Deadline, only: Collection[str] | None) -> Any:
         child = self._child = self._child or self._children.start("NVML", self._command, stdin=True)
         try:
             send_request(child, None if only is None else list(only), deadline)

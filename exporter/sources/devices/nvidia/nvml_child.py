@@ -1,7 +1,7 @@
-"""The child that holds NVML open, as a call into the driver can hang for good.
+"""The worker that holds NVML open, as a call into the driver can hang for good.
 
 A request is a list of field names, or null for all, and gets one reply. Values are not validated here:
-a failed value is `{"error": NVML's code}`. It lives on every GPU node, so it imports as little as it can.
+a failed value is `{"error": NVML's code}`. It runs on every GPU node, so it imports as little as it can.
 """
 
 import signal
@@ -23,7 +23,7 @@ _MAX_EVENTS = 1000  # in one reply: a dying card can raise them without end
 _UNION = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by nvmlValueType_t
 
 
-def _newest(*calls: str, args: tuple[object, ...]) -> object:
+def _first_available(*calls: str, args: tuple[object, ...]) -> object:
     """The answer of the first of these calls that both the bindings and the driver have."""
     for name in calls:
         try:
@@ -35,9 +35,9 @@ def _newest(*calls: str, args: tuple[object, ...]) -> object:
     raise nvml.NVMLError(nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
 
 
-def _plain(*calls: str, args: tuple[int, ...] = ()) -> Call:
+def _getter(*calls: str, args: tuple[int, ...] = ()) -> Call:
     names = [f"nvmlDeviceGet{call}" for call in calls]
-    return lambda handle: (_newest(*names, args=(handle, *args)),)
+    return lambda handle: (_first_available(*names, args=(handle, *args)),)
 
 
 def _field(number: int, handle: object) -> tuple[object]:
@@ -71,33 +71,33 @@ def _memory(handle: object) -> tuple[int, int, int | None]:
 
 
 def _processes(handle: object) -> tuple[object]:
-    found = _newest(
+    found = _first_available(
         "nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2", args=(handle,)
     )
     assert isinstance(found, list)
     return ([(process.pid, process.usedGpuMemory, process.gpuInstanceId) for process in found],)
 
 
-def _filled(call: str, struct: str, handle: object) -> Structure:
+def _struct(call: str, struct: str, handle: object) -> Structure:
     """The struct that `call` fills. Older bindings lack the newer ones."""
     if not hasattr(nvml, struct):
         raise nvml.NVMLError(nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
     answer: Structure = getattr(nvml, struct)()
-    _newest(call, args=(handle, byref(answer)))
+    _first_available(call, args=(handle, byref(answer)))
     return answer
 
 
 def _sram(handle: object) -> tuple[int]:
-    return (_filled("nvmlDeviceGetSramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t", handle).bThresholdExceeded,)
+    return (_struct("nvmlDeviceGetSramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t", handle).bThresholdExceeded,)
 
 
 def _fabric(handle: object) -> tuple[int, int, int | None]:
     try:
-        fabric = _filled("nvmlDeviceGetGpuFabricInfoV", "c_nvmlGpuFabricInfo_v3_t", handle)
+        fabric = _struct("nvmlDeviceGetGpuFabricInfoV", "c_nvmlGpuFabricInfo_v3_t", handle)
     except nvml.NVMLError as error:
         if error.value not in (nvml.NVML_ERROR_FUNCTION_NOT_FOUND, nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH):
             raise
-        fabric = _filled("nvmlDeviceGetGpuFabricInfo", "c_nvmlGpuFabricInfo_t", handle)
+        fabric = _struct("nvmlDeviceGetGpuFabricInfo", "c_nvmlGpuFabricInfo_t", handle)
     return fabric.state, fabric.status, getattr(fabric, "healthSummary", None)
 
 
@@ -121,45 +121,45 @@ def _instances(handle: object) -> tuple[object]:
                 if error.value != nvml.NVML_ERROR_NOT_FOUND:
                     raise
             else:
-                found.append({"index": index} | _ask(instance, _INSTANCE))
+                found.append({"index": index} | _query(instance, _INSTANCE))
     return (found,)
 
 
 _MEMORY: dict[tuple[str, ...], Call] = {("memory_used", "memory_total", "memory_reserved"): _memory}
-_NAMES: dict[tuple[str, ...], Call] = {("uuid",): _plain("UUID"), ("model",): _plain("Name")}
-_INSTANCE = _NAMES | _MEMORY | {("gpu_instance",): _plain("GpuInstanceId")}
+_NAMES: dict[tuple[str, ...], Call] = {("uuid",): _getter("UUID"), ("model",): _getter("Name")}
+_INSTANCE = _NAMES | _MEMORY | {("gpu_instance",): _getter("GpuInstanceId")}
 _IDENTITY = _NAMES | {
-    ("minor",): _plain("MinorNumber"),
+    ("minor",): _getter("MinorNumber"),
     ("bus_id",): lambda handle: (nvml.nvmlDeviceGetPciInfo(handle).busId,),
 }
 _VALUES: dict[tuple[str, ...], Call] = _MEMORY | {
-    ("temperature",): _plain("TemperatureV", "Temperature", args=(0,)),
+    ("temperature",): _getter("TemperatureV", "Temperature", args=(0,)),
     ("memory_temperature",): partial(_field, nvml.NVML_FI_DEV_MEMORY_TEMP),
     ("utilization", "memory_utilization"): _utilization,
-    ("power_draw",): _plain("PowerUsage"),
-    ("power_limit",): _plain("EnforcedPowerLimit"),
-    ("energy",): _plain("TotalEnergyConsumption"),
-    ("fan",): _plain("FanSpeed"),
-    ("graphics_clock",): _plain("ClockInfo", args=(0,)),
-    ("sm_clock",): _plain("ClockInfo", args=(1,)),
-    ("memory_clock",): _plain("ClockInfo", args=(2,)),
-    ("clock_reasons",): _plain("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"),
-    ("ecc_corrected",): _plain("TotalEccErrors", args=(0, 0)),
-    ("ecc_uncorrected",): _plain("TotalEccErrors", args=(1, 0)),
-    ("ecc_corrected_lifetime",): _plain("TotalEccErrors", args=(0, 1)),
-    ("ecc_uncorrected_lifetime",): _plain("TotalEccErrors", args=(1, 1)),
+    ("power_draw",): _getter("PowerUsage"),
+    ("power_limit",): _getter("EnforcedPowerLimit"),
+    ("energy",): _getter("TotalEnergyConsumption"),
+    ("fan",): _getter("FanSpeed"),
+    ("graphics_clock",): _getter("ClockInfo", args=(0,)),
+    ("sm_clock",): _getter("ClockInfo", args=(1,)),
+    ("memory_clock",): _getter("ClockInfo", args=(2,)),
+    ("clock_reasons",): _getter("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"),
+    ("ecc_corrected",): _getter("TotalEccErrors", args=(0, 0)),
+    ("ecc_uncorrected",): _getter("TotalEccErrors", args=(1, 0)),
+    ("ecc_corrected_lifetime",): _getter("TotalEccErrors", args=(0, 1)),
+    ("ecc_uncorrected_lifetime",): _getter("TotalEccErrors", args=(1, 1)),
     ("remapped_correctable", "remapped_uncorrectable", "remap_pending", "remap_failed"): nvml.nvmlDeviceGetRemappedRows,
     ("retired_correctable",): partial(_field, nvml.NVML_FI_DEV_RETIRED_SBE),
     ("retired_uncorrectable",): partial(_field, nvml.NVML_FI_DEV_RETIRED_DBE),
-    ("retire_pending",): _plain("RetiredPagesPendingStatus"),
-    ("repair_pending",): _plain("RepairStatus"),
+    ("retire_pending",): _getter("RetiredPagesPendingStatus"),
+    ("repair_pending",): _getter("RepairStatus"),
     ("sram_threshold_exceeded",): _sram,
     ("fabric_state", "fabric_registered", "fabric_health"): _fabric,
-    ("pcie_generation",): _plain("CurrPcieLinkGeneration"),
-    ("pcie_generation_max",): _plain("MaxPcieLinkGeneration"),
-    ("pcie_width",): _plain("CurrPcieLinkWidth"),
-    ("pcie_width_max",): _plain("MaxPcieLinkWidth"),
-    ("pcie_replays",): _plain("PcieReplayCounter"),
+    ("pcie_generation",): _getter("CurrPcieLinkGeneration"),
+    ("pcie_generation_max",): _getter("MaxPcieLinkGeneration"),
+    ("pcie_width",): _getter("CurrPcieLinkWidth"),
+    ("pcie_width_max",): _getter("MaxPcieLinkWidth"),
+    ("pcie_replays",): _getter("PcieReplayCounter"),
     ("recovery_action",): partial(_field, _RECOVERY_ACTION),
     ("mig",): lambda handle: nvml.nvmlDeviceGetMigMode(handle)[:1],
     ("instances",): _instances,
@@ -168,14 +168,14 @@ _VALUES: dict[tuple[str, ...], Call] = _MEMORY | {
 }
 
 
-def _ask(handle: object, calls: dict[tuple[str, ...], Call]) -> dict[str, object]:
+def _query(handle: object, calls: dict[tuple[str, ...], Call]) -> dict[str, object]:
     values: dict[str, object] = {}
     for names, call in calls.items():
         try:
             values.update((name, value) for name, value in zip(names, call(handle), strict=True) if value is not None)
         except nvml.NVMLError as error:
             values.update((name, {"error": error.value}) for name in names)
-        except UnicodeDecodeError:  # some drivers have answered with junk for a name
+        except UnicodeDecodeError:  # some drivers have answered with garbage for a name
             values.update((name, {"error": nvml.NVML_ERROR_UNKNOWN}) for name in names)
     return values
 
@@ -183,8 +183,8 @@ def _ask(handle: object, calls: dict[tuple[str, ...], Call]) -> dict[str, object
 class _Session:
     def __init__(self, listen: bool) -> None:
         self._driver = nvml.nvmlSystemGetDriverVersion()
-        self._known: dict[int, tuple[object, dict[str, object]]] = {}  # a lost card cannot say who it is
-        self._heard: dict[bytes, int] = {}  # the index of each handle whose events we get
+        self._known: dict[int, tuple[object, dict[str, object]]] = {}  # a lost card cannot report its UUID
+        self._watched: dict[bytes, int] = {}  # the index of each handle whose events we get
         try:
             self._events = nvml.nvmlEventSetCreate() if listen else None
         except nvml.NVMLError:
@@ -192,22 +192,22 @@ class _Session:
 
     def _open(self, index: int) -> tuple[object, dict[str, object]]:
         handle = nvml.nvmlDeviceGetHandleByIndex(index)
-        identity = _ask(handle, _IDENTITY)
+        identity = _query(handle, _IDENTITY)
         if isinstance(identity["uuid"], str):
             self._known[index] = handle, identity
             if self._events is not None:
                 with suppress(nvml.NVMLError):
                     nvml.nvmlDeviceRegisterEvents(handle, _XID_EVENTS, self._events)
-                    self._heard[bytes(handle)] = index
+                    self._watched[bytes(handle)] = index
         return handle, identity
 
     def _xids(self) -> Iterator[tuple[int, int]]:
-        for _ in range(_MAX_EVENTS if self._heard else 0):
+        for _ in range(_MAX_EVENTS if self._watched else 0):
             try:
                 event = nvml.nvmlEventSetWait_v2(self._events, 0)
             except nvml.NVMLError:  # a timeout, as a rule; a lost card shows in its own values
                 return
-            if (index := self._heard.get(bytes(event.device))) is not None:
+            if (index := self._watched.get(bytes(event.device))) is not None:
                 yield index, event.eventData
 
     def read(self, fields: list[str] | None) -> dict[str, object]:
@@ -216,10 +216,10 @@ class _Session:
         for index in range(nvml.nvmlDeviceGetCount()):
             try:
                 handle, identity = self._known.get(index) or self._open(index)
-                cards.append(identity | _ask(handle, calls))
+                cards.append(identity | _query(handle, calls))
             except nvml.NVMLError as error:
                 cards.append({"uuid": {"error": error.value}})
-        return {"driver": self._driver, "cards": cards, "heard": list(self._heard.values()), "xids": list(self._xids())}
+        return {"driver": self._driver, "cards": cards, "watched": [*self._watched.values()], "xids": [*self._xids()]}
 
 
 def main() -> None:

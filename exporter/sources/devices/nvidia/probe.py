@@ -13,7 +13,7 @@ import msgspec
 from exporter.core.errors import excerpt
 from exporter.sources.devices.nvidia.smi_columns import COLUMNS, DRIVER, mebibytes
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
-from exporter.sources.devices.nvidia.values import add_buffer, believable, bus_id, valid_bytes
+from exporter.sources.devices.nvidia.values import add_buffer, bus_id, in_range, valid_bytes
 from exporter.sources.devices.records import (
     DeviceReading,
     Fault,
@@ -41,8 +41,8 @@ _BUFFER = re.compile(
 _CGROUP = re.compile(r"^/proc/(\d{1,8})/cgroup:(.*)$", re.MULTILINE)
 
 
-class Memory(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What one probe of a node leaves for the next."""
+class ProbeState(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is kept about a node from one probe to the next."""
 
     refused: tuple[str, ...] = ()  # the columns that its nvidia-smi does not know
     driver: str | None = None  # when it refused them
@@ -63,7 +63,7 @@ def _body() -> str:
 
 class Probe:
     def __init__(self, program: str, only: Collection[str] | None = None, *, cgroups: bool = False) -> None:
-        """`only` names the fields of Reading that are wanted, beside those that name the card."""
+        """`only` names the fields of DeviceReading that are wanted, beside those that name the card."""
         self._program = program
         self._columns = [
             name for name, column in COLUMNS.items() if only is None or column.field in only or column.field in _ALWAYS
@@ -72,33 +72,33 @@ class Probe:
         self._extras = [extra for extra, field in extras.items() if only is None or field in only]
         self._extras += ["cgroups"] if cgroups else []
 
-    def script(self, memory: Memory) -> str:
+    def script(self, state: ProbeState) -> str:
         variables = {
             "smi": self._program,
-            "fields": ",".join(name for name in self._columns if name not in memory.refused),
+            "fields": ",".join(name for name in self._columns if name not in state.refused),
             "extras": " ".join(self._extras),
-            "stuck": str(memory.stuck or ""),
+            "stuck": str(state.stuck or ""),
         }
         # In braces, so that a shell that reads it from stdin has all of it before anything else can read there.
         settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
         return "\n".join(["{", *settings, _body(), "} </dev/null\n"])
 
-    def parse(self, node: str, time: float, output: str, memory: Memory) -> tuple[NodeReading, Memory]:
+    def parse(self, node: str, time: float, output: str, state: ProbeState) -> tuple[NodeReading, ProbeState]:
         """`output` may stop anywhere, if the probe was ended: what was complete by then is kept."""
         sections: defaultdict[str, list[_Section]] = defaultdict(list)
         for name, status, subject, text in _SECTION.findall(output):
             sections[name].append(_Section(int(status), subject, text))
-        # Cut short inside a call of nvidia-smi, whose pid is then the last word.
+        # If the probe was killed during a call of nvidia-smi, the last line has that call's pid.
         last = _PID.fullmatch(output.replace("@@stuck\n", "").rstrip().rpartition("\n")[2])
         # Each refusal costs a start of nvidia-smi, which can take seconds: kept even if the time then ran out.
-        memory = Memory((*memory.refused, *_REFUSED.findall(output)), memory.driver, int(last[1]) if last else None)
+        state = ProbeState((*state.refused, *_REFUSED.findall(output)), state.driver, int(last[1]) if last else None)
         if not sections["gpus"]:
-            return NodeReading.failed(node, time, _no_answer(output)), memory
+            return NodeReading.failed(node, time, _no_answer(output)), state
         first = sections["gpus"][0]
         if first.status in _CANNOT_RUN:
             hint = f"cannot run {self._program}: install the NVIDIA driver, or set gpu.nvidia_smi to its path"
             failure = NodeFailure(Fault.NO_DRIVER, f"{hint} ({excerpt(first.text, 100)})")
-            return NodeReading.failed(node, time, failure), memory
+            return NodeReading.failed(node, time, failure), state
         asked = first.subject.split(",")
         reading = parse_gpus(node, time, "\n".join(part.text for part in sections["gpus"]), asked, first.status)
         for part in sections["minors"]:
@@ -112,24 +112,24 @@ class Probe:
         if "processes" in self._extras and not any(part.status in _ANSWERED for part in sections["processes"]):
             _mark_unreadable(reading.cards, "processes")
         if last:
-            reading.error = "nvidia-smi gave these values, and then did not answer in time"
-        return reading, _for_driver(memory, reading.driver)
+            reading.error = "nvidia-smi gave some values and then did not answer in time: check the kernel log"
+        return reading, _for_driver(state, reading.driver)
 
 
 def _no_answer(output: str) -> NodeFailure:
     if _REFUSED.search(output):
-        return NodeFailure(Fault.FAILED, "the time ran out while finding nvidia-smi's columns: the next round goes on")
+        return NodeFailure(Fault.FAILED, "timed out while finding nvidia-smi's columns: the next round continues")
     stuck = "@@stuck" in output
     return NodeFailure.hung("an earlier nvidia-smi is still stuck" if stuck else "nvidia-smi did not answer in time")
 
 
-def _for_driver(memory: Memory, driver: str | None) -> Memory:
+def _for_driver(state: ProbeState, driver: str | None) -> ProbeState:
     """Another driver may know the columns that were refused."""
-    if not memory.refused or driver is None:
-        return memory
-    if memory.driver in (None, driver):
-        return Memory(memory.refused, driver, memory.stuck)
-    return Memory(stuck=memory.stuck)
+    if not state.refused or driver is None:
+        return state
+    if state.driver in (None, driver):
+        return ProbeState(state.refused, driver, state.stuck)
+    return ProbeState(stuck=state.stuck)
 
 
 def _mark_unreadable(cards: Sequence[DeviceReading], field: str) -> None:
@@ -140,12 +140,12 @@ def _mark_unreadable(cards: Sequence[DeviceReading], field: str) -> None:
 def _add_minors(node: NodeReading, text: str) -> None:
     """The kernel module knows the minor numbers, and as a rule still the UUID of a card that is lost."""
     known: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
-    for place, key, value in _INFORMATION.findall(text):
-        known[bus_id(place)][key] = value
-    for place in node.nameless.copy():
-        if uuid := known[place].get("GPU UUID"):
-            node.nameless.remove(place)
-            node.cards.append(DeviceReading(uuid, bus_id=place, lost=True))
+    for address, key, value in _INFORMATION.findall(text):
+        known[bus_id(address)][key] = value
+    for address in node.nameless.copy():
+        if uuid := known[address].get("GPU UUID"):
+            node.nameless.remove(address)
+            node.cards.append(DeviceReading(uuid, bus_id=address, lost=True))
     for card in node.cards:
         if card.bus_id and (minor := known[card.bus_id].get("Device Minor", "")).isdigit():
             card.minor = int(minor)
@@ -179,7 +179,7 @@ def _add_processes(cards: Sequence[DeviceReading], section: _Section, cgroups: s
         if f"{line}\n" not in paths[int(pid)]:  # a process on two cards is listed twice
             paths[int(pid)].append(f"{line}\n")
     found: defaultdict[str, list[Process]] = defaultdict(list)
-    hidden, junk = set(), set()
+    hidden, invalid = set(), set()
     for line in section.text.splitlines():
         cells = [cell.strip() for cell in line.split(",")]
         if len(cells) != 3:
@@ -187,15 +187,15 @@ def _add_processes(cards: Sequence[DeviceReading], section: _Section, cgroups: s
         uuid, pid, memory = cells[0], cells[1], mebibytes(cells[2])
         if not re.fullmatch("[0-9]{1,20}", pid):
             hidden.add(uuid)  # a placeholder, as under MIG without privileges
-        elif not believable("pid", int(pid)):
-            junk.add(uuid)
+        elif not in_range("pid", int(pid)):
+            invalid.add(uuid)
         else:
             found[uuid].append(Process(int(pid), valid_bytes(memory), cgroup="".join(paths[int(pid)]) or None))
     # A list that failed, or has a row of no known card, cannot show that a card has no process.
     if section.status not in _ANSWERED or not hidden <= {card.uuid for card in cards}:
         return
     for card in cards:
-        if card.uuid in junk:
+        if card.uuid in invalid:
             _mark_unreadable([card], "processes")
         elif not card.lost and card.uuid not in hidden and section.subject in ("", card.uuid):
             card.processes = found[card.uuid]

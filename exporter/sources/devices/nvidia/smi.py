@@ -8,8 +8,8 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Timeout
 from exporter.core.process import Child, Children
 from exporter.core.state import State
-from exporter.sources.devices.nvidia.faults import hangs_named
-from exporter.sources.devices.nvidia.probe import Memory, Probe
+from exporter.sources.devices.nvidia.faults import as_node_failure
+from exporter.sources.devices.nvidia.probe import Probe, ProbeState
 from exporter.sources.devices.records import NodeFailure, NodeReading
 
 _MAX_BYTES = 2**24
@@ -21,14 +21,14 @@ class SmiReader:
     def __init__(self, children: Children, state: State, program: str) -> None:
         self._children = children
         self._program = program
-        self._file = state.file("gpu-nvidia-smi", Memory)
+        self._file = state.file("gpu-nvidia-smi", ProbeState)
         self._child: Child | None = None
 
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
-        before = self._file.load() or Memory()
+        before = self._file.load() or ProbeState()
         probe = Probe(self._program, only)
         output = b""
-        with hangs_named():
+        with as_node_failure():
             child = self._child = self._children.start("nvidia-smi", ["/bin/sh", "-c", probe.script(before)])
             with child, suppress(Timeout):  # the output shows how far it got
                 for chunk in child.chunks(deadline, _MAX_BYTES):

@@ -5,37 +5,37 @@ from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from exporter.sources.devices.nvidia.values import Trouble, bus_id, judged
+from exporter.sources.devices.nvidia.values import Missing, bus_id, classify
 
 _UNSUPPORTED = ("n/a", "not supported", "insufficient permissions", "function not found", "deprecated", "not available")
-_TROUBLES = (("is lost", Trouble.LOST), ("requires res", Trouble.RESET), ("inforom", Trouble.INFOROM))
+_MISSING = (("is lost", Missing.LOST), ("requires res", Missing.RESET), ("inforom", Missing.INFOROM))
 _NUMBER = re.compile(r"([-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,2})?)\s*(\D{0,8})", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}\.\d{3}(?![\deE])")  # 20.000 is twenty thousand in some spreadsheets
 _UUID = re.compile(r"GPU-[\w-]{1,100}", re.ASCII)
-_SWITCHES = {"yes": True, "enabled": True, "1": True, "no": False, "disabled": False, "0": False}
+_BOOLEANS = {"yes": True, "enabled": True, "1": True, "no": False, "disabled": False, "0": False}
 
 
 class Column(NamedTuple):
-    field: str  # of Reading
-    parse: Callable[[str], object]  # a value, or None for a cell that is none
+    field: str  # of DeviceReading
+    parse: Callable[[str], object]  # None if the cell holds no value
 
 
-def _trouble(cell: str) -> Trouble:
-    """What a cell that is no value stands for. Unknown wording is a fault."""
-    words = cell.lower()
-    if any(phrase in words for phrase in _UNSUPPORTED):
-        return Trouble.UNSUPPORTED
-    return next((kind for phrase, kind in _TROUBLES if phrase in words), Trouble.FAULTY)
+def _why_missing(cell: str) -> Missing:
+    """Why a cell holds no value. Unknown wording counts as a fault."""
+    text = cell.lower()
+    if any(phrase in text for phrase in _UNSUPPORTED):
+        return Missing.UNSUPPORTED
+    return next((kind for phrase, kind in _MISSING if phrase in text), Missing.FAULTY)
 
 
 @cache
 def cell_reader(column: Column) -> Callable[[str], object]:
-    """From a cell to what `judged` makes of it."""
+    """A function that parses and classifies the cells of this column."""
 
     @lru_cache(maxsize=1024)  # thousands of cards show the same few hundred values
     def read(cell: str) -> object:
         value = column.parse(cell.strip())
-        return judged(column.field, _trouble(cell) if value is None else value)
+        return classify(column.field, _why_missing(cell) if value is None else value)
 
     return read
 
@@ -48,7 +48,7 @@ def _number(*units: str) -> Callable[[str], float | None]:
     return parse
 
 
-def _whole(*units: str, scale: int = 1) -> Callable[[str], int | None]:
+def _integer(*units: str, scale: int = 1) -> Callable[[str], int | None]:
     number = _number(*units)
 
     def parse(cell: str) -> int | None:
@@ -62,29 +62,29 @@ def _text(cell: str) -> str | None:
     return None if not cell or cell[0] == "[" or cell in ("N/A", "ERR!") else cell
 
 
-def _words(cell: str) -> str | None:
-    return cell.lower() if _text(cell) and _trouble(cell) is Trouble.FAULTY else None
+def _lowercase(cell: str) -> str | None:
+    return cell.lower() if _text(cell) and _why_missing(cell) is Missing.FAULTY else None
 
 
 def _succeeded(cell: str) -> bool | None:
-    """Of the name of one of NVML's return codes."""
-    return words == "success" if (words := _words(cell)) else None
+    """From the name of one of NVML's return codes."""
+    return text == "success" if (text := _lowercase(cell)) else None
 
 
 def _mask(cell: str) -> int | None:
     return int(cell, 16) if re.fullmatch("0[xX][0-9a-fA-F]{1,16}", cell) else None
 
 
-def _switch(cell: str) -> bool | None:
-    return _SWITCHES.get(cell.lower())
+def _boolean(cell: str) -> bool | None:
+    return _BOOLEANS.get(cell.lower())
 
 
 _celsius = _number("c", "°c")
 _percent = _number("%")
 _watts = _number("w")
-_count = _whole()
-_megahertz = _whole("mhz")
-mebibytes = _whole("mib", scale=2**20)
+_count = _integer()
+_megahertz = _integer("mhz")
+mebibytes = _integer("mib", scale=2**20)
 
 DRIVER = "driver"  # the one column that belongs to the node
 
@@ -115,21 +115,21 @@ COLUMNS: Mapping[str, Column] = {
     "ecc.errors.uncorrected.aggregate.total": Column("ecc_uncorrected_lifetime", _count),
     "remapped_rows.correctable": Column("remapped_correctable", _count),
     "remapped_rows.uncorrectable": Column("remapped_uncorrectable", _count),
-    "remapped_rows.pending": Column("remap_pending", _switch),
-    "remapped_rows.failure": Column("remap_failed", _switch),
+    "remapped_rows.pending": Column("remap_pending", _boolean),
+    "remapped_rows.failure": Column("remap_failed", _boolean),
     "retired_pages.single_bit_ecc.count": Column("retired_correctable", _count),
     "retired_pages.double_bit.count": Column("retired_uncorrectable", _count),
-    "retired_pages.pending": Column("retire_pending", _switch),
-    "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded": Column("sram_threshold_exceeded", _switch),
-    "fabric.state": Column("fabric_state", _words),
+    "retired_pages.pending": Column("retire_pending", _boolean),
+    "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded": Column("sram_threshold_exceeded", _boolean),
+    "fabric.state": Column("fabric_state", _lowercase),
     "fabric.status": Column("fabric_registered", _succeeded),
-    "fabric.health.summary": Column("fabric_health", _words),
+    "fabric.health.summary": Column("fabric_health", _lowercase),
     "pcie.link.gen.current": Column("pcie_generation", _count),
     "pcie.link.gen.max": Column("pcie_generation_max", _count),
     "pcie.link.width.current": Column("pcie_width", _count),
     "pcie.link.width.max": Column("pcie_width_max", _count),
     "gpu_recovery_action": Column("recovery_action", lambda cell: _text(cell) and cell.lower()),
-    "mig.mode.current": Column("mig", _switch),
+    "mig.mode.current": Column("mig", _boolean),
 }
 
 # Other names for them in a header, in lower case.

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from exporter.core.errors import excerpt
 from exporter.sources.devices.nvidia.faults import driver_failure
 from exporter.sources.devices.nvidia.smi_columns import ALIASES, COLUMNS, DRIVER, SUBSTITUTES, cell_reader
-from exporter.sources.devices.nvidia.values import Trouble, bus_id, card
+from exporter.sources.devices.nvidia.values import Missing, bus_id, to_card
 from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading
 
 # What a file without a header holds: the first four, or all.
-CLASSIC = ("index", "uuid", "name", "temperature.gpu", "utilization.gpu", "utilization.memory", "power.draw")
+DEFAULT_COLUMNS = ("index", "uuid", "name", "temperature.gpu", "utilization.gpu", "utilization.memory", "power.draw")
 
 _LOST = re.compile(r"Unable to determine the device handle for gpu ?(\d+(?=: ))?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"\d+,\d{1,2}(?!\d)\D*")
@@ -40,7 +40,7 @@ def _cells(line: str) -> list[str]:
     if '"' not in line and ";" not in line and "\t" not in line:
         return line.split(",")
     try:
-        rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in ";\t,"]
+        rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for delimiter in ";\t,"]
     except csv.Error:
         return []
     cells = [cell.strip() for cell in max(rows, key=len)]
@@ -57,9 +57,9 @@ def _layout(header: tuple[str, ...]) -> _Layout:
     return _Layout(known, tuple(column.field for column in columns), tuple(map(cell_reader, columns)))
 
 
-def _fitted(cells: list[str], layout: _Layout | None) -> _Layout | None:
+def _layout_of_row(cells: list[str], layout: _Layout | None) -> _Layout | None:
     """The layout of this row, which may end in empty cells. A row of another width could only be misread."""
-    for choice in (layout,) if layout else (_layout(CLASSIC[:4]), _layout(CLASSIC)):
+    for choice in (layout,) if layout else (_layout(DEFAULT_COLUMNS[:4]), _layout(DEFAULT_COLUMNS)):
         if len(cells) >= len(choice.known) and not "".join(cells[len(choice.known) :]).strip():
             return choice
     return None
@@ -71,30 +71,30 @@ class _Table:
         self.layout = layout
         self.cards: dict[str, DeviceReading] = {}  # a later row for a card replaces an earlier one
         self.corrupt: set[str | None] = set()
-        self.strange: list[str] = []
+        self.unparsed: list[str] = []
 
     def _row(self, cells: list[str]) -> bool:
-        if not (layout := _fitted(cells, self.layout)):
+        if not (layout := _layout_of_row(cells, self.layout)):
             return False
         values = layout.values(cells)
         uuid, driver = values.get("uuid"), values.pop(DRIVER, None)
         if isinstance(uuid, str):
-            self.cards[uuid] = card(values)
-        elif Trouble.LOST in values.values() or Trouble.RESET in values.values():
-            place, index = values.get("bus_id"), values.get("index")
-            self._lost(place if isinstance(place, str) else None, index if isinstance(index, int) else None)
+            self.cards[uuid] = to_card(values)
+        elif Missing.LOST in values.values() or Missing.RESET in values.values():
+            address, index = values.get("bus_id"), values.get("index")
+            self._lost(address if isinstance(address, str) else None, index if isinstance(index, int) else None)
         else:
             return False
         if isinstance(driver, str):
             self.node.driver = driver
         return True
 
-    def _lost(self, place: str | None, index: int | str | None) -> None:
-        name = place or (f"unknown {len(self.node.nameless) + 1}" if index is None else f"index {index}")
+    def _lost(self, address: str | None, index: int | str | None) -> None:
+        name = address or (f"unknown {len(self.node.nameless) + 1}" if index is None else f"index {index}")
         if name not in self.node.nameless:
             self.node.nameless.append(name)
 
-    def take(self, line: str) -> None:
+    def add_line(self, line: str) -> None:
         cells = _cells(line)
         if self._row(cells) or not "".join(cells).strip():
             return
@@ -105,36 +105,36 @@ class _Table:
         elif len(cells) < 1000 and "uuid" in (header := _layout(tuple(cells))).fields:
             self.layout = header
         else:
-            self.strange.append(line)
+            self.unparsed.append(line)
 
 
 def parse_gpus(
     node: str, time: float, text: str, columns: Sequence[str] | None = None, status: int | None = None
 ) -> NodeReading:
-    """`columns` are those asked for; without them a header names them, else they are CLASSIC.
+    """`columns` are those asked for; without them a header names them, or they are DEFAULT_COLUMNS.
 
     `status` is nvidia-smi's. It matters only when there are no rows: it can be non-zero beside good ones.
     """
     table = _Table(NodeReading(node, time), _layout(tuple(columns)) if columns else None)
     for line in unicodedata.normalize("NFKC", text).splitlines():
-        table.take(line)
+        table.add_line(line)
     reading = table.node
-    reading.cards = sorted(table.cards.values(), key=lambda one: one.index or 0)
+    reading.cards = sorted(table.cards.values(), key=lambda card: card.index or 0)
     if table.corrupt:
-        for one in reading.cards:
-            one.inforom_corrupt |= one.bus_id in table.corrupt or len(reading.cards) == 1
-    if torn := [line for line in table.strange if "GPU-" in line]:
-        reading.error = f"a row does not fit the columns: {excerpt(torn[0], 200)}"
+        for card in reading.cards:
+            card.inforom_corrupt |= card.bus_id in table.corrupt or len(reading.cards) == 1
+    if bad_rows := [line for line in table.unparsed if "GPU-" in line]:
+        reading.error = f"a row does not fit the columns: {excerpt(bad_rows[0], 200)}"
     if reading.cards or reading.nameless or _NO_DEVICES in text:
         return reading
-    return NodeReading.failed(node, time, _no_rows(table.strange, status, named=bool(table.layout)))
+    return NodeReading.failed(node, time, _no_rows(table.unparsed, status, has_header=bool(table.layout)))
 
 
-def _no_rows(lines: list[str], status: int | None, *, named: bool) -> NodeFailure:
+def _no_rows(lines: list[str], status: int | None, *, has_header: bool) -> NodeFailure:
     failure = driver_failure(status, " ".join(lines[:5]) or "no rows" + f" (status {status})" * bool(status))
     if failure.fault is not Fault.FAILED:
         return failure
-    if not named:
-        hint = f"give it a header with a uuid column, or the columns {', '.join(CLASSIC)}"
+    if not has_header:
+        hint = f"give it a header with a uuid column, or the columns {', '.join(DEFAULT_COLUMNS)}"
         return NodeFailure(Fault.FAILED, f"no row can be read: {hint} ({excerpt(' '.join(lines[:2]), 200) or 'empty'})")
     return NodeFailure(Fault.FAILED, f"nvidia-smi: {failure}")

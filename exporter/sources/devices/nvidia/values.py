@@ -1,4 +1,4 @@
-"""Decides which of a card's raw values can be believed, the same way for every source."""
+"""Validates a card's raw values, the same way for every source."""
 
 import enum
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from exporter.sources.devices.records import DeviceReading, Summary
 
 
-class Trouble(enum.Enum):
+class Missing(enum.Enum):
     """Why a value is missing."""
 
     UNSUPPORTED = enum.auto()  # the card or driver has no such value, or hides it from this user: no fault
@@ -26,7 +26,7 @@ _MEGAHERTZ = (0, 50_000)
 _COUNT = (0, 2**32 - 2)  # all ones means "not available"
 _LONG_COUNT = (0, 2**62)
 
-# Far wider than any card goes: these catch sentinels and junk, which are left out and never clamped.
+# Far wider than any card goes: these catch sentinels and garbage, which are left out and never clamped.
 RANGES: Mapping[str, tuple[float, float]] = {
     "pid": (1, 2**22),
     "index": (0, 1023),
@@ -72,52 +72,52 @@ def bus_id(text: str) -> str | None:
     return f"{int(match[1], 16):04x}:{match[2].lower()}" if match else None
 
 
-def believable(field: str, value: float) -> bool:
+def in_range(field: str, value: float) -> bool:
     least, most = RANGES[field]
     return least <= value <= most  # false for NaN too
 
 
 def valid_bytes(value: object) -> int | None:
-    return value if isinstance(value, int) and believable("memory_used", value) else None
+    return value if isinstance(value, int) and in_range("memory_used", value) else None
 
 
-def judged(field: str, value: Any) -> Any:
-    """`value`, if it can be believed; None, if the card has no such value; else the Trouble with it."""
-    if value is Trouble.UNSUPPORTED or (value == 0 and field in _ZERO_IS_ABSENT):
+def classify(field: str, value: Any) -> Any:
+    """`value` if it is valid, None if the card has no such value, or else the reason why it is missing."""
+    if value is Missing.UNSUPPORTED or (value == 0 and field in _ZERO_IS_ABSENT):
         return None
-    if isinstance(value, Trouble) or field not in RANGES or believable(field, value):
+    if isinstance(value, Missing) or field not in RANGES or in_range(field, value):
         return value
-    return Trouble.FAULTY
+    return Missing.FAULTY
 
 
-def card(values: Mapping[str, Any]) -> DeviceReading:
-    """`values` has what `judged` gave, by field of Reading."""
-    troubles = {}
-    if Trouble in map(type, values.values()):
-        troubles = {field: value for field, value in values.items() if isinstance(value, Trouble)}
-        values = {field: value for field, value in values.items() if field not in troubles}
+def to_card(values: Mapping[str, Any]) -> DeviceReading:
+    """`values` has the results of `classify`, by field of DeviceReading."""
+    missing = {}
+    if Missing in map(type, values.values()):
+        missing = {field: value for field, value in values.items() if isinstance(value, Missing)}
+        values = {field: value for field, value in values.items() if field not in missing}
     reading = DeviceReading(**values)
     if reading.mig:  # whatever a MIG parent answers says nothing about its instances
         reading.utilization = reading.memory_utilization = None
-        troubles.pop("utilization", None)
-        troubles.pop("memory_utilization", None)
+        missing.pop("utilization", None)
+        missing.pop("memory_utilization", None)
     action = reading.recovery_action or ""
     pending = reading.remap_pending or reading.retire_pending or reading.repair_pending
     reading.needs_reset = bool(pending) or "reset" in action or "reboot" in action
-    if troubles:
-        kinds = set(troubles.values())
-        reading.lost = Trouble.LOST in kinds
-        reading.needs_reset |= Trouble.RESET in kinds
-        reading.inforom_corrupt = Trouble.INFOROM in kinds
-        reading.unreadable = tuple(sorted(troubles))
+    if missing:
+        kinds = set(missing.values())
+        reading.lost = Missing.LOST in kinds
+        reading.needs_reset |= Missing.RESET in kinds
+        reading.inforom_corrupt = Missing.INFOROM in kinds
+        reading.unreadable = tuple(sorted(missing))
     return reading
 
 
 def add_buffer(reading: DeviceReading, field: str, buffer: Summary) -> None:
-    """Take the driver's samples of `field`, unless they are junk, or stale: the reading itself must be among them."""
+    """Take the driver's samples of `field`, unless they are invalid or stale: they must include the current value."""
     instant = getattr(reading, field)
-    in_range = believable(field, buffer.mean) and believable(field, buffer.peak)
-    if instant is not None and in_range and buffer.samples > 1 and buffer.peak >= max(instant, buffer.mean):
+    valid = in_range(field, buffer.mean) and in_range(field, buffer.peak)
+    if instant is not None and valid and buffer.samples > 1 and buffer.peak >= max(instant, buffer.mean):
         reading.summaries = (reading.summaries or {}) | {field: buffer}
 
 

@@ -36,19 +36,19 @@ class FilesReader:
     ) -> NodeReading:
         if epoch is not None and lines:
             reading = parse_gpus(node, epoch, lines)
-            if words := reading.error or problem:
-                reading.error = f"{node}_{epoch}.csv: {words}"
+            if message := reading.error or problem:
+                reading.error = f"{node}_{epoch}.csv: {message}"
             return reading
         name = f"{node}_{newest}.csv"
         if problem:
             failure = NodeFailure(Fault.FAILED, problem)
         elif newest < now - self._stale_after:
-            failure = NodeFailure(Fault.STALE, f"the newest file is {name}: check the job that drops them")
+            failure = NodeFailure(Fault.STALE, f"the newest file is {name}: check the cron job that writes it")
             return NodeReading.failed(node, newest, failure)
         elif newest > now + self._stale_after:
-            failure = NodeFailure(Fault.FAILED, f"{name} is from the future: name it in seconds, and set the clock")
+            failure = NodeFailure(Fault.FAILED, f"{name} is from the future: use epoch seconds, and check the clock")
         else:
-            failure = NodeFailure(Fault.STALE, f"{name} has no whole line, and no recent file has: nvidia-smi may hang")
+            failure = NodeFailure(Fault.STALE, f"{name} has no complete line: nvidia-smi may hang on the node")
         return NodeReading.failed(node, now, failure)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The child that reads the folder of dropped files, as a dead NFS mount can hang for good.
+"""The worker that reads the folder of dropped files, as a dead NFS mount can hang for good.
 
 It takes one request, and replies once for each node:
 [node, its newest epoch, the epoch of the file read, that file's complete lines, a problem].

@@ -66,15 +66,15 @@ def _terms(text: str) -> Iterator[tuple[str, str]]:
             yield operator, term
 
 
-def _names(term: str, room: int) -> list[str]:
+def _names(term: str, limit: int) -> list[str]:
     parts = _BRACKET.split(term)
     brackets, size = {at: _Bracket(parts[at]) for at in range(1, len(parts), 2)}, 1
     for bracket in brackets.values():
-        size = min(size * bracket.size, room + 1)
-    if size > room:
+        size = min(size * bracket.size, limit + 1)
+    if size > limit:
         raise ValueError(f"names more than {MAX_NODES:,} nodes: check its ranges")
     choices = (brackets[at].numbers() if at in brackets else [part] for at, part in enumerate(parts))
-    return [_checked("".join(words)) for words in product(*choices)]
+    return [_checked("".join(pieces)) for pieces in product(*choices)]
 
 
 def _checked(name: str) -> str:
@@ -91,9 +91,9 @@ def _natural_order(name: str) -> tuple[list[str], list[tuple[int, str]]]:
 def expand(text: str) -> list[str]:
     """Each name once, sorted. Raises ValueError."""
     nodes: set[str] = set()
-    room = MAX_NODES
+    limit = MAX_NODES
     for operator, term in _terms(text):
-        names = _names(term, room)
-        room -= len(names)
+        names = _names(term, limit)
+        limit -= len(names)
         _OPERATIONS[operator](nodes, names)
     return sorted(nodes, key=_natural_order) or [_checked("")]

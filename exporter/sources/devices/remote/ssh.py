@@ -12,42 +12,42 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, Timeout, excerpt
 from exporter.core.process import Child, python_module
 from exporter.core.worker import stream_replies
-from exporter.sources.devices.nvidia.probe import Memory, Probe
+from exporter.sources.devices.nvidia.probe import Probe, ProbeState
 from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
 from exporter.sources.devices.remote.hosts import NODE_NAME
 from exporter.sources.devices.settings import GpuSettings
 
 # The first value of an option wins, so the site's config cannot bring back a prompt or a terminal,
-# nor hide why a login failed: PAM's words are shown only from INFO up.
+# nor hide why a login failed: PAM's messages are shown only from INFO up.
 _OPTIONS = ("-oBatchMode=yes", "-oRequestTTY=no", "-oClearAllForwardings=yes", "-oLogLevel=INFO")
 _SSH_FAILED = 255
-_ADMIT = "pam_slurm_adopt refuses a user who has no job on the node: admit this one with pam_access"
+_ADMIT = "pam_slurm_adopt refuses a user who has no job on the node: allow this user with pam_access"
 _REFUSALS = (
     ("pam_slurm_adopt", Fault.PAM_SLURM_ADOPT, _ADMIT),
     ("no active jobs", Fault.PAM_SLURM_ADOPT, _ADMIT),
-    ("Host key verification failed", Fault.LOGIN_REFUSED, "its host key is unknown or has changed: mend known_hosts"),
+    ("Host key verification failed", Fault.LOGIN_REFUSED, "its host key is unknown or has changed: fix known_hosts"),
     ("Permission denied", Fault.LOGIN_REFUSED, "the login was refused: authorize a key that needs no passphrase"),
     ("Too many authentication", Fault.LOGIN_REFUSED, "the login was refused: name one key with IdentitiesOnly"),
 )
 
 
-def _not_started(outcome: int | str, output: str, seconds: float) -> NodeFailure:
-    words = excerpt(output.strip()[-200:])
+def _login_failure(outcome: int | str, output: str, seconds: float) -> NodeFailure:
+    detail = f" ({excerpt(output.strip()[-200:])})" if output.strip() else ""
     for phrase, fault, hint in _REFUSALS:
         if phrase in output and outcome != "timeout":
-            return NodeFailure(fault, f"{hint} ({words})")
+            return NodeFailure(fault, hint + detail)
     if outcome == "timeout":
-        return NodeFailure(Fault.UNREACHABLE, f"no login within {seconds:.3g} s {words}".strip())
+        return NodeFailure(Fault.UNREACHABLE, f"no login within {seconds:.3g} s: check the node and its sshd{detail}")
     if outcome == _SSH_FAILED:
-        return NodeFailure(Fault.UNREACHABLE, words or "ssh failed")
-    return NodeFailure(Fault.FAILED, f"the login shell did not run the probe (status {outcome}) {words}".strip())
+        return NodeFailure(Fault.UNREACHABLE, f"ssh failed: check the node and its sshd{detail}")
+    return NodeFailure(Fault.FAILED, f"the probe did not start (status {outcome}): check the login shell{detail}")
 
 
 class SshReader:
     def __init__(self, settings: GpuSettings, context: Context) -> None:
         self._settings = settings
         self._children = context.children
-        self._memories = context.state.file("gpu-ssh", dict[str, Memory])
+        self._state_file = context.state.file("gpu-ssh", dict[str, ProbeState])
         self._probe = Probe(settings.nvidia_smi, cgroups=True)
         self._child: Child | None = None
 
@@ -55,35 +55,35 @@ class SshReader:
         """One reading for each node, as they come."""
         if not shutil.which("ssh"):
             raise Failure('source = "ssh" needs the ssh client: install it, or put it on $PATH')
-        before = self._memories.load() or {}
-        memories = {node: before.get(node, Memory()) for node in nodes if NODE_NAME.fullmatch(node)}
+        before = self._state_file.load() or {}
+        states = {node: before.get(node, ProbeState()) for node in nodes if NODE_NAME.fullmatch(node)}
         waiting = dict.fromkeys(nodes)
         seconds = min(self._settings.node_timeout, deadline.remaining * 0.7)
         try:
-            for node, outcome, stdout, stderr in self._visits(memories, seconds, deadline):
+            for node, outcome, stdout, stderr in self._run_probes(states, seconds, deadline):
                 if "\n@@start\n" in stdout:
-                    reading, memories[node] = self._probe.parse(node, stamp, stdout, memories[node])
+                    reading, states[node] = self._probe.parse(node, stamp, stdout, states[node])
                     if reading.fault is Fault.HUNG and outcome == _SSH_FAILED and stderr:
-                        reading = NodeReading.failed(node, stamp, _not_started(outcome, stderr, seconds))
+                        reading = NodeReading.failed(node, stamp, _login_failure(outcome, stderr, seconds))
                 else:
-                    reading = NodeReading.failed(node, stamp, _not_started(outcome, stdout + stderr, seconds))
-                if outcome != "cut" or reading.cards:
+                    reading = NodeReading.failed(node, stamp, _login_failure(outcome, stdout + stderr, seconds))
+                if outcome != "interrupted" or reading.cards:
                     del waiting[node]
                     yield reading
         finally:
-            if (kept := {node: memory for node, memory in memories.items() if memory != Memory()}) != before:
-                self._memories.save(kept)
-        late = NodeFailure(Fault.OUT_OF_TIME, "the round ended before its turn: raise timeout or fanout under [gpu]")
+            if (kept := {node: state for node, state in states.items() if state != ProbeState()}) != before:
+                self._state_file.save(kept)
+        late = NodeFailure(Fault.OUT_OF_TIME, "the round ended before it was read: raise gpu.timeout or gpu.fanout")
         yield from (NodeReading.failed(node, stamp, late) for node in waiting)
 
-    def _visits(
-        self, memories: dict[str, Memory], seconds: float, deadline: Deadline
+    def _run_probes(
+        self, states: dict[str, ProbeState], seconds: float, deadline: Deadline
     ) -> Iterator[tuple[str, int | str, str, str]]:
-        scripts = {memory: number for number, memory in enumerate(set(memories.values()))}
+        scripts = {state: number for number, state in enumerate(set(states.values()))}
         request = {
-            # Shuffled, so that in a round that is too short it is not always the same nodes that go without.
-            "nodes": random.sample([(node, scripts[memory]) for node, memory in memories.items()], len(memories)),
-            "scripts": [self._probe.script(memory) for memory in scripts],
+            # Shuffled, so that in a round that is too short it is not always the same nodes that are left out.
+            "nodes": random.sample([(node, scripts[state]) for node, state in states.items()], len(states)),
+            "scripts": [self._probe.script(state) for state in scripts],
             # The script comes on stdin, as the login shell may be any. `timeout` kills its whole process group.
             "command": f"exec timeout -s KILL {seconds:.1f} sh -s",
             "options": [*_OPTIONS, *(self._settings.ssh_options or ())],

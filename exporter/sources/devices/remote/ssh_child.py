@@ -1,7 +1,7 @@
-"""The child that fans out with ClusterShell. Ending its process group ends every ssh, and it has no terminal to ask on.
+"""The worker that runs ssh through ClusterShell. Ending its process group ends every ssh, and none can prompt.
 
 It takes one request, and replies once for each node that was tried: [node, outcome, stdout, stderr].
-The outcome is ssh's exit status, "timeout", or "cut" if the round ended before the node's own time was up.
+The outcome is ssh's exit status, "timeout", or "interrupted" if the round ended before the node's own time was up.
 """
 
 import shlex
@@ -19,7 +19,7 @@ from exporter.core.worker_channel import Channel
 _MAX_BYTES = 4 * 2**20  # of one node's output
 
 
-class _Visit(EventHandler):  # type: ignore[misc]
+class _NodeHandler(EventHandler):  # type: ignore[misc]
     def __init__(self, node: str, seconds: float, channel: Channel) -> None:
         self._channel = channel
         self._node = node
@@ -40,7 +40,7 @@ class _Visit(EventHandler):  # type: ignore[misc]
 
     def ev_close(self, worker: Any, timedout: bool) -> None:
         if self._began is not None:
-            ended = "timeout" if time.monotonic() - self._began > self._seconds * 0.9 else "cut"
+            ended = "timeout" if time.monotonic() - self._began > self._seconds * 0.9 else "interrupted"
             streams = [stream.decode(errors="replace") for stream in self._streams.values()]
             self._channel.reply([self._node, ended if self._status is None else self._status, *streams])
 
@@ -56,7 +56,7 @@ def main() -> None:
     task.set_default("stderr_msgtree", False)
     seconds = request["node_seconds"]
     for node, script in request["nodes"]:
-        worker = WorkerSsh(node, _Visit(node, seconds, channel), seconds, command=request["command"], stderr=True)
+        worker = WorkerSsh(node, _NodeHandler(node, seconds, channel), seconds, command=request["command"], stderr=True)
         task.schedule(worker)
         worker.write(request["scripts"][script].encode())
         worker.set_write_eof()

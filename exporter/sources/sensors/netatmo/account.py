@@ -14,7 +14,7 @@ from exporter.core.http import Client
 from exporter.sources.sensors.documents import MAX_BYTES
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.netatmo.refresh import Request, run_refresh
-from exporter.sources.sensors.netatmo.replies import AccessExpired, Refused, ScopeMissing, parse_devices, refusal
+from exporter.sources.sensors.netatmo.replies import AccessExpired, ApiError, ScopeMissing, parse_devices, parse_error
 from exporter.sources.sensors.netatmo.tokens import TokenStore, token_store
 from exporter.sources.sensors.records import BaseThermometer, SensorReading
 from exporter.sources.sensors.settings import NetatmoSettings
@@ -25,7 +25,7 @@ REFRESH_SECONDS = 20  # or twice the timeout, if that is longer
 
 _LATE_REFRESH_SECONDS = 120  # a reply that nobody waits for is still saved
 _MAX_LOGINS = 16
-_CUT_SHORT = "the last poll of Netatmo was cut short"
+_INTERRUPTED = "the last poll of Netatmo was interrupted, and will be retried"
 _LISTS = {"/api/getstationsdata": {"get_favorites": "false"}, "/api/gethomecoachsdata": {}}
 
 
@@ -33,11 +33,11 @@ class Poll(msgspec.Struct):
     time: float = 0
     pause: float = 0
     failures: int = 0  # in a row
-    logins: list[str] = []  # digests of the settings that those failed with, so that mended ones are tried at once
+    logins: list[str] = []  # digests of the settings that those failed with, so that corrected ones are tried at once
     readings: list[SensorReading] = []
     error: str | None = None  # why some readings, or all, are missing
 
-    def holds(self, login: str) -> bool:
+    def is_current(self, login: str) -> bool:
         # A poll from the future means that the clock was set back, and would otherwise hold until it caught up.
         return (not self.failures or login in self.logins) and 0 <= time.time() - self.time < self.pause
 
@@ -85,12 +85,12 @@ class Netatmo(BaseThermometer[NetatmoSettings]):
         with file.locked(deadline):
             session = _Session(settings, store, deadline)
             last = file.load() or Poll()
-            if last.holds(session.login):
+            if last.is_current(session.login):
                 return last
             # Counted as failed until it has ended, so that a process that keeps dying is held to the limits too.
             pause = RETRY_SECONDS[min(last.failures, len(RETRY_SECONDS) - 1)]
             earlier = last.logins[-_MAX_LOGINS:] if last.failures else []
-            poll = Poll(time.time(), pause, last.failures + 1, [*earlier, session.login], error=_CUT_SHORT)
+            poll = Poll(time.time(), pause, last.failures + 1, [*earlier, session.login], error=_INTERRUPTED)
             file.save(poll)
             with closing(session.client):
                 session.fill(poll)
@@ -126,7 +126,7 @@ class _Session:
             poll.pause, poll.failures = POLL_SECONDS, 0
         except Failure as failure:
             poll.error = str(failure)
-            poll.pause = max(poll.pause, failure.pause if isinstance(failure, Refused) else 0)
+            poll.pause = max(poll.pause, failure.pause if isinstance(failure, ApiError) else 0)
 
     def _devices(self, path: str, params: dict[str, str]) -> list[SensorReading]:
         if self._deadline.passed:
@@ -137,9 +137,9 @@ class _Session:
             reply = self.client.request("GET", path, self._deadline, params=params, headers=bearer, limit=MAX_BYTES)
             if reply.status == 200:
                 return parse_devices(reply.body)
-            refused = refusal(reply.status, reply.body, reply.headers.get("Retry-After"))
-            if self._refreshed or not isinstance(refused, AccessExpired):
-                raise refused
+            error = parse_error(reply.status, reply.body, reply.headers.get("Retry-After"))
+            if self._refreshed or not isinstance(error, AccessExpired):
+                raise error
         self._refreshed = True
         self._refresh()
         return self._devices(path, params)
@@ -152,7 +152,7 @@ class _Session:
             seconds = max(_LATE_REFRESH_SECONDS, awaited.seconds)
             outcome = run_refresh(Request(url, proxy, str(ca_file) if ca_file else None, form, seconds, spare), awaited)
         if outcome.status != 200:
-            raise refusal(outcome.status, outcome.body, outcome.retry_after)
+            raise parse_error(outcome.status, outcome.body, outcome.retry_after)
         if outcome.tokens:
             self._tokens = outcome.tokens
             self._store.save(outcome.tokens, in_spare=outcome.saved)

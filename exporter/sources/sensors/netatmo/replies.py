@@ -4,8 +4,8 @@ import time
 from typing import Any
 
 from exporter.core.errors import Failure, excerpt
-from exporter.sources.sensors.documents import decode, dig, tables, text
-from exporter.sources.sensors.records import SensorReading, measured, number, percent
+from exporter.sources.sensors.documents import decode, dig, objects, text
+from exporter.sources.sensors.records import SensorReading, number, parse_humidity, parse_temperature
 
 STALE_SECONDS = 3600  # devices report every ten minutes
 LONG_PAUSE_SECONDS = 3600
@@ -14,19 +14,19 @@ _WITHOUT_THERMOMETER = ("NAModule2", "NAModule3")  # wind and rain
 _LAST_TIME = 2**32
 
 
-class Refused(Failure):
-    """An error reply, and the least time for which Netatmo is then left alone."""
+class ApiError(Failure):
+    """An error reply, and the minimum wait before the next request."""
 
     def __init__(self, message: str, pause: float = 0) -> None:
         super().__init__(message)
         self.pause = pause
 
 
-class AccessExpired(Refused):
+class AccessExpired(ApiError):
     """The access token must be refreshed."""
 
 
-class ScopeMissing(Refused):
+class ScopeMissing(ApiError):
     """The token does not cover this kind of device."""
 
 
@@ -39,26 +39,26 @@ def _retry_seconds(header: str | None) -> float:
         return 0
 
 
-def refusal(status: int, body: bytes, retry_after: str | None = None) -> Refused:
+def parse_error(status: int, body: bytes, retry_after: str | None = None) -> ApiError:
     error = dig(decode(body), "error")
     code = dig(error, "code")
     if error == "invalid_grant":
-        return Refused(
+        return ApiError(
             "Netatmo refuses the refresh token: make a new one at dev.netatmo.com and put it in the config. "
-            "Using a token kills it, so only one state_dir and no other program may use it",
+            "A token works only once, so only one state_dir and no other program may use it",
             LONG_PAUSE_SECONDS,
         )
     if error == "invalid_client":
-        return Refused("Netatmo refuses client_id or client_secret: copy them from dev.netatmo.com", LONG_PAUSE_SECONDS)
+        return ApiError("Netatmo refuses client_id or client_secret: check them at dev.netatmo.com", LONG_PAUSE_SECONDS)
     if code in (2, 3) or status == 401:
-        return AccessExpired("Netatmo refuses the access token that it has just given out")
+        return AccessExpired("Netatmo refuses a new access token: check the app at dev.netatmo.com")
     if code == 13:
         return ScopeMissing("the Netatmo token lacks a scope: make one with read_station and read_homecoach")
     if code == 26:
-        return Refused("Netatmo's quota for this user or app is used up: waiting an hour", LONG_PAUSE_SECONDS)
-    said = error if isinstance(error, str) else text(error, "message")
+        return ApiError("Netatmo's quota for this user or app is used up: waiting an hour", LONG_PAUSE_SECONDS)
+    detail = error if isinstance(error, str) else text(error, "message")
     pause = min(_retry_seconds(retry_after) or (30 if status == 429 else 0), LONG_PAUSE_SECONDS)
-    return Refused(f"Netatmo answered HTTP {status}" + (f" ({excerpt(said, 100)})" if said else ""), pause)
+    return ApiError(f"Netatmo answered HTTP {status}" + (f" ({excerpt(detail, 100)})" if detail else ""), pause)
 
 
 def parse_devices(body: bytes) -> list[SensorReading]:
@@ -68,8 +68,8 @@ def parse_devices(body: bytes) -> list[SensorReading]:
         raise Failure("the reply is not Netatmo's list of devices: check url and proxy")
     now = number(dig(reply, "time_server")) or time.time()  # its own clock, as ours may be wrong
     found: dict[str, SensorReading] = {}
-    for station in tables(reply, "body", "devices"):
-        for device in (station, *tables(station, "modules")):
+    for station in objects(reply, "body", "devices"):
+        for device in (station, *objects(station, "modules")):
             identity = text(device, "_id") or text(device, "module_name")
             # A module that was moved stays on its old station's list, unreachable.
             known = identity in found and not found[identity].problem
@@ -93,7 +93,8 @@ def _reading(device: dict[str, Any], now: float) -> SensorReading:
         return SensorReading(
             "", problem=f"is dated {minutes:.0f} minutes in the future: check its clock and this host's"
         )
-    reading = measured("", dig(data, "Temperature"))._replace(time=moment, humidity=percent(dig(data, "Humidity")))
+    humidity = parse_humidity(dig(data, "Humidity"))
+    reading = parse_temperature("", dig(data, "Temperature"))._replace(time=moment, humidity=humidity)
     if now - moment > STALE_SECONDS:
         return reading._replace(problem=f"has sent nothing for {minutes:.0f} minutes: check its power and its link")
     return reading

@@ -1,4 +1,4 @@
-"""Keeps a Netatmo account's tokens. Each refresh kills the old pair, so losing the new one loses the account."""
+"""Keeps a Netatmo account's tokens. Each refresh invalidates the old pair, so losing the new one loses the account."""
 
 import fcntl
 import os

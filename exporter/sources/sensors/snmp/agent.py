@@ -29,17 +29,17 @@ def parse_bindings(output: str) -> dict[str, str]:
 
 def _client_config(settings: SnmpSettings) -> str:
     if settings.community:
-        words = {"defVersion": "2c", "defCommunity": settings.community.reveal()}
+        options = {"defVersion": "2c", "defCommunity": settings.community.reveal()}
     else:
-        words = {"defVersion": "3", "defSecurityName": settings.username or "", "defSecurityLevel": "noAuthNoPriv"}
+        options = {"defVersion": "3", "defSecurityName": settings.username or "", "defSecurityLevel": "noAuthNoPriv"}
         if password := settings.auth_password:
-            words |= {"defAuthType": settings.auth_protocol, "defAuthPassphrase": password.reveal()}
-            words["defSecurityLevel"] = "authNoPriv"
+            options |= {"defAuthType": settings.auth_protocol, "defAuthPassphrase": password.reveal()}
+            options["defSecurityLevel"] = "authNoPriv"
         if password := settings.privacy_password:
-            words |= {"defPrivType": settings.privacy_protocol, "defPrivPassphrase": password.reveal()}
-            words["defSecurityLevel"] = "authPriv"
+            options |= {"defPrivType": settings.privacy_protocol, "defPrivPassphrase": password.reveal()}
+            options["defSecurityLevel"] = "authPriv"
     lines = []
-    for key, value in words.items():
+    for key, value in options.items():
         if "\n" in value or len(value.encode(errors="surrogateescape")) > 255:
             raise Failure("an SNMP community, username or password must be one line of at most 255 bytes")
         free_text = key.endswith(("Community", "Name", "Passphrase"))

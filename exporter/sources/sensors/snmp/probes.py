@@ -6,7 +6,7 @@ from typing import NamedTuple
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.sources.sensors.naming import pick
-from exporter.sources.sensors.records import BaseThermometer, SensorReading, Unit, measured, percent
+from exporter.sources.sensors.records import BaseThermometer, SensorReading, Unit, parse_humidity, parse_temperature
 from exporter.sources.sensors.settings import SnmpSettings
 from exporter.sources.sensors.snmp.agent import query
 
@@ -49,14 +49,14 @@ class Snmp(BaseThermometer[SnmpSettings]):
         values = self._query("snmpget", list({oid, humidity_oid}), deadline)
         if oid not in values:
             return SensorReading(oid, problem="does not exist: `cluster-exporter check` lists the OIDs near it")
-        humidity = percent(values.get(humidity_oid), settings.humidity_scale) if settings.humidity_oid else None
-        return self._judge(oid, values[oid])._replace(humidity=humidity)
+        humidity = parse_humidity(values.get(humidity_oid), settings.humidity_scale) if settings.humidity_oid else None
+        return self._parse(oid, values[oid])._replace(humidity=humidity)
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
         preset = self._settings.preset
         if not preset:
             values = self._query("snmpbulkwalk", [(self._settings.oid or "").lstrip(".").rpartition(".")[0]], deadline)
-            return [self._judge(oid, value) for oid, value in values.items()]
+            return [self._parse(oid, value) for oid, value in values.items()]
         if found := list(self._rows(_APC, "C", deadline) if preset == "apc" else self._geist(deadline)):
             return found
         raise Failure(f'{self._settings.host} lists no probe of preset "{preset}": plug one in, or give its oid')
@@ -64,10 +64,10 @@ class Snmp(BaseThermometer[SnmpSettings]):
     def _query(self, program: str, oids: list[str], deadline: Deadline) -> dict[str, str]:
         return query(program, oids, self._settings, self._context.children, deadline)
 
-    def _judge(self, oid: str, value: str) -> SensorReading:
+    def _parse(self, oid: str, value: str) -> SensorReading:
         settings = self._settings
         sentinels = settings.no_reading + (_APC.sentinels if oid.startswith(f"{_APC.entry}.") else ())
-        return measured(oid, value, scale=settings.scale, unit=settings.unit, sentinels=sentinels)
+        return parse_temperature(oid, value, scale=settings.scale, unit=settings.unit, sentinels=sentinels)
 
     def _geist(self, deadline: Deadline) -> Iterator[SensorReading]:
         # Its temperatures are in the unit chosen for its web page.
@@ -88,8 +88,8 @@ class Snmp(BaseThermometer[SnmpSettings]):
             name = row.get(3, "")
             if row.get(table.status, table.working) == table.working:
                 sentinels = table.sentinels + self._settings.no_reading
-                reading = measured(name, row.get(table.temperature), scale=0.1, unit=unit, sentinels=sentinels)
-                reading = reading._replace(humidity=percent(row.get(table.humidity)))
+                reading = parse_temperature(name, row.get(table.temperature), scale=0.1, unit=unit, sentinels=sentinels)
+                reading = reading._replace(humidity=parse_humidity(row.get(table.humidity)))
             else:
                 reading = SensorReading(name, problem="is unplugged or does not answer: check its cable")
             yield reading._replace(aliases=(f"{table.label} {index}",))
