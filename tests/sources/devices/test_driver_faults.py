@@ -84,7 +84,7 @@ def test_refusals_are_kept_when_the_time_runs_out_among_them(gpus, collect, monk
     gpus.activate(monkeypatch)
     monkeypatch.setenv("PATH", f"{slow.parent}:{gpus.env['PATH']}")
     reader = local_reader("nvidia-smi")
-    with pytest.raises(NodeFailure, match="the next round goes on"):
+    with pytest.raises(NodeFailure, match="the next round continues"):
         reader.read(Deadline(3))
     for _ in range(2):
         assert reader.read(Deadline(60)).cards[0].temperature == 61

@@ -161,7 +161,7 @@ def test_a_sample_that_hangs_shows_in_the_round_and_starts_no_second_child(gpus,
         return gpus.calls == calls
 
     eventually(hung)
-    with pytest.raises(NodeFailure, match="hangs"):
+    with pytest.raises(NodeFailure, match="driver may be hung"):
         sampler.read(Deadline(0.5))
     assert gpus.calls["nvmlInitWithFlags"] == 1
 

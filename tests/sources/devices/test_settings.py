@@ -100,7 +100,7 @@ def test_an_irregular_list_is_not_folded(monkeypatch):
         ('source = "ssh"\nnodes = "@gpu"', "is not a node's name"),
         ('source = "ssh"\nnodes = " , "', "is not a node's name"),
         ('source = "ssh"\nnodes = "r[1-99999]n[1-99999]"', "more than 100,000 nodes"),
-        ('keep_open = false\nsample_interval = "2s"', "gpu.sample_interval: sampling holds the driver open"),
+        ('keep_open = false\nsample_interval = "2s"', "gpu.sample_interval: needs the driver open"),
     ],
 )
 def test_a_bad_section_names_the_key_and_the_fix(program, keys, message):
