@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field, make_dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, cast
+
+from msgspec import Struct, defstruct, field
 
 from exporter.collectors import plugins, sections
 from exporter.core.config.keys import BadKey, Key, Seconds
@@ -25,8 +26,7 @@ def default_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "cluster-exporter"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Config:
+class Config(Struct, kw_only=True, frozen=True):
     cluster: Annotated[
         str | None, Key("A tag on every point. It starts new series, so leave it out to continue old ones.", '"zbox"')
     ] = None
@@ -40,16 +40,11 @@ class Config:
         ),
     ] = field(default_factory=default_state_dir)
     influxdb: Annotated[InfluxSettings | None, Key("Where points go. Without it they are printed.")] = None
-    spool: Annotated[SpoolSettings, Key("Points wait on disk until InfluxDB has stored them.")] = field(
-        default_factory=SpoolSettings
-    )
+    spool: Annotated[SpoolSettings, Key("Points wait on disk until InfluxDB has stored them.")] = SpoolSettings()
 
     def section(self, name: str) -> Any:
         """A plugin's section: None, or an empty tuple, if the config lacks it."""
         return getattr(self, name, None)
-
-    def with_sections(self, **values: Any) -> Self:
-        return replace(self, **values)
 
     def enabled(self) -> list[tuple[Plugin[Any], Any]]:
         """Each plugin that is to run, with its settings; one with a repeated section once for each table."""
@@ -78,7 +73,7 @@ def config_type() -> type[Config]:
     for section, plugin in sections().items():
         kind: Any = GenericAlias(tuple, (plugin.settings, ...)) if plugin.repeated else plugin.settings | None
         fields.append((section, Annotated[kind, Key(plugin.description)], () if plugin.repeated else None))
-    return make_dataclass("Config", fields, bases=(Config,), frozen=True, kw_only=True)
+    return cast(type[Config], defstruct("Config", fields, bases=(Config,), kw_only=True))
 
 
 def load(path: Path | None) -> Config:

@@ -25,8 +25,8 @@ class Health(msgspec.Struct):
     last_error_time: float | None = None
 
 
-def health_file(state: State, *, vital: bool = False) -> StateFile[dict[str, Health]]:
-    return state.file("health", dict[str, Health], vital=vital)
+def health_file(state: State, *, required: bool = False) -> StateFile[dict[str, Health]]:
+    return state.file("health", dict[str, Health], required=required)
 
 
 class HealthRecorder:

@@ -40,7 +40,7 @@ class Runner:
         self._worker = TimedCall(f"the {task.label} collector")
         self._changed = threading.Condition()
         self._running = False
-        self._retired = False
+        self._cancelled = False
         self._waiting = False  # the running round waits for another collector's
         self._collecting = False  # the running round has not handed over its points yet
         self._skipped: _Skipped | None = None
@@ -51,7 +51,7 @@ class Runner:
     def begin(self, stamp: float) -> None:
         """Start a round in the background, or skip it if the last is still running."""
         with self._changed:
-            if self._retired or stamp == self.stamp:
+            if self._cancelled or stamp == self.stamp:
                 return
             self.stamp = stamp
             if not self._running:
@@ -71,7 +71,7 @@ class Runner:
         due = None if stamp is None else boundary(stamp, self.task.interval)
 
         def settled() -> bool:
-            begun = due is None or self._retired or (self.stamp is not None and self.stamp >= due)
+            begun = due is None or self._cancelled or (self.stamp is not None and self.stamp >= due)
             return begun and not self._running
 
         with self._changed:
@@ -82,14 +82,14 @@ class Runner:
         with self._changed:
             self._changed.wait_for(lambda: not self._counting, deadline.remaining)
 
-    def retire(self) -> None:
+    def cancel(self) -> None:
         """A round that ends after this is dropped, and counted as skipped: stopping it is what made it fail."""
         with self._changed:
-            if self._collecting and not self._retired and self.stamp is not None:
+            if self._collecting and not self._cancelled and self.stamp is not None:
                 self._skip(self.stamp, None)
                 if self._batcher:
                     self._batcher.discarded = True
-            self._retired = True
+            self._cancelled = True
             self._changed.notify_all()
 
     @property
@@ -164,7 +164,7 @@ class Runner:
 
     def _collect(self, round: Round) -> None:
         with self._changed:
-            if self._retired:  # its collector is closed, and nobody would end a child that it started
+            if self._cancelled:  # its collector is closed, and nobody would end a child that it started
                 return
             self._batcher = batcher = Batcher(self.task.label, round, self._outputs)
         began, failure = time.monotonic(), None
@@ -176,7 +176,7 @@ class Runner:
         self.duration = time.monotonic() - began
         with self._changed:
             self._collecting = False
-            if self._retired:
+            if self._cancelled:
                 return
         try:
             batcher.write(self._health_points(round.time, batcher.count, failure), last=True)
@@ -224,7 +224,7 @@ def close_all(group: Sequence[Runner], rounds_end: Deadline) -> None:
     """Give running rounds until `rounds_end`, then close the collectors, whichever of them hang."""
     for runner in group:
         runner.wait(rounds_end)
-        runner.retire()
+        runner.cancel()
     limit = Deadline(0.7)
     run_parallel([runner.task.collector.close for runner in group], limit)
     for runner in group:

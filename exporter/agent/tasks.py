@@ -1,8 +1,9 @@
 """From a config to the tasks that it asks for."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from exporter.agent.config import Config
 from exporter.collectors import sections
@@ -25,7 +26,7 @@ def select(config: Config, only: Collection[str] = ()) -> Config:
         elif automatic and not settings and plugin.detect and (only or plugin.detect()):
             assert isinstance(plugin.settings, type)
             changes[section] = plugin.settings()
-    if (chosen := config.with_sections(**changes)).enabled():
+    if (chosen := replace(config, **changes)).enabled():
         return chosen
     if only:
         raise ConfigError(f"--only {','.join(only)}: the config collects none of that: add its section")

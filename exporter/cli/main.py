@@ -139,8 +139,8 @@ def cli(
     config = site.read_config()
     if not config.influxdb and sys.stdout is None:  # the next file or socket to be opened would get the points
         raise Failure("cannot print the points, as stdout is closed: redirect it, or send them with [influxdb]")
-    watched = not once or verbose or sys.stderr.isatty()
-    context = Context.open(config.state_dir, once=once, dry=not config.influxdb, watched=watched)
+    interactive = not once or verbose or sys.stderr.isatty()
+    context = Context.open(config.state_dir, once=once, dry=not config.influxdb, interactive=interactive)
     daemon = Daemon(config, context, site.build)
     if once:
         ctx.exit(service.serve_once(daemon))

@@ -1,11 +1,11 @@
 """The cluster that a command is about: the configured one, or with `--demo` the bundled one."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from exporter.agent.config import Config, load
 from exporter.agent.tasks import BuildTasks, build_tasks, select

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from exporter.core.failure_log import FailureLog
-from exporter.core.files import remove_drafts
+from exporter.core.files import remove_temp_files
 from exporter.core.process import Children
 from exporter.core.state import State
 
@@ -20,9 +20,9 @@ class Context:
     once: bool  # one round and then exit: nothing is gained by sampling between rounds
 
     @classmethod
-    def open(cls, state_dir: Path, *, once: bool, dry: bool = False, watched: bool = False) -> Self:
+    def open(cls, state_dir: Path, *, once: bool, dry: bool = False, interactive: bool = False) -> Self:
         state = State(state_dir, dry=dry)
         if not dry:
-            remove_drafts(state_dir)
+            remove_temp_files(state_dir)
         host = socket.gethostname().partition(".")[0]
-        return cls(state, Children(state), FailureLog(state, watched=watched or dry), host, once)
+        return cls(state, Children(state), FailureLog(state, interactive=interactive or dry), host, once)

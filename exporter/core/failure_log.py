@@ -15,43 +15,43 @@ REMINDER_SECONDS = 6 * 3600
 _MAX_CAUSES = 5
 
 
-class _Episode(msgspec.Struct):
+class _Failure(msgspec.Struct):
     since: float
     logged: float
     causes: list[str]
 
 
 class FailureLog:
-    def __init__(self, state: State, *, watched: bool = False) -> None:
-        """`watched`: a person reads this run's log, so it names each failure once, whatever earlier runs logged."""
-        self._file = state.file("notices", dict[str, _Episode])
-        self._watched = watched
-        self._told: set[str] = set()
+    def __init__(self, state: State, *, interactive: bool = False) -> None:
+        """`interactive`: a person reads this run's log, so it names each failure once, whatever earlier runs logged."""
+        self._file = state.file("notices", dict[str, _Failure])
+        self._interactive = interactive
+        self._logged: set[str] = set()
 
     def failing(self, subject: str, cause: str) -> None:
         """Call in every round in which `subject` fails. Logs the start, a new cause, and a rare reminder."""
         now = time.time()
         kind = re.sub(r"\d+", "0", cause)[:200]  # counts, ids and times do not make a new cause
         with self._file.locked():
-            episodes = self._file.load() or {}
-            episode = episodes.setdefault(subject, _Episode(now, now, []))
-            if kind not in episode.causes and len(episode.causes) < _MAX_CAUSES:
-                episode.causes.append(kind)
+            failures = self._file.load() or {}
+            failure = failures.setdefault(subject, _Failure(now, now, []))
+            if kind not in failure.causes and len(failure.causes) < _MAX_CAUSES:
+                failure.causes.append(kind)
                 log.warning("%s: %s", subject, cause)
-            elif abs(now - episode.logged) >= REMINDER_SECONDS or (self._watched and subject not in self._told):
-                log.warning("%s: %s (since %s)", subject, cause, local_time(episode.since))
+            elif abs(now - failure.logged) >= REMINDER_SECONDS or (self._interactive and subject not in self._logged):
+                log.warning("%s: %s (since %s)", subject, cause, local_time(failure.since))
             else:
                 return
-            self._told.add(subject)
-            episode.logged = now
-            self._file.save(episodes)
+            self._logged.add(subject)
+            failure.logged = now
+            self._file.save(failures)
 
     def working(self, subject: str) -> None:
         """Call in every round in which `subject` works. Logs the end of a failure."""
         if subject not in (self._file.load() or {}):
             return
         with self._file.locked():
-            episodes = self._file.load() or {}
-            if episode := episodes.pop(subject, None):
-                log.warning("%s: back to normal (it had failed since %s)", subject, local_time(episode.since))
-                self._file.save(episodes)
+            failures = self._file.load() or {}
+            if failure := failures.pop(subject, None):
+                log.warning("%s: back to normal (it had failed since %s)", subject, local_time(failure.since))
+                self._file.save(failures)

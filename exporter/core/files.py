@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from exporter.core.deadline import Deadline
 
-_OLD_DRAFT_SECONDS = 600
+_OLD_TEMP_SECONDS = 600
 
 
 def _chown_to_folder_owner(descriptor: int, folder: Path) -> None:
@@ -41,50 +41,50 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, *, mode: int = 0o666, sync: bool = True, backup: bool = False) -> Iterator[BinaryIO]:
-    """Yield a draft that replaces `path` in one step when the block succeeds. The umask applies to `mode`.
+    """Yield a temporary file that replaces `path` in one step when the block succeeds. The umask applies to `mode`.
 
-    `backup` keeps the old file as `NAME~`. The draft's name then ends in ~ too, so systemd, cron and Grafana skip both.
+    `backup` keeps the old file as `NAME~`. Its name then ends in ~ too, so systemd, cron and Grafana skip both.
     """
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}{'~' if backup else '.tmp'}")
+    temp = path.with_name(f".{path.name}.{os.urandom(6).hex()}{'~' if backup else '.tmp'}")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        with open(os.open(temp, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             yield file
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
         if backup and os.path.lexists(path):
             path.replace(f"{path}~")
-        draft.replace(path)
+        temp.replace(path)
     except BaseException:
         with suppress(OSError):
-            draft.unlink()
+            temp.unlink()
         raise
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """After a crash or a power cut `path` is complete or unchanged. The mode is 0600. A kill can leave a draft."""
+    """After a crash or a power cut `path` is complete or unchanged. The mode is 0600."""
     make_folder(path.parent)
     with _opened(path.parent, os.O_RDONLY | os.O_DIRECTORY) as folder:
         with suppress(OSError):
-            fcntl.flock(folder, fcntl.LOCK_SH)  # tells `remove_drafts` that a draft is in use
+            fcntl.flock(folder, fcntl.LOCK_SH)  # tells `remove_temp_files` that a temporary file is in use
         with replacing(path, mode=0o600) as file:
             _chown_to_folder_owner(file.fileno(), path.parent)
             file.write(data)
         os.fsync(folder)
 
 
-def remove_drafts(folder: Path) -> None:
-    """Remove what killed processes left half written. While a process is writing there, only old drafts go."""
+def remove_temp_files(folder: Path) -> None:
+    """Remove what killed processes left half written. While a process is writing there, only old files go."""
     with suppress(OSError):
-        if not (drafts := list(folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"))):
+        if not (temps := list(folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"))):
             return
         try:
             with _opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
-            drafts = [draft for draft in drafts if abs(time.time() - draft.stat().st_mtime) > _OLD_DRAFT_SECONDS]
-        for draft in drafts:
-            draft.unlink(missing_ok=True)
+            temps = [temp for temp in temps if abs(time.time() - temp.stat().st_mtime) > _OLD_TEMP_SECONDS]
+        for temp in temps:
+            temp.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -29,18 +29,18 @@ class StateFile(Generic[T]):
     """One JSON file, `{"version": N, "data": ...}`.
 
     An ordinary file never fails its user: what cannot be saved is kept in memory, and what cannot be read is absent.
-    A vital one (tokens, rate limits) is saved even in a dry run, and raises Failure instead.
+    A required one (tokens, rate limits) is saved even in a dry run, and raises Failure instead.
     """
 
     def __init__(
-        self, path: Path, kind: type[T], version: int, migrations: Migrations[T], *, vital: bool, dry: bool
+        self, path: Path, kind: type[T], version: int, migrations: Migrations[T], *, required: bool, dry: bool
     ) -> None:
         self.path = path
         self._kind = kind
         self._version = version
         self._migrations = migrations
-        self._vital = vital
-        self._on_disk = vital or not dry
+        self._required = required
+        self._on_disk = required or not dry
         self._unsaved: bytes | None = None  # encoded, so that a change to what `load` gave is not saved with it
         self._mutex = threading.Lock()
 
@@ -52,21 +52,21 @@ class StateFile(Generic[T]):
             if migrate := self._migrations.get(envelope.version):
                 return migrate(envelope.data)
             problem = f"has format version {envelope.version}, and this release reads {self._version}: upgrade"
-            self._on_disk = self._vital  # leave it whole for the release that wrote it
+            self._on_disk = self._required  # leave it whole for the release that wrote it
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             problem = f"cannot be read ({error.strerror}): run as the user that owns it, or set state_dir"
         except (msgspec.DecodeError, UnicodeDecodeError):
             problem = "is damaged: remove it"
-        if self._vital:
+        if self._required:
             raise Failure(f"{self.path} {problem}")
         log.debug("%s %s", self.path, problem)
         return None
 
     def save(self, value: T) -> None:
         data = msgspec.json.encode({"version": self._version, "data": value})
-        if not self._vital:
+        if not self._required:
             self._unsaved = data
         if not self._on_disk:
             return
@@ -74,7 +74,7 @@ class StateFile(Generic[T]):
             write_atomically(self.path, data)
             self._unsaved = None
         except OSError as error:
-            if self._vital:
+            if self._required:
                 raise Failure(f"cannot write {self.path} ({error.strerror}): {_STATE_HINT}") from None
             log.debug("cannot write %s: %s", self.path, error.strerror)
 
@@ -90,17 +90,17 @@ class StateFile(Generic[T]):
                 if self._on_disk:
                     held.enter_context(file_lock(self.path.with_suffix(".lock"), deadline))
             except OSError as error:
-                if self._vital:
+                if self._required:
                     raise Failure(f"cannot write in {self.path.parent} ({error.strerror}): {_STATE_HINT}") from None
             except Failure:
-                if self._vital:
+                if self._required:
                     raise
                 ours = False
             yield ours
 
 
 class State:
-    """The state folder. A dry run (`--stdout`, `check`, `status`) reads it, and saves only vital files."""
+    """The state folder. A dry run (`--stdout`, `check`, `status`) reads it, and saves only required files."""
 
     def __init__(self, folder: Path, *, dry: bool = False) -> None:
         self.folder = folder
@@ -114,8 +114,8 @@ class State:
         *,
         version: int = 1,
         migrations: Migrations[T] | None = None,
-        vital: bool = False,
+        required: bool = False,
     ) -> StateFile[T]:
         """The file `name`.json, holding any type that msgspec can encode."""
-        file = StateFile(self.folder / f"{name}.json", kind, version, migrations or {}, vital=vital, dry=self.dry)
+        file = StateFile(self.folder / f"{name}.json", kind, version, migrations or {}, required=required, dry=self.dry)
         return self._files.setdefault(name, file)

@@ -41,7 +41,7 @@ def _gpu_row(node: str, index: int, busy: bool, moment: float) -> str:
 
 
 class Gpus:
-    dated = False
+    timestamped = False
 
     def read(self, round: Round) -> Iterator[tuple[NodeReading, Expected]]:
         busy = {(job.node, index) for job in cluster.running(round.time) for index in job.busy}

@@ -1,9 +1,10 @@
 """The demo's config and tasks, and the guard that keeps it out of a real database."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from exporter.agent.config import Config, load
 from exporter.agent.runner import close_all, run_once, runners
@@ -36,7 +37,7 @@ def config(named: Path | None, state_dir: Path) -> Config:
         "gpu": GpuSettings(source="ssh", jobs=JobSettings(idle_after=60)),
         "room": tuple(NetatmoSettings(name=room, source="netatmo", **login) for room in hardware.ROOMS),
     }
-    return replace(given, cluster=CLUSTER, state_dir=state_dir).with_sections(**dict.fromkeys(sections()) | ours)
+    return replace(given, cluster=CLUSTER, state_dir=state_dir, **dict.fromkeys(sections()) | ours)
 
 
 def refuse_real_database(settings: InfluxSettings) -> None:

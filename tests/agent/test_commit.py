@@ -1,10 +1,10 @@
 """A collector's state moves only after every output has accepted its points."""
 
 import threading
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from exporter.agent.batcher import BATCH_POINTS
 from exporter.agent.runner import close_all, run_once, runners

@@ -27,7 +27,7 @@ def test_a_new_cause_is_logged_but_not_each_swing_between_two(tmp_path, caplog):
 
 def test_a_person_is_told_of_a_failure_that_an_earlier_run_logged(tmp_path, caplog):
     FailureLog(State(tmp_path)).failing("slurm", "down")
-    watched = FailureLog(State(tmp_path), watched=True)
-    watched.failing("slurm", "down")
-    watched.failing("slurm", "down")
+    interactive = FailureLog(State(tmp_path), interactive=True)
+    interactive.failing("slurm", "down")
+    interactive.failing("slurm", "down")
     assert [message.partition(" (since")[0] for message in caplog.messages] == ["slurm: down"] * 2

@@ -8,7 +8,7 @@ import pytest
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, Timeout
-from exporter.core.files import file_lock, remove_drafts, write_atomically
+from exporter.core.files import file_lock, remove_temp_files, write_atomically
 from exporter.core.state import State
 
 
@@ -24,7 +24,7 @@ def test_a_dry_run_saves_only_vital_files_and_remembers_the_rest(tmp_path):
     state = State(tmp_path, dry=True)
     with state.file("seen", int).locked():
         state.file("seen", int).save(1)
-    state.file("token", int, vital=True).save(2)
+    state.file("token", int, required=True).save(2)
     assert state.file("seen", int).load() == 1
     assert os.listdir(tmp_path) == ["token.json"]
 
@@ -34,7 +34,7 @@ def test_a_damaged_file_is_absent_unless_it_is_vital(tmp_path, content):
     (tmp_path / "x.json").write_bytes(content)
     assert State(tmp_path).file("x", int).load() is None
     with pytest.raises(Failure, match=r"x\.json is damaged"):
-        State(tmp_path).file("x", int, vital=True).load()
+        State(tmp_path).file("x", int, required=True).load()
 
 
 def test_a_later_release_s_file_is_left_whole(tmp_path):
@@ -52,12 +52,12 @@ def test_an_unusable_folder_fails_only_vital_files(tmp_path):
         state.file("seen", int).save(1)
     assert state.file("seen", int).load() == 1
     with pytest.raises(Failure, match="set state_dir"):
-        state.file("token", int, vital=True).save(1)
+        state.file("token", int, required=True).save(1)
 
 
 def test_locked_updates_are_not_lost(tmp_path):
     def add(_):
-        file = State(tmp_path).file("count", int, vital=True)
+        file = State(tmp_path).file("count", int, required=True)
         with file.locked(Deadline(60)):
             file.save((file.load() or 0) + 1)
 
@@ -89,6 +89,6 @@ def test_the_next_run_removes_what_a_kill_left_half_written(program, database):
 
 
 def test_a_file_that_is_being_written_is_not_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: remove_drafts(tmp_path))
+    monkeypatch.setattr(os, "fsync", lambda _: remove_temp_files(tmp_path))
     write_atomically(tmp_path / "x.json", b"1")
     assert (tmp_path / "x.json").read_bytes() == b"1"

@@ -6,7 +6,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import closing, suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from exporter.cli.check.finding import Finding
 from exporter.collectors.gpu import cards

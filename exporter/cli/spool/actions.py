@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from exporter.agent.config import Config
 from exporter.core.config.load import check_secrets
@@ -98,7 +100,7 @@ def resend(config: Config) -> tuple[str, bool]:
     if not config.influxdb:
         raise ConfigError("--resend needs a config with [influxdb]: pass the exporter's config with --config")
     check_secrets(config.influxdb)
-    context = Context.open(config.state_dir, once=True, watched=True)
+    context = Context.open(config.state_dir, once=True, interactive=True)
     before = read_status(config.state_dir)
     output = InfluxOutput(config.influxdb, replace(config.spool, drain_time=_RESEND_SECONDS), context)
     try:

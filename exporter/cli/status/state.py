@@ -2,11 +2,11 @@
 
 import time
 from collections import defaultdict
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from exporter.agent.config import Config
 from exporter.agent.dry_run import DryRun, dry_run
@@ -42,7 +42,7 @@ def own_state(config: Config, state: State) -> dict[str, Any]:
     """From `state_dir` alone."""
     found: dict[str, Any] = {"state_dir": str(state.folder), "error": None, "collectors": [], "delivery": None}
     try:
-        health_file(State(state.folder), vital=True).load()  # an ordinary `load` takes a bad file as absent
+        health_file(State(state.folder), required=True).load()  # an ordinary `load` takes a bad file as absent
     except Failure as failure:
         return found | {"error": str(failure)}
     rows = [_collector(name, health) for name, health in sorted((health_file(state).load() or {}).items())]
@@ -135,7 +135,7 @@ def _rooms(found: DryRun) -> list[Row]:
 def live_state(config: Config, context: Context, build: BuildTasks) -> dict[str, Any]:
     """One dry round. `errors` names the sources that failed, whose tables are then empty."""
     slurm = config.section("slurm")
-    found = dry_run(config.with_sections(slurm=slurm and replace(slurm, per_node=True)), context, build)
+    found = dry_run(replace(config, slurm=slurm and replace(slurm, per_node=True)), context, build)
     return {
         "errors": {result.task.label: str(result.error) for result in found.results if result.error},
         "warnings": found.warnings,

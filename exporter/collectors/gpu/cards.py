@@ -135,7 +135,7 @@ def _figures(card: DeviceReading) -> dict[str, Value]:
 
 
 def card_points(node: str, time: float, card: DeviceReading, energy: tuple[float, bool] | None) -> Iterator[Point]:
-    """`energy` is what `energy_step` gave."""
+    """`energy` is what `counter_step` gave."""
     tags = (node, card.uuid)
     yield Point(TEMPERATURE, time, tags, {"value": card.temperature})
     yield Point(POWER_DRAW, time, tags, {"value": card.power_draw})

@@ -8,16 +8,16 @@ from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.health import Expected, health_points
 from exporter.core.contracts import Round
 from exporter.core.counters import Baseline
+from exporter.core.energy import counter_step
 from exporter.core.errors import Failure
 from exporter.core.latest import Latest
 from exporter.core.points import Point
 from exporter.core.state import State
-from exporter.sources.devices.nvidia.values import energy_step
 from exporter.sources.devices.records import Fault, NodeReading
 
 
 class Source(Protocol):
-    dated: bool  # its readings have times of their own, rather than the round's
+    timestamped: bool  # its readings have times of their own, rather than the round's
 
     def read(self, round: Round) -> Iterable[tuple[NodeReading, Expected | None]]:
         """Each node, also one that failed, with what Slurm has on it. Raises Failure if it cannot even tell which."""
@@ -72,9 +72,9 @@ class GpuCollector:
     ) -> Iterator[Point]:
         for card in node.cards:
             counted = card.energy is not None and card.uuid in counters
-            step = energy_step(counters[card.uuid], card.energy or 0) if counted else None
+            step = counter_step(counters[card.uuid], card.energy or 0) if counted else None
             yield from card_points(node.node, node.time, card, step)
-        yield from health_points(node, time, expected, dated=self._source.dated)
+        yield from health_points(node, time, expected, timestamped=self._source.timestamped)
 
     def close(self) -> None:
         self._source.close()

@@ -169,8 +169,8 @@ def _card_points(node: NodeReading) -> Iterator[Point]:
         yield HEALTH.point(node.time, node.node, name, ok=0, problem="lost", lost=1)
 
 
-def health_points(node: NodeReading, now: float, expected: Expected | None, *, dated: bool) -> Iterator[Point]:
-    """`dated`: the reading has a time of its own."""
+def health_points(node: NodeReading, now: float, expected: Expected | None, *, timestamped: bool) -> Iterator[Point]:
+    """`timestamped`: the reading has a time of its own."""
     yield from _card_points(node)
     fault = node.fault
     problems = node_problems(node, expected)
@@ -192,9 +192,9 @@ def health_points(node: NodeReading, now: float, expected: Expected | None, *, d
         reachable=reached,
         hung=fault is Fault.HUNG if reached else None,
         driver_mismatch=fault is Fault.DRIVER_MISMATCH if reached and fault is not Fault.HUNG else None,
-        stale=fault is Fault.STALE if dated else None,
+        stale=fault is Fault.STALE if timestamped else None,
         expected=expected.gpus if expected else None,
-        age=max(0, now - node.time) if dated and (node.time != now or not fault) else None,
+        age=max(0, now - node.time) if timestamped and (node.time != now or not fault) else None,
         driver=node.driver,
         **({} if fault else counts),
     )

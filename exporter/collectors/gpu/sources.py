@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from exporter.collectors.gpu.health import Expected
-from exporter.collectors.gpu.own_node import OwnNode
+from exporter.collectors.gpu.local_node import LocalNode
 from exporter.collectors.gpu.slurm_nodes import SlurmNodes
 from exporter.core.context import Context
 from exporter.core.contracts import Round
@@ -29,11 +29,11 @@ def _named(settings: GpuSettings) -> list[str] | None:
 
 
 class LocalSource:
-    dated = False
+    timestamped = False
 
-    def __init__(self, settings: GpuSettings, own_node: OwnNode, slurm_nodes: SlurmNodes, context: Context) -> None:
+    def __init__(self, settings: GpuSettings, local_node: LocalNode, slurm_nodes: SlurmNodes, context: Context) -> None:
         self._source = settings.source
-        self._own_node = own_node
+        self._local_node = local_node
         self._slurm_nodes = slurm_nodes
         keep_open = settings.keep_open and not context.once
         reader = local_reader(
@@ -49,7 +49,7 @@ class LocalSource:
         self.release = self._sampler.release
 
     def read(self, round: Round) -> Nodes:
-        name, expected = self._own_node.get(round.deadline)
+        name, expected = self._local_node.get(round.deadline)
         try:
             reading = self._sampler.read(round.deadline)
             reading.node, reading.time = name, round.time
@@ -65,7 +65,7 @@ class LocalSource:
 
 
 class SshSource:
-    dated = False
+    timestamped = False
 
     def __init__(self, settings: GpuSettings, slurm_nodes: SlurmNodes, context: Context) -> None:
         from exporter.sources.devices.remote.ssh import SshReader
@@ -84,7 +84,7 @@ class SshSource:
 
 
 class FilesSource:
-    dated = True
+    timestamped = True
 
     def __init__(self, settings: GpuSettings, slurm_nodes: SlurmNodes, context: Context) -> None:
         assert settings.directory
@@ -118,7 +118,7 @@ def open_source(
 ) -> LocalSource | SshSource | FilesSource:
     slurm_nodes = SlurmNodes(snapshots, context.state)
     if settings.local:
-        return LocalSource(settings, OwnNode(settings.node_name, slurm, context), slurm_nodes, context)
+        return LocalSource(settings, LocalNode(settings.node_name, slurm, context), slurm_nodes, context)
     if settings.source == "files":
         return FilesSource(settings, slurm_nodes, context)
     if not settings.nodes and not slurm:

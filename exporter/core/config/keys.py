@@ -1,6 +1,6 @@
 """The types with which a source declares its settings. Validation and the reference come from those declarations.
 
-A section is a frozen dataclass whose fields are `Annotated[TYPE, Key(...)]`.
+A section is a frozen msgspec Struct whose fields are `Annotated[TYPE, Key(...)]`.
 A rule that spans keys raises BadKey from `__post_init__`.
 """
 
@@ -8,10 +8,11 @@ import enum
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from exporter.core.errors import ConfigError, hide
 from exporter.core.text import decode_text
@@ -28,8 +29,7 @@ Seconds = Annotated[float, Unit.SECONDS]
 Size = Annotated[int, Unit.BYTES]
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(Struct, frozen=True):
     meaning: str
     example: str | None = None  # as TOML, for a key whose default says nothing
     least: float | None = None
@@ -86,8 +86,7 @@ class Secret:
         return cls(read)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Polled:
+class Polled(Struct, kw_only=True, frozen=True):
     """The keys of every section that is collected."""
 
     interval: Annotated[

@@ -6,6 +6,9 @@ import tomllib
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from exporter.core.config.keys import Secret
 from exporter.core.config.validate import Validator
 from exporter.core.errors import ConfigError
@@ -63,9 +66,9 @@ def _syntax_hint(text: str, message: str) -> str:
     return 'write each setting as key = value, with text and durations in quotes, such as interval = "60s"'
 
 
-def check_secrets(*sections: object) -> None:
+def check_secrets(*sections: Struct | None) -> None:
     """Read each secret of these sections, so that a missing one is a config error and not a failed round."""
-    for section in sections:
-        for value in getattr(section, "__dict__", {}).values():
+    for section in filter(None, sections):
+        for value in astuple(section):
             if isinstance(value, Secret):
                 value.reveal()

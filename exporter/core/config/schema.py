@@ -1,8 +1,9 @@
 """Reads the declarations of a section's keys."""
 
-import dataclasses
 import types
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from msgspec import NODEFAULT, Struct, structs
 
 from exporter.core.config.keys import Key, Secret, Unit
 
@@ -23,7 +24,7 @@ class Entry(NamedTuple):
     def tables(self) -> list[type]:
         """The sections that this key may hold: none for a plain value, several for `[[room]]`."""
         inner = get_args(self.kind)[0] if get_origin(self.kind) is tuple else self.kind
-        return [kind for kind in _alternatives(inner) if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
+        return [kind for kind in _alternatives(inner) if isinstance(kind, type) and issubclass(kind, Struct)]
 
     @property
     def choices(self) -> tuple[Any, ...]:
@@ -38,7 +39,7 @@ def _alternatives(kind: Any) -> list[Any]:
 
 def entries(section: type) -> list[Entry]:
     found = []
-    for field in dataclasses.fields(section):
+    for field in structs.fields(section):
         declared, *notes = get_args(field.type)
         kind, *others = _alternatives(declared)
         if others:
@@ -48,9 +49,9 @@ def entries(section: type) -> list[Entry]:
             notes += inner_notes
         key = next(note for note in notes if isinstance(note, Key))
         unit = next((note for note in notes if isinstance(note, Unit)), None)
-        no_default = field.default is dataclasses.MISSING
-        required = no_default and field.default_factory is dataclasses.MISSING
-        found.append(Entry(field.name, key, kind, unit, required, None if no_default else field.default))
+        found.append(
+            Entry(field.name, key, kind, unit, field.required, None if field.default is NODEFAULT else field.default)
+        )
     return found
 
 

@@ -23,7 +23,7 @@ _LINE_ERRORS = (Kind.BAD_LINES, Kind.EXPIRED, Kind.UNCLEAR, Kind.TOO_LARGE)
 class Outcome:
     stored: int = 0
     refused: dict[str, list[bytes]] = field(default_factory=dict)  # by the server's reason
-    failure: WriteResult | None = None  # cause the others were not sent, unless the time was up
+    failure: WriteResult | None = None  # why the others were not sent, unless the time was up
     unsent: list[bytes] = field(default_factory=list)  # the others, if the outcome has progressed
     shrunk: bool = False  # the next try makes smaller requests
 

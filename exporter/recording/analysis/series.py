@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from exporter.core.energy import counter_step, integrate_power
 from exporter.recording.storage.table import Values
 from exporter.recording.summary import Statistics
 
@@ -63,16 +64,16 @@ def energy(timeline: Timeline, counter: Values, power: Values) -> tuple[float | 
     if times.size < 2:
         return None, False
     seconds = np.diff(times)
-    steps = np.where(seconds > timeline.longest_step, np.nan, seconds * (power[:-1] + power[1:]) / 2)
+    steps = np.where(seconds > timeline.longest_step, np.nan, integrate_power(seconds, power[:-1], power[1:]))
     counted = np.flatnonzero(~np.isnan(counter))
-    rises = np.diff(counter[counted])
-    joules = float(rises[rises >= 0].sum())
+    rises, unbroken = counter_step(counter[counted[:-1]], counter[counted[1:]])
+    joules = float(rises[unbroken].sum())
     # The steps that lie between two counter readings with no reset between them.
     covered = np.zeros(seconds.size, dtype=bool)
     if rises.size:
-        covered[counted[0] : counted[-1]] = np.repeat(rises >= 0, np.diff(counted))
+        covered[counted[0] : counted[-1]] = np.repeat(unbroken, np.diff(counted))
     rest = steps[~covered]
     if not covered.any() and np.isnan(rest).all():
         return None, False
     whole = times[0] <= timeline.longest_step and not timeline.gap_after[-1] and not np.isnan(rest).any()
-    return joules + float(np.nansum(rest)), bool(whole and (rises >= 0).all())
+    return joules + float(np.nansum(rest)), bool(whole and unbroken.all())

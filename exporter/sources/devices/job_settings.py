@@ -1,15 +1,15 @@
 """The `[gpu.jobs]` section."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
+
+from msgspec import Struct
 
 from exporter.core.config.keys import BadKey, Key, Seconds
 
 
-@dataclass(frozen=True, kw_only=True)
-class JobSettings:
+class JobSettings(Struct, kw_only=True, frozen=True):
     collect: Annotated[
         bool | None,
         Key(

@@ -1,7 +1,6 @@
 """The `[gpu]` section."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -20,8 +19,7 @@ _SOURCES_OF = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class GpuSettings(Polled):
+class GpuSettings(Polled, kw_only=True, frozen=True):
     source: Annotated[
         Literal[LocalSource, "ssh", "files"],
         Key(
@@ -67,9 +65,7 @@ class GpuSettings(Polled):
         Path | None, Key("For `files`: the folder in which nodes drop `NODE_EPOCH.csv`.", '"/shared/gpu"')
     ] = None
     stale_after: Annotated[Seconds, Key("For `files`: the age at which a file counts as stale.", least=1)] = 600
-    jobs: Annotated[JobSettings, Key("Which job holds each GPU, and whether it uses it.")] = field(
-        default_factory=JobSettings
-    )
+    jobs: Annotated[JobSettings, Key("Which job holds each GPU, and whether it uses it.")] = JobSettings()
 
     def __post_init__(self) -> None:
         for key, sources in _SOURCES_OF.items():

@@ -1,15 +1,15 @@
 """The `[influxdb]` and `[spool]` sections."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
+
+from msgspec import Struct
 
 from exporter.core.config.keys import BadKey, Key, Seconds, Secret, Size, check_url
 
 
-@dataclass(frozen=True, kw_only=True)
-class InfluxSettings:
+class InfluxSettings(Struct, kw_only=True, frozen=True):
     url: Annotated[str, Key("The server's URL, with any path that a reverse proxy adds.")] = "http://localhost:8086"
     database: Annotated[str | None, Key("InfluxDB 1: the database. Give this or `bucket`.", '"cluster"')] = None
     retention_policy: Annotated[
@@ -69,8 +69,7 @@ class InfluxSettings:
         return f'bucket "{self.bucket}"' if self.bucket else f'database "{self.database}"'
 
 
-@dataclass(frozen=True, kw_only=True)
-class SpoolSettings:
+class SpoolSettings(Struct, kw_only=True, frozen=True):
     max_size: Annotated[Size, Key("The spool's size limit. The oldest points are dropped first.", least=2**16)] = 2**30
     min_free: Annotated[
         Size, Key("Disk space to leave free. In an outage, the oldest points are dropped if that frees enough.")

@@ -1,7 +1,6 @@
 """The settings of each kind of `[[room]]`. Every run imports them, so they stand apart from the code that reads."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -25,8 +24,7 @@ def _check_needs(settings: object, **needs: str) -> None:
             raise BadKey(needed, f"missing: {key} needs it")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Room(Polled):
+class Room(Polled, kw_only=True, frozen=True):
     name: Annotated[str, Key("The `room` tag.", '"machine_room"')]
 
     @property
@@ -35,8 +33,7 @@ class Room(Polled):
         return "sensor"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScaledSettings(Room):
+class ScaledSettings(Room, kw_only=True, frozen=True):
     """For a device of which we do not know the units."""
 
     unit: Annotated[Literal["C", "F", "K"], Key("The unit of the scaled value.")] = "C"
@@ -45,8 +42,7 @@ class ScaledSettings(Room):
     no_reading: Annotated[tuple[float, ...], Key("Values that mean a fault, before scaling.", "[-1, 0]")] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class DocumentSettings(ScaledSettings):
+class DocumentSettings(ScaledSettings, kw_only=True, frozen=True):
     """For a device that answers with JSON, or with a bare temperature and perhaps a humidity."""
 
     path: Annotated[
@@ -61,8 +57,7 @@ class DocumentSettings(ScaledSettings):
     sensor_key = "path"
 
 
-@dataclass(frozen=True, kw_only=True)
-class NetatmoSettings(Room):
+class NetatmoSettings(Room, kw_only=True, frozen=True):
     source: Annotated[Literal["netatmo"], Key("A Netatmo weather station, one of its modules, or a Home Coach.")]
     client_id: Annotated[Secret, Key("The client ID of your app at dev.netatmo.com.")]
     client_secret: Annotated[Secret, Key("The client secret of that app.")]
@@ -84,8 +79,7 @@ class NetatmoSettings(Room):
             check_url("proxy", self.proxy)
 
 
-@dataclass(frozen=True, kw_only=True)
-class SnmpSettings(ScaledSettings):
+class SnmpSettings(ScaledSettings, kw_only=True, frozen=True):
     source: Annotated[Literal["snmp"], Key("A PDU's probe or any other SNMP agent, through Net-SNMP's clients.")]
     host: Annotated[str, Key("The agent's name or address.", '"pdu1.example.org"')]
     port: Annotated[int, Key("Its UDP port.", least=1, most=65535)] = 161
@@ -125,8 +119,7 @@ class SnmpSettings(ScaledSettings):
         return "sensor" if self.preset else "oid"
 
 
-@dataclass(frozen=True, kw_only=True)
-class IpmiSettings(Room):
+class IpmiSettings(Room, kw_only=True, frozen=True):
     source: Annotated[Literal["ipmi"], Key("A server's inlet sensor, through ipmitool.")]
     sensor: Inlet = None
     host: Annotated[str | None, Key("The BMC's name or address. Default: this host's own.", '"node1-bmc"')] = None
@@ -143,8 +136,7 @@ class IpmiSettings(Room):
         _check_needs(self, host="password", password="host", username="host")
 
 
-@dataclass(frozen=True, kw_only=True)
-class RedfishSettings(Room):
+class RedfishSettings(Room, kw_only=True, frozen=True):
     source: Annotated[Literal["redfish"], Key("A server's inlet sensor, through its BMC's Redfish service.")]
     url: Annotated[str, Key("The BMC's URL.", '"https://node1-bmc"')]
     username: Annotated[str | None, Key("The user. A read-only account is enough.", '"monitor"')] = None
@@ -159,8 +151,7 @@ class RedfishSettings(Room):
         _check_needs(self, username="password", password="username")
 
 
-@dataclass(frozen=True, kw_only=True)
-class SysfsSettings(Room):
+class SysfsSettings(Room, kw_only=True, frozen=True):
     source: Annotated[Literal["sysfs"], Key("A 1-wire probe or a hwmon chip of this host.")]
     sensor: Annotated[
         str | None, Key("A probe's id, or `chip/label`. Default: the only 1-wire probe.", '"28-0316a2790eff"')
@@ -168,8 +159,7 @@ class SysfsSettings(Room):
     directory: Annotated[Path, Key("Where sysfs is mounted.", '"/host/sys"')] = Path("/sys")
 
 
-@dataclass(frozen=True, kw_only=True)
-class HttpSettings(DocumentSettings):
+class HttpSettings(DocumentSettings, kw_only=True, frozen=True):
     source: Annotated[Literal["http"], Key("A device or service that answers a GET with JSON or a number.")]
     url: Annotated[str, Key("The URL to request.", '"http://thermometer.example.org/status.json"')]
     username: Annotated[str | None, Key("The user, for basic authentication.", '"monitor"')] = None
@@ -185,8 +175,7 @@ class HttpSettings(DocumentSettings):
             raise BadKey("token", "username is given too: keep one of them")
 
 
-@dataclass(frozen=True, kw_only=True)
-class CommandSettings(DocumentSettings):
+class CommandSettings(DocumentSettings, kw_only=True, frozen=True):
     source: Annotated[Literal["command"], Key("A program that prints JSON, or a temperature and perhaps a humidity.")]
     command: Annotated[
         tuple[str, ...], Key("The program and its arguments. No shell is used.", '["/usr/local/bin/probe", "1"]')

@@ -1,16 +1,16 @@
 """The `[slurm]` section."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
+
+from msgspec import field
 
 from exporter.core.config.keys import BadKey, Key, Polled, Secret, check_url
 
 _KEYS_OF = {"rest": ("url", "user", "token", "token_command", "ca_file"), "replay": ("directory",)}
 
 
-@dataclass(frozen=True, kw_only=True)
-class SlurmSettings(Polled):
+class SlurmSettings(Polled, kw_only=True, frozen=True):
     source: Annotated[
         Literal["cli", "rest", "pyslurm", "replay"],
         Key("How to query Slurm: with its clients, slurmrestd or pyslurm. `replay` reads a saved capture."),

@@ -55,7 +55,7 @@ def test_not_every_clock_reason_is_a_throttle(mask, flags):
 )
 def test_what_makes_a_card_unhealthy(values, problem):
     node = NodeReading("n1", 1, [to_card({"uuid": "GPU-a", "index": 3} | values)])
-    lines = parse(encode(health_points(node, 1, Expected(1), dated=False)))
+    lines = parse(encode(health_points(node, 1, Expected(1), timestamped=False)))
     assert (one(lines, "gpu_health")["ok"], one(lines, "gpu_health").get("problem")) == (not problem, problem)
     assert one(lines, "gpu_node").get("problem") == (problem and f"GPU 3: {problem}")
 

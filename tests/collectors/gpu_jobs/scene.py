@@ -98,7 +98,7 @@ class Scene:
             readings.put(other.time, [other], fresh_for=600)
         if source:
             with suppress(Failure):
-                gpus = GpuCollector(SimpleNamespace(dated=False, read=source), context.state, readings, 600)
+                gpus = GpuCollector(SimpleNamespace(timestamped=False, read=source), context.state, readings, 600)
                 list(one_round(gpus, time))
         else:
             readings.put(time, [reading or NodeReading("g1", time, self.cards)], fresh_for=600)

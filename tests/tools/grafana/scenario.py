@@ -83,7 +83,9 @@ class Host:
             tasks.append(build("slurm", _SLURM, context, snapshots=snapshots, source=source))
         if nodes:
             readings = Latest()
-            cards = SimpleNamespace(dated=False, read=lambda _: [(_reading(one, self.minute), None) for one in nodes])
+            cards = SimpleNamespace(
+                timestamped=False, read=lambda _: [(_reading(one, self.minute), None) for one in nodes]
+            )
             tasks.append(Task("gpu", GpuCollector(cards, context.state, readings, 600), 60, 30))
             settings = GpuSettings(source="ssh" if name == "head" else "nvml")
             tasks.append(

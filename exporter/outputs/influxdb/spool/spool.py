@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from exporter.core.context import Context
-from exporter.core.files import make_folder, remove_drafts
+from exporter.core.files import make_folder, remove_temp_files
 from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Batch, chunks, pack
 from exporter.outputs.influxdb.spool.segments import Segment, SegmentDir, SegmentLock, folders, on_disk
 from exporter.outputs.influxdb.status import DeliveryTracker
@@ -154,7 +154,7 @@ class Spool:
 
     def remove_temp_files(self) -> None:
         for directory in (self.backlog, self.refused):
-            remove_drafts(directory.folder)
+            remove_temp_files(directory.folder)
 
     def merge(self, directory: SegmentDir) -> None:
         """Join small files, so that a long outage leaves few. A kill midway leaves points twice, never none."""

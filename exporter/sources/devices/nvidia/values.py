@@ -119,11 +119,3 @@ def add_buffer(reading: DeviceReading, field: str, buffer: Summary) -> None:
     valid = in_range(field, buffer.mean) and in_range(field, buffer.peak)
     if instant is not None and valid and buffer.samples > 1 and buffer.peak >= max(instant, buffer.mean):
         reading.summaries = (reading.summaries or {}) | {field: buffer}
-
-
-def energy_step(before: float, after: float) -> tuple[float, bool]:
-    """The joules between two values of a card's energy counter, and whether that is all of them.
-
-    A counter that fell was reset, and what it counted between `before` and the reset is gone.
-    """
-    return (after - before, True) if after >= before else (after, False)

@@ -81,7 +81,7 @@ class Netatmo(BaseThermometer[NetatmoSettings]):
         configured = settings.refresh_token.reveal()
         name = f"netatmo-{_digest(configured)}"
         store = token_store(self._context.state, name, configured)
-        file = self._context.state.file(f"{name}-poll", Poll, vital=True)
+        file = self._context.state.file(f"{name}-poll", Poll, required=True)
         with file.locked(deadline):
             session = _Session(settings, store, deadline)
             last = file.load() or Poll()

@@ -30,7 +30,7 @@ class TokenStore:
 
     def __init__(self, state: State, name: str, configured: str) -> None:
         self._configured = configured
-        self._file = state.file(name, Tokens, vital=True)
+        self._file = state.file(name, Tokens, required=True)
         self._spare = self._file.path.with_suffix(".spare")
         self._unsaved: Tokens | None = None
 

@@ -29,7 +29,7 @@ class _Known(msgspec.Struct):
     until: float = 0
 
 
-class OwnNode:
+class LocalNode:
     def __init__(self, given: str | None, slurm: SlurmSettings | None, context: Context) -> None:
         self._given = given
         self._host = context.host
