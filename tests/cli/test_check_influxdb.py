@@ -53,11 +53,13 @@ def test_the_commands_for_a_missing_database_and_policy_work(influxdb):
     assert verdicts(settings) == ["ok", "ok"]
 
 
+@pytest.mark.server
 def test_the_command_for_a_missing_right_works(authenticated):
     follow_advice(authenticated, login(authenticated, "newcomer"))
     assert verdicts(login(authenticated, "newcomer")) == ["ok", "ok"]
 
 
+@pytest.mark.server
 def test_write_only_credentials_pass_and_deliver(authenticated, tmp_path):
     settings = login(authenticated, "writer")
     assert verdicts(settings) == ["ok", "ok"]
@@ -66,6 +68,7 @@ def test_write_only_credentials_pass_and_deliver(authenticated, tmp_path):
     assert Rig(tmp_path, **vars(settings)).once(lines(1))
 
 
+@pytest.mark.server
 def test_wrong_credentials_fail(authenticated):
     assert verdicts(login(authenticated, "writer", "wrong")) == ["failed"]
     assert verdicts(login(authenticated, "writer", read_username="reader", read_password=Secret.of("p"))) == [
@@ -84,6 +87,7 @@ def test_no_server_and_a_login_page_fail(standin):
     assert verdicts(InfluxSettings(url=standin.url, bucket="b")) == ["failed"]
 
 
+@pytest.mark.server
 def test_a_server_without_influxql_is_a_warning(tmp_path):
     with VictoriaMetrics(tmp_path) as server:
         assert verdicts(InfluxSettings(url=server.url, bucket="b")) == ["ok", "warning"]

@@ -201,6 +201,7 @@ def test_bad_usage(program):
         assert done.returncode == 2 and words in done.stderr
 
 
+@pytest.mark.server
 def test_it_reads_with_credentials_of_its_own(program, tmp_path):
     with InfluxDB(tmp_path / "influxdb", {"INFLUXDB_HTTP_AUTH_ENABLED": "true"}) as server:
         server.query("CREATE USER admin WITH PASSWORD 'a' WITH ALL PRIVILEGES")

@@ -38,6 +38,7 @@ def test_text_stays_text(influxdb, database, text):
     assert [row["value"] for row in series.rows()] == [1]
 
 
+@pytest.mark.server
 def test_a_result_is_whole_despite_max_row_limit(tmp_path):
     with InfluxDB(tmp_path, {"INFLUXDB_HTTP_MAX_ROW_LIMIT": "100"}) as server:
         database = server.new_database()

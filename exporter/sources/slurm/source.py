@@ -68,7 +68,7 @@ class SnapshotBuilder:
 
     def __init__(self, replies: Replies, parsers: Parsers) -> None:
         self._replies = replies
-        self._dialect = parsers
+        self._parsers = parsers
         self._unreadable: list[str] = []
         self._failures: dict[str, str] = {}
         self._incomplete: set[str] = set()
@@ -79,7 +79,7 @@ class SnapshotBuilder:
         self.nodes = confirmed_nodes(nodes, self.partitions, self._unreadable) if known else nodes
 
     def snapshot(self) -> Snapshot:
-        parsers = self._dialect
+        parsers = self._parsers
         jobs = self._essential("jobs", parsers.jobs)
         self._unreadable += [
             f"array {job.id} has more tasks than are listed: start slurmrestd with SLURM_BITSTR_LEN=0"

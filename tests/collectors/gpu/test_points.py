@@ -2,10 +2,10 @@ import time
 from contextlib import closing
 
 import pytest
-from exporter.collectors.gpu.roster import Roster
 
 from exporter.collectors.gpu.cards import card_points
 from exporter.collectors.gpu.health import Expected, health_points, node_problems
+from exporter.collectors.gpu.slurm_nodes import SlurmNodes
 from exporter.core.latest import Latest
 from exporter.core.points import encode
 from exporter.sources.devices.nvidia.values import classify, to_card
@@ -69,7 +69,7 @@ def test_nodes_that_are_asleep_or_down_are_not_visited(context):
     ]
     snapshots = Latest()
     snapshots.put(1, Snapshot(nodes, [], []), fresh_for=600)
-    assert Roster(snapshots, context.state).to_visit() == ["drained"]
+    assert SlurmNodes(snapshots, context.state).to_visit() == ["drained"]
 
 
 def test_each_rounds_readings_are_handed_on(gpus, context, monkeypatch):

@@ -105,6 +105,7 @@ def test_on_the_head_a_round_without_a_change_asks_nothing_more(lab, database, p
     }
 
 
+@pytest.mark.server
 def test_a_node_withholds_user_names_under_private_data(gpus, program, tmp_path):
     in_cgroup(tmp_path, "freezer/slurm/uid_1/job_1/step_0", 4242)
     gpus.cards(2)

@@ -9,6 +9,8 @@ from tests.collectors.gpu_jobs.test_on_a_node import RELEASES, in_cgroup
 from tests.support.program import parse, select
 from tests.support.servers.slurm import Lab
 
+pytestmark = pytest.mark.server
+
 OWNER = " SLUID=s0123456789ABC UserId=victim(7) GroupId=g(7) MCS_label=N/A Priority=1 Nice=0 Account=theirs QOS=x"
 RECORD = (
     f"x{OWNER} JobState=COMPLETED Reason=None SubmitTime=1 StartTime=1 EndTime=2 Partition=other AllocNode:Sid=a:1 "

@@ -6,9 +6,13 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.delivery import Rig
 from tests.support.program import eventually, parse
 from tests.support.servers.influxdb import InfluxDB
+
+pytestmark = pytest.mark.server
 
 
 def test_no_spooled_point_is_lost_or_altered_by_100_kills(tmp_path):

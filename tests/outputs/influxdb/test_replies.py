@@ -133,6 +133,7 @@ def test_a_line_from_the_future_does_not_get_older_ones_refused(each_api, standi
     assert (sorted(standin.stored), len(each_api.refused)) == (lines(9), 1)
 
 
+@pytest.mark.server
 def test_the_real_limits_on_series_and_on_size(tmp_path):
     limits = {"INFLUXDB_DATA_MAX_SERIES_PER_DATABASE": "3"}
     with InfluxDB(tmp_path / "limited", limits) as server:

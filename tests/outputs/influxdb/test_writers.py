@@ -29,6 +29,7 @@ def test_a_retention_policy_is_written_to(rig, database):
     assert (values(database, "week.probe"), values(database)) == ([0, 1], [])
 
 
+@pytest.mark.server
 def test_the_v2_route_of_a_real_server_stores_each_value_at_its_time(tmp_path):
     with VictoriaMetrics(tmp_path) as server:
         assert Rig(tmp_path / "state", server.url, bucket="b", org="o", token=Secret.of("t")).once(lines(3))

@@ -45,6 +45,7 @@ def local(room_of, fake_program, monkeypatch):
     return make
 
 
+@pytest.mark.server
 def test_the_command_reads_the_inlet_without_being_told_its_name(room, program):
     program.configure(room.text())
     done = program.run("--once", env={"IPMITOOL_PASSWORD": "the administrator's own"})
@@ -54,6 +55,7 @@ def test_the_command_reads_the_inlet_without_being_told_its_name(room, program):
     assert one(lines, "room_sensor", source="ipmi") == {"ok": 1}
 
 
+@pytest.mark.server
 def test_each_temperature_is_listed_under_a_name_that_picks_it(room):
     plausible = {"PSU1 Inlet Temp": 33, "Inlet Temp": 21, "Temp/03h": 55, "Temp/04h": 57, "Rear | top": 25}
     assert room.offers() == plausible | {"Empty": None, "Zero": None, "CPU Margin": None}
@@ -70,16 +72,19 @@ def test_each_temperature_is_listed_under_a_name_that_picks_it(room):
         ("Inlet", 'set sensor to one of "Inlet Temp", '),
     ],
 )
+@pytest.mark.server
 def test_faults(room, sensor, fault):
     assert fault in room.fault(sensor=sensor)
 
 
+@pytest.mark.server
 def test_a_wrong_password(room):
     fault = room.fault(password="mistaken")
     assert "check host, username, password" in fault
     assert "mistaken" not in fault
 
 
+@pytest.mark.server
 def test_the_password_is_in_no_argument(room, fake_program, monkeypatch, tmp_path):
     script = f'echo "$@" > {tmp_path}/seen; exec {shutil.which("ipmitool")} "$@"'
     monkeypatch.setenv("PATH", f"{fake_program('ipmitool', script)}:{os.environ['PATH']}")
@@ -114,6 +119,7 @@ def test_a_slow_bmc(local):
     assert "did not answer within 0.3 s" in room.fault(timeout=0.3)
 
 
+@pytest.mark.server
 def test_without_ipmitool(room, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "install the package ipmitool" in room.fault()

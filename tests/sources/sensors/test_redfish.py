@@ -55,6 +55,7 @@ def bmc(serve, room_of):
     return start
 
 
+@pytest.mark.server
 def test_the_command_reads_the_emulators_intake(emulated, program):
     program.configure(emulated.text())
     done = program.run("--once")
@@ -64,11 +65,13 @@ def test_the_command_reads_the_emulators_intake(emulated, program):
     assert one(lines, "room_sensor", source="redfish") == {"ok": 1}
 
 
+@pytest.mark.server
 def test_the_emulators_sensors(emulated, sushy):
     assert emulated.offers(sensor="wrong") == {"CPU Temp": CPU, "Chassis Intake Temp": INTAKE}
     assert emulated.read(sensor="cpu temp", url=f"{sushy.url}/redfish/v1/").celsius == CPU
 
 
+@pytest.mark.server
 def test_a_self_signed_certificate_needs_a_setting(emulated, program):
     assert "is not trusted" in emulated.fault(ca_file=None)
     program.configure(emulated.text(ca_file=None, verify_tls=False))
@@ -76,6 +79,7 @@ def test_a_self_signed_certificate_needs_a_setting(emulated, program):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.server
 def test_a_wrong_password(emulated):
     assert "check username and password" in emulated.fault(password="mistaken")
 

@@ -63,6 +63,7 @@ def v3(user):
     return {"community": None, "username": user, "oid": f"{OTHER}.1"} | dict(zip(keys, USERS[user], strict=False))
 
 
+@pytest.mark.server
 def test_the_command_reads_an_apc_probe_from_the_celsius_column(room, program):
     program.configure(room.text(preset="apc", sensor="Rack 1"))
     done = program.run("--once")
@@ -73,12 +74,14 @@ def test_the_command_reads_an_apc_probe_from_the_celsius_column(room, program):
     assert one(lines, "room_sensor", source="snmp") == {"ok": 1}
 
 
+@pytest.mark.server
 def test_apc_probes_are_listed_even_if_the_name_is_wrong(room):
     offered = {"Rack 1": 21.9, "Empty": None, "Cut": None, "probe 4": 19.5, LONG_NAME: 18}
     assert room.offers(preset="apc", sensor="Rak 1") == offered
     assert 'set sensor to one of "Rack 1", ' in room.fault(preset="apc", sensor="Rak 1")
 
 
+@pytest.mark.server
 def test_no_apc_probe_is_not_minus_a_tenth(room):
     assert "gives -1, which stands for no reading" in room.fault(preset="apc", sensor="Empty")
     assert "stands for no reading" in room.fault(preset="apc", sensor="Rack 1", no_reading=[219])
@@ -86,26 +89,31 @@ def test_no_apc_probe_is_not_minus_a_tenth(room):
 
 
 @pytest.mark.parametrize(("preset", "sensor"), [("apc", "Cut"), ("geist", "Gone")])
+@pytest.mark.server
 def test_the_last_value_of_a_lost_probe_is_not_used(room, preset, sensor):
     assert "unplugged" in room.fault(preset=preset, sensor=sensor)
 
 
+@pytest.mark.server
 def test_geist_reports_in_the_unit_that_it_is_set_to(room):
     assert room.read(preset="geist", sensor="Watchdog 15")[1:3] == (22, 35)
     assert room.read(preset="geist", sensor="Airflow")[1:3] == (24.3, 44)
 
 
+@pytest.mark.server
 def test_a_geist_that_hides_its_unit_is_read_as_celsius_however_hot(room, tmp_path):
     with Snmpd(tmp_path, row(f"{WATCHDOG}.4.1", 1, {3: "Hot aisle", 4: 1, 5: 480}), ["c0mmunity"]) as other:
         assert room.offers(preset="geist", port=other.port) == {"Hot aisle": 48}
 
 
+@pytest.mark.server
 def test_an_agent_of_another_make(room, tmp_path):
     with Snmpd(tmp_path, {f"{OTHER}.1": 1}, ["c0mmunity"]) as other:
         for preset in ("apc", "geist"):
             assert "lists no probe" in room.fault(preset=preset, port=other.port)
 
 
+@pytest.mark.server
 def test_any_oid(room):
     assert room.read(oid=f".{OTHER}.1")[1:3] == (21, None)
     assert room.read(oid=f"{OTHER}.2", scale=0.01, unit="F").celsius == 21.25
@@ -113,6 +121,7 @@ def test_any_oid(room):
     assert room.read(oid=f"{OTHER}.1", humidity_oid=f"{OTHER}.9")[1:3] == (21, None)
 
 
+@pytest.mark.server
 def test_oids_that_give_no_temperature(room):
     assert "does not exist" in room.fault(oid=f"{OTHER}.9")
     assert '"n/a" instead of a number' in room.fault(oid=f"{OTHER}.5")
@@ -120,20 +129,24 @@ def test_oids_that_give_no_temperature(room):
     assert "which is out of range" in room.fault(oid=f"{OTHER}.2")
 
 
+@pytest.mark.server
 def test_the_neighbours_of_a_wrong_oid_are_listed(room):
     assert room.offers(oid=f"{OTHER}.9")[f"{OTHER}.3"] == 22.5
 
 
+@pytest.mark.server
 def test_apcs_oid_given_by_hand_has_its_sentinel_too(room):
     assert "no reading" in room.fault(oid=f"{APC}.8.2", scale=0.1)
     assert room.read(oid=f"{APC}.8.1", scale=0.1).celsius == 21.9
 
 
 @pytest.mark.parametrize("user", USERS)
+@pytest.mark.server
 def test_v3(room, user):
     assert room.read(**v3(user)).celsius == 21
 
 
+@pytest.mark.server
 def test_a_community_is_taken_literally(room):
     assert room.read(oid=f"{OTHER}.1", community=ODD).celsius == 21
     assert "one line" in room.fault(oid=f"{OTHER}.1", community="c0mmunity\ndefVersion 1")
@@ -148,12 +161,14 @@ def test_a_community_is_taken_literally(room):
         (v3("sha") | {"username": "nobody"}, "Unknown user name"),
     ],
 )
+@pytest.mark.server
 def test_a_wrong_login_is_explained_and_not_quoted(room, keys, cause):
     fault = room.fault(**keys)
     assert cause in fault
     assert "mistak" not in fault
 
 
+@pytest.mark.server
 def test_secrets_are_in_no_argument_and_stay_in_no_file(room, fake_program, monkeypatch, tmp_path):
     seen, scratch = tmp_path / "seen", tmp_path / "scratch"
     scratch.mkdir()
@@ -166,6 +181,7 @@ def test_secrets_are_in_no_argument_and_stay_in_no_file(room, fake_program, monk
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.server
 def test_without_the_clients(room, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "install Net-SNMP's clients" in room.fault(preset="apc")

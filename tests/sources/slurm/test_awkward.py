@@ -6,6 +6,8 @@ from tests.support.program import one, parse, select
 from tests.support.servers.slurm import Lab
 from tests.support.slurm.expected import UNKNOWN_TO_V38, check_awkward, check_text, collect, has, steady
 
+pytestmark = pytest.mark.server
+
 TINY = "NodeName=n1 CPUs=4 RealMemory=8000\nPartitionName=main Nodes=n1 Default=YES\n---\n"
 
 
