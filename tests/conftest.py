@@ -16,7 +16,7 @@ pytest_plugins = [
     "tests.support.servers.slurm",
 ]
 
-SERVER_FIXTURES = {"influxdb", "small", "sshd", "browser"}
+SERVER_FIXTURES = {"influxdb", "small", "lab", "sshd", "browser"}
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
