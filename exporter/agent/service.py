@@ -114,6 +114,7 @@ def serve_once(daemon: Daemon) -> int:
 
     for number in _STOPS:
         signal.signal(number, interrupt)
+    gc.freeze()  # the modules hold no garbage, and a large round would scan them again and again
     status = daemon.once()
     _ignore(_REQUESTS)
     gc.freeze()  # spares the interpreter a last collection on its way out

@@ -125,7 +125,7 @@ class _Pairs(dict[Value, str]):
         self._format = _FORMATS[field.type]
 
     def __missing__(self, value: Value) -> str:
-        text = value is not None and self._format(value)
+        text = self._format(value)
         self[value] = pair = f"{self._key}={text}" if text else ""
         return pair
 
@@ -137,18 +137,18 @@ class _Layout:
         self._name = measurement.name
         self._count = len(measurement.tags)
         self._cluster = (cluster,)
-        self._keys = sorted((f",{key}=", at) for at, key in enumerate([*measurement.tags, "cluster"]))
+        self.keys = sorted((f",{key}=", at) for at, key in enumerate([*measurement.tags, "cluster"]))
         self.pairs = {key: _Pairs(key, field) for key, field in measurement.fields.items()}
 
-    def series(self, tags: tuple[str | None, ...], escaped: dict[str, str]) -> str:
+    def tag_set(self, tags: tuple[str | None, ...], escaped: dict[str, str]) -> str:
         if len(tags) != self._count:
             raise ValueError(f"{self._name} takes {self._count} tags, not {len(tags)}")
         values = tags + self._cluster
-        series = self._name
-        for key, at in self._keys:
+        text = ""
+        for key, at in self.keys:
             if (value := values[at]) is not None:
-                series += key + (escaped.get(value) or escaped.setdefault(value, _tag(value)))
-        return series
+                text += key + (escaped.get(value) or escaped.setdefault(value, _tag(value)))
+        return text
 
 
 def encode(points: Iterable[Point], cluster: str | None = None) -> list[str]:
@@ -157,10 +157,13 @@ def encode(points: Iterable[Point], cluster: str | None = None) -> list[str]:
     escaped: dict[str, str] = {}
     stamps: dict[float, str] = {}
     lines = []
+    last_tags, last_keys, tag_set = None, None, ""
     for measurement, time, tags, fields in points:
         layout = layouts.get(measurement) or layouts.setdefault(measurement, _Layout(measurement, cluster))
         known = layout.pairs
-        if pairs := [pair for key, value in fields.items() if (pair := known[key][value])]:
+        if pairs := [pair for key, value in fields.items() if value is not None and (pair := known[key][value])]:
             stamp = stamps.get(time) or stamps.setdefault(time, str(round(time * 1000) * 1_000_000))
-            lines.append(f"{layout.series(tags, escaped)} {','.join(pairs)} {stamp}")
+            if tags != last_tags or layout.keys != last_keys:  # a card's points follow each other, with the same tags
+                last_tags, last_keys, tag_set = tags, layout.keys, layout.tag_set(tags, escaped)
+            lines.append(f"{measurement.name}{tag_set} {','.join(pairs)} {stamp}")
     return lines

@@ -59,10 +59,9 @@ def _layout(header: tuple[str, ...]) -> _Layout:
 
 def _layout_of_row(cells: list[str], layout: _Layout | None) -> _Layout | None:
     """The layout of this row, which may end in empty cells. A row of another width could only be misread."""
-    for choice in (layout,) if layout else (_layout(DEFAULT_COLUMNS[:4]), _layout(DEFAULT_COLUMNS)):
-        if len(cells) >= len(choice.known) and not "".join(cells[len(choice.known) :]).strip():
-            return choice
-    return None
+    layout = layout or _layout(DEFAULT_COLUMNS if "".join(cells[4:]).strip() else DEFAULT_COLUMNS[:4])
+    extra = cells[len(layout.known) :]
+    return layout if len(cells) >= len(layout.known) and not (extra and "".join(extra).strip()) else None
 
 
 class _Table:
