@@ -78,13 +78,15 @@ def _fetch(packages, root):
 
         def apt(*words):
             command = ["apt-get", "-qq", "-oDebug::NoLocking=1", *(f"-o{key}={path}" for key, path in own.items())]
-            return subprocess.run([*command, *words], env=os.environ | PROXIES, capture_output=True, text=True)
+            # As root, apt checks signatures as another user, who may not enter the folders on the tests' PATH.
+            env = os.environ | PROXIES | {"PATH": os.defpath}
+            return subprocess.run([*command, *words], env=env, capture_output=True, text=True)
 
         download = ["install", "-y", "--download-only", "--no-install-recommends", *packages]
         if apt(*download).returncode:  # no lists yet, or stale ones
-            apt("update")
+            updated = apt("update")
             if (done := apt(*download)).returncode:
-                pytest.skip(f"needs Debian's {', '.join(packages)}: {done.stderr.strip()[-300:]}")
+                pytest.skip(f"needs Debian's {', '.join(packages)}: {(updated.stderr + done.stderr).strip()[-500:]}")
         for archive in cache.glob("archives/*.deb"):
             subprocess.run(["dpkg-deb", "--extract", archive, cache / "root"], check=True)
         (cache / "root").rename(root)
