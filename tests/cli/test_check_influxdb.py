@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+from msgspec.structs import asdict
 
 from exporter.cli.check.influxdb import check_classic_series, check_influxdb
 from exporter.cli.check.spool import check_spool
@@ -65,7 +66,7 @@ def test_write_only_credentials_pass_and_deliver(authenticated, tmp_path):
     assert verdicts(settings) == ["ok", "ok"]
     assert "may only write" in check_influxdb(settings)[1].text
     assert check_classic_series(settings, [("nodes", {"partition": "a"})]) == []
-    assert Rig(tmp_path, **vars(settings)).once(lines(1))
+    assert Rig(tmp_path, **asdict(settings)).once(lines(1))
 
 
 @pytest.mark.server
