@@ -29,6 +29,7 @@ services:
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
     environment:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?run ./make-passwords first}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /var/lib/grafana/dashboards/cluster-exporter/overview.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       INFLUXDB_URL: http://influxdb:8086
       INFLUXDB_DATABASE: cluster
@@ -45,8 +46,8 @@ services:
       context: ..
       dockerfile: docker/Dockerfile
     restart: unless-stopped
-    depends_on: [influxdb] # it need not be ready: points wait in the spool
-    command: ["--demo", "--config", "/etc/cluster-exporter/config.toml"]
+    depends_on: [influxdb] # until it answers, the demo exits and is started again
+    command: ["--demo", "--history", "7d", "--config", "/etc/cluster-exporter/config.toml"]
     hostname: exporter # the `host` tag, which would otherwise change with each new container
     init: true
     read_only: true

@@ -12,12 +12,13 @@ from pathlib import Path
 import click
 
 from exporter import __version__
-from exporter.cli.options import config_option
+from exporter.cli.options import Duration, config_option
 from exporter.core.errors import ConfigError, Failure
 
 # Each is `command` in the module of its name, or in that package's command.py, and is imported only when it is used.
 _COMMANDS = ("spool", "capture", "sample", "monitor", "shard", "waste", "check", "status", "files")
 
+_MAX_HISTORY_DAYS = 30
 _EXAMPLES = """\b
 Examples:
   cluster-exporter --demo --once          a bundled cluster, printed
@@ -102,6 +103,7 @@ def _unwind_on_signals() -> None:
 @click.option("--stdout", is_flag=True, help="Print line protocol; neither spool nor send.")
 @click.option("--only", multiple=True, type=_Sections(), help="Collect only these sections.")
 @click.option("--demo", is_flag=True, help="Collect from a bundled cluster, tagged cluster=demo.")
+@click.option("--history", type=Duration(), help="With --demo: first write this much of the past, such as 7d.")
 @click.option("--verbose", "-v", is_flag=True, help="Log details.")
 @click.version_option(__version__, message="%(prog)s %(version)s")
 @click.pass_context
@@ -112,6 +114,7 @@ def cli(
     stdout: bool,
     only: tuple[list[str], ...],
     demo: bool,
+    history: float | None,
     verbose: bool,
 ) -> None:
     """Put a Slurm cluster, its GPUs and its machine room into InfluxDB.
@@ -119,6 +122,10 @@ def cli(
     With no command, this is the daemon.
     """
     _start_log(daemon=not once and not ctx.invoked_subcommand, verbose=verbose)
+    if history is not None and (not demo or ctx.invoked_subcommand):
+        raise click.UsageError("--history works only with --demo, and with no command")
+    if history is not None and not 0 < history <= _MAX_HISTORY_DAYS * 86400:
+        raise click.BadParameter(f"must be longer than 0, and {_MAX_HISTORY_DAYS}d at most", param_hint="--history")
     if ctx.invoked_subcommand:
         if once or stdout or only:
             raise click.UsageError(f"--once, --stdout and --only cannot be used with {ctx.invoked_subcommand}")
@@ -132,7 +139,7 @@ def cli(
 
     from exporter.agent import service
     from exporter.agent.daemon import Daemon
-    from exporter.cli.site import open_site
+    from exporter.cli.site import open_site, write_history
     from exporter.core.context import Context
 
     site = open_site(config_path, only=[name for names in only for name in names], send=not stdout)
@@ -140,8 +147,10 @@ def cli(
     if not config.influxdb and sys.stdout is None:  # the next file or socket to be opened would get the points
         raise Failure("cannot print the points, as stdout is closed: redirect it, or send them with [influxdb]")
     interactive = not once or verbose or sys.stderr.isatty()
-    context = Context.open(config.state_dir, once=once, dry=not config.influxdb, interactive=interactive)
+    context = Context.open(config.state_dir, once=once, dry=demo or not config.influxdb, interactive=interactive)
     daemon = Daemon(config, context, site.build)
+    if history:
+        write_history(config, context, history)
     if once:
         ctx.exit(service.serve_once(daemon))
     service.serve(daemon, site.read_config, early)

@@ -1,5 +1,7 @@
 """The cluster that a command is about: the configured one, or with `--demo` the bundled one."""
 
+import sys
+import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +26,7 @@ class Site(NamedTuple):
         config = self.read_config()
         context = Context.open(config.state_dir, once=True, dry=True)
         if self.demo:
-            from exporter.demo.setup import warm_up
+            from exporter.demo.history import warm_up
 
             warm_up(config, context)
         return config, context
@@ -53,3 +55,13 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
 
 def _sending(config: Config, send: bool) -> Config:
     return config if send else replace(config, influxdb=None)
+
+
+def write_history(config: Config, context: Context, seconds: float) -> None:
+    """The demo's past, with a progress bar where a person waits for it."""
+    from exporter.demo.history import fill
+
+    start, shown = time.time() - seconds, bool(config.influxdb) and sys.stderr.isatty()
+    with click.progressbar(length=int(seconds), label="Writing the past", file=sys.stderr, hidden=not shown) as bar:
+        for reached in fill(config, context, seconds):
+            bar.update(max(int(reached - start) - bar.pos, 0))

@@ -1,1 +1,1 @@
-"""A small cluster that changes over time, and feeds raw replies to the real parsers."""
+"""A simulated cluster, whose replies and readings go to the real collectors."""

@@ -1,87 +1,56 @@
-"""The demo cluster's nodes and jobs. Everything follows from the time alone, so separate runs agree."""
+"""The demo cluster's nodes, and the incident that hits them once a week."""
 
-import random
 from typing import NamedTuple
 
+HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
+_FIRST_MONDAY = 4 * DAY
+
 CPUS = 64
+MEMORY_MIB = 256_000
 CPU_NODES = [f"c{number:02}" for number in range(1, 25)]
-GPU_NODES = [f"gpu{number}" for number in range(1, 5)]
-GPUS_PER_NODE = 4
-PARTITIONS = {"batch": CPU_NODES, "debug": CPU_NODES[:2], "gpu": GPU_NODES}
-OUT_OF_SERVICE = {
-    "c23": ("DOWN+NOT_RESPONDING", "Not responding", "slurm"),
-    "c24": ("IDLE+DRAIN", "firmware update", "root"),
-}
+MIG_NODE, MIG_PROFILE, MIG_PER_CARD = "gpu6", "2g.20gb", 3
+# By node, the type and the number of its GPUs in Slurm.
+GPUS = dict.fromkeys(("gpu1", "gpu2", "gpu3"), ("h100", 4)) | dict.fromkeys(("gpu4", "gpu5"), ("a100", 4))
+GPUS[MIG_NODE] = (MIG_PROFILE, 2 * MIG_PER_CARD)
+PARTITIONS = {"batch": CPU_NODES, "debug": CPU_NODES[:2], "gpu": list(GPUS)}
+
+# In seconds since Monday 00:00 UTC. The cooling fails on Wednesday, and the last of the damage is repaired on Friday.
+COOLING_FAILS = 2 * DAY + 13 * HOUR
+_HOTTEST = COOLING_FAILS + 2 * HOUR
+_COOL_AGAIN = _HOTTEST + 2 * HOUR
+CARD_FAILS = COOLING_FAILS + 100 * 60
+REPAIRED = 4 * DAY + 9 * HOUR
 FAULTY_GPU = ("gpu4", 3)
 
-_ACCOUNTS = ("physics", "biology", "climate", "vision")
 
-
-class _Slot(NamedTuple):
-    """A share of a node, in which one job follows another."""
-
-    node: str
-    partition: str
-    cpus: int
-    minutes: int
-    gpus: tuple[int, ...] = ()
-    busy: tuple[int, ...] = ()
-
-
-class Job(NamedTuple):
-    id: int
-    user: str
-    account: str
-    submitted: int
+class Outage(NamedTuple):
     start: int
     end: int
-    node: str
-    partition: str
-    cpus: int
-    gpus: tuple[int, ...]
-    busy: tuple[int, ...]  # the GPUs that it really uses
+    state: str
+    reason: str
+    user: str
 
 
-def _slots() -> list[_Slot]:
-    return [
-        _Slot("gpu1", "gpu", 32, 360, (0, 1, 2, 3), (0, 1, 2, 3)),
-        _Slot("gpu2", "gpu", 16, 240, (0, 1), (0, 1)),
-        _Slot("gpu2", "gpu", 4, 720, (2, 3)),  # a forgotten notebook
-        _Slot("gpu3", "gpu", 32, 480, (0, 1, 2, 3), (0,)),  # asks for four, and uses one
-        *(_Slot("gpu4", "gpu", 8, 25 + 10 * gpu, (gpu,), (gpu,)) for gpu in range(3)),
-        *(_Slot(node, "debug", 16, 7) for node in PARTITIONS["debug"]),
-        *(_Slot(node, "batch", 32, 20 + 3 * at + half) for at, node in enumerate(CPU_NODES[2:22]) for half in (0, 11)),
-    ]
+_CRASHED = ("DOWN+NOT_RESPONDING", "Not responding", "slurm")
+OUTAGES = {
+    **{f"c{18 + at}": Outage(COOLING_FAILS + HOUR + 600 * at, _COOL_AGAIN + 900 * at, *_CRASHED) for at in range(5)},
+    "c23": Outage(COOLING_FAILS + HOUR + 300, REPAIRED, *_CRASHED),
+    "c24": Outage(0, WEEK, "IDLE+DRAIN", "firmware update", "root"),
+    FAULTY_GPU[0]: Outage(CARD_FAILS, REPAIRED, "IDLE+DRAIN", "NHC: GPU 3 needs a reset", "root"),
+}
 
 
-def _job(number: int, slot: _Slot, turn: int) -> Job:
-    dice = random.Random(f"{number}/{turn}")
-    period = slot.minutes * 60
-    start = turn * period
-    share = 1 if len(slot.gpus) > 1 else dice.uniform(0.55, 1)
-    user = dice.randrange(8)
-    return Job(
-        id=1000 + start // 60 % 500_000 * 100 + number,
-        user=f"user{user + 1}",
-        account=_ACCOUNTS[user % len(_ACCOUNTS)],
-        submitted=start - dice.randrange(period),
-        start=start,
-        end=start + int(period * share),
-        node=slot.node,
-        partition=slot.partition,
-        cpus=slot.cpus,
-        gpus=slot.gpus,
-        busy=slot.busy,
-    )
+def monday(time: float) -> int:
+    return int((time - _FIRST_MONDAY) // WEEK) * WEEK + _FIRST_MONDAY
 
 
-def _turns(time: float, ahead: int) -> list[Job]:
-    return [_job(number, slot, int(time // (slot.minutes * 60)) + ahead) for number, slot in enumerate(_slots())]
+def outage(node: str, time: float) -> Outage | None:
+    found = OUTAGES.get(node)
+    return found if found and found.start <= time - monday(time) < found.end else None
 
 
-def running(time: float) -> list[Job]:
-    return [job for job in _turns(time, 0) if time < job.end]
-
-
-def pending(time: float) -> list[Job]:
-    return [job for job in _turns(time, 1) if job.submitted <= time]
+def overheating(time: float) -> float:
+    """From 0, while the cooling works, to 1 at the height of the incident."""
+    moment = time - monday(time)
+    rising, falling = (moment - COOLING_FAILS) / (_HOTTEST - COOLING_FAILS), (_COOL_AGAIN - moment) / (2 * HOUR)
+    return max(0, min(rising, max(falling, 0) ** 2))

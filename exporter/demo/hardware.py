@@ -1,80 +1,155 @@
-"""What the demo cluster's nvidia-smi and Netatmo station say."""
+"""What the demo cluster's GPUs and its Netatmo station report."""
 
 import math
 import random
-import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
 
 import msgspec
 
 from exporter.collectors.gpu.health import Expected
 from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
-from exporter.demo import cluster
-from exporter.sources.devices.nvidia.smi_csv import parse_gpus
-from exporter.sources.devices.records import NodeReading
+from exporter.demo import cluster, jobs
+from exporter.demo.jobs import Job
+from exporter.sources.devices.records import DeviceReading, MigInstance, NodeReading, Process, Summary, Xid
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.sensors.records import SensorReading
 
-ROOMS = {"cold_aisle": 19.5, "hot_aisle": 27.0}
-
-_HEADER = (
-    "index, uuid, name, pci.bus_id, driver_version, temperature.gpu, utilization.gpu [%], utilization.memory [%], "
-    "memory.used [MiB], memory.total [MiB], power.draw [W], enforced.power.limit [W], clocks.current.sm [MHz], "
-    "clocks_event_reasons.active, ecc.errors.uncorrected.volatile.total, gpu_recovery_action"
-)
+ROOMS = {"cold_aisle": (18.5, 1.2), "hot_aisle": (22.5, 3.8)}  # °C at rest, and what a full cluster adds
+_GIB = 2**30
+_SLOWED_AT = 85  # °C
 
 
-def _gpu_row(node: str, index: int, busy: bool, moment: float) -> str:
-    dice = random.Random(f"{node}/{index}")
-    name = f"GPU-{uuid.UUID(int=dice.getrandbits(128))}"
-    load = round(84 + 14 * math.sin(moment / dice.uniform(15, 90))) if busy else 0
-    faulty = (node, index) == cluster.FAULTY_GPU
-    return (
-        f"{index}, {name}, NVIDIA H100 80GB HBM3, 00000000:{0x18 + 0x20 * index:02X}:00.0, 580.65.06, "
-        f"{31 + index + load * 4 // 10}, {load} %, {load // 2} %, {dice.randrange(30_000, 78_000) * busy} MiB, "
-        f"81559 MiB, {70 + 6.3 * load:.2f} W, 700.00 W, {1980 if busy else 345} MHz, "
-        f"0x{4 if load > 95 else int(not busy):016x}, {int(faulty)}, {'Reset' if faulty else 'None'}"
+class _Model(NamedTuple):
+    name: str
+    watts: int
+    clock: int
+    pcie_generation: int
+
+
+_H100, _A100 = _Model("NVIDIA H100 80GB HBM3", 700, 1980, 5), _Model("NVIDIA A100-SXM4-80GB", 400, 1410, 4)
+
+
+@cache
+def _uuid(*seed: object) -> uuid.UUID:
+    return uuid.UUID(int=random.Random(str(seed)).getrandbits(128))
+
+
+def _load(job: Job, time: float) -> float:
+    """A training job reads its data, works at a level of its own, and slows down for each checkpoint."""
+    minutes = (time - job.start) / 60
+    level = (97, 93, 88, 96, 72, 58)[job.id % 6]
+    return level * (0.25 if minutes < 3 else 0.7 if minutes % 90 > 86 else 1) + math.sin(minutes / 7)
+
+
+def _memory(job: Job | None, gpu: int, total: int) -> int:
+    return total * (40 + job.id * 7 % 55 if gpu in job.busy else 2) // 100 if job else 0
+
+
+def _card(node: str, index: int, load: float, time: float) -> DeviceReading:
+    model = _H100 if cluster.GPUS[node][0] == "h100" else _A100
+    heat = 29 + 2 * index + 0.4 * load + 21 * cluster.overheating(time)
+    slowed = heat > _SLOWED_AT
+    speed = 1 - max(heat - _SLOWED_AT, 0) / 25
+    return DeviceReading(
+        f"GPU-{_uuid(node, index)}",
+        index=index,
+        minor=index,
+        model=model.name,
+        temperature=round(min(heat, _SLOWED_AT + 2)),
+        power_draw=round(model.watts * (0.11 + 0.009 * load * speed), 1),
+        power_limit=model.watts,
+        sm_clock=round(model.clock * speed) if load else 345,
+        clock_reasons=0x20 if slowed else 0x4 if load > 95 else int(not load),
+        memory_total=80 * _GIB,
+        ecc_corrected=0,
+        ecc_uncorrected=0,
+        pcie_generation=model.pcie_generation,
+        pcie_generation_max=model.pcie_generation,
+        pcie_width=16,
+        pcie_width_max=16,
+        pcie_replays=0,
+        xids=[],
     )
+
+
+def _whole_card(node: str, index: int, job: Job | None, since: float, time: float) -> DeviceReading:
+    load = round(_load(job, time) - index % 2) if job and index in job.busy else 0
+    card = _card(node, index, load, time)
+    card.utilization, card.memory_utilization = load, load // 2
+    card.summaries = {"utilization": Summary(load, load, samples=60)}
+    card.memory_used = _memory(job, index, 80 * _GIB)
+    card.processes = [Process(job.id % 30_000 + 2000)] if job else []
+    xids = [Xid(job.start + 600, 31)] if job and load and job.id % 40 == 0 else []  # a program's bad memory access
+    monday = cluster.monday(time)
+    if (node, index) == cluster.FAULTY_GPU and cluster.COOLING_FAILS <= time - monday < cluster.REPAIRED:
+        card.ecc_corrected = int(min(time - monday, cluster.CARD_FAILS) - cluster.COOLING_FAILS) // 240
+        card.needs_reset = time - monday >= cluster.CARD_FAILS
+        card.ecc_uncorrected = int(card.needs_reset)
+        xids.append(Xid(monday + cluster.CARD_FAILS, 48))  # an uncorrected memory error
+    card.xids = [xid for xid in xids if since < xid.time <= time]
+    return card
+
+
+def _mig_card(node: str, index: int, holders: dict[int, Job], time: float) -> DeviceReading:
+    gpus = range(index * cluster.MIG_PER_CARD, (index + 1) * cluster.MIG_PER_CARD)
+    card = _card(node, index, sum(_load(holders[gpu], time) for gpu in gpus if gpu in holders) / 3.5, time)
+    card.mig, card.instances = True, []
+    card.processes = [Process(2000 + gpu, gpu_instance=at) for at, gpu in enumerate(gpus) if gpu in holders]
+    for at, gpu in enumerate(gpus):
+        used = _memory(holders.get(gpu), gpu, 20 * _GIB)
+        card.instances.append(
+            MigInstance(at, f"MIG-{_uuid(node, index, at)}", cluster.MIG_PROFILE, at, used, 20 * _GIB)
+        )
+        card.memory_used = (card.memory_used or 0) + used
+    return card
+
+
+def cards(node: str, running: list[Job], since: float, time: float) -> list[DeviceReading]:
+    """With the Xid events after `since`."""
+    holders = {gpu: job for job in running if job.node == node for gpu in job.gpus}
+    count = cluster.GPUS[node][1] if node in cluster.GPUS else 0
+    if node == cluster.MIG_NODE:
+        return [_mig_card(node, index, holders, time) for index in range(count // cluster.MIG_PER_CARD)]
+    return [_whole_card(node, index, holders.get(index), since, time) for index in range(count)]
 
 
 class Gpus:
     timestamped = False
 
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+
     def read(self, round: Round) -> Iterator[tuple[NodeReading, Expected]]:
-        busy = {(job.node, index) for job in cluster.running(round.time) for index in job.busy}
-        for node in cluster.GPU_NODES:
-            rows = [_gpu_row(node, index, (node, index) in busy, round.time) for index in range(cluster.GPUS_PER_NODE)]
-            reading = parse_gpus(node, round.time, "\n".join([_HEADER, *rows, ""]))
-            for card in reading.cards:
-                card.minor = card.index
-            yield reading, Expected(cluster.GPUS_PER_NODE)
+        running = jobs.running(round.time)
+        for node, (_, count) in cluster.GPUS.items():
+            found = cards(node, running, round.time - self._interval, round.time)
+            yield NodeReading(node, round.time, found, "580.65.06"), Expected(count, node == cluster.MIG_NODE)
 
     def close(self) -> None:
         pass
 
 
 class Station:
-    def __init__(self, room: str) -> None:
+    def __init__(self, clock: Callable[[], float], room: str) -> None:
+        self._clock = clock
         self._room = room
 
     def sensors(self, deadline: Deadline) -> list[SensorReading]:
-        measured = int(time.time()) // 60 * 60
-        swing = math.sin(measured / 1400) + 0.3 * math.sin(measured / 230)
-        devices = [
-            {
-                "module_name": room,
-                "dashboard_data": {
-                    "time_utc": measured,
-                    "Temperature": round(usual + swing, 1),
-                    "Humidity": round(80 - 1.8 * (usual + swing)),
-                },
-            }
-            for room, usual in ROOMS.items()
-        ]
-        return parse_devices(msgspec.json.encode({"body": {"devices": devices}}))
+        measured = int(self._clock()) // 60 * 60
+        # The air follows the load of the last hour.
+        cpus = sum(job.cpus for ago in range(0, 3600, 600) for job in jobs.running(measured - ago)) / 6
+        load = cpus / (cluster.CPUS * (len(cluster.CPU_NODES) + len(cluster.GPUS)))
+        devices = []
+        for room, (rest, rise) in ROOMS.items():
+            celsius = rest + rise * load + 0.15 * math.sin(measured / 1400) + 10 * cluster.overheating(measured)
+            data = {"time_utc": measured, "Temperature": round(celsius, 1), "Humidity": round(80 - 1.6 * celsius)}
+            devices.append({"module_name": room, "dashboard_data": data})
+        return parse_devices(msgspec.json.encode({"time_server": measured, "body": {"devices": devices}}))
 
     def read(self, deadline: Deadline) -> SensorReading:
         return pick(self.sensors(deadline), self._room, "module")

@@ -1,13 +1,14 @@
 """The demo's config and tasks, and the guard that keeps it out of a real database."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from exporter.agent.config import Config, load
-from exporter.agent.runner import close_all, run_once, runners
 from exporter.agent.tasks import build_tasks
 from exporter.collectors import sections
 from exporter.core.config.keys import Secret
@@ -25,7 +26,6 @@ from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
 
 CLUSTER = "demo"
-_WARM_MINUTES = 25
 
 
 def config(named: Path | None, state_dir: Path) -> Config:
@@ -57,7 +57,7 @@ def refuse_real_database(settings: InfluxSettings) -> None:
         )
 
 
-def tasks(config: Config, context: Context) -> list[Task]:
+def tasks(config: Config, context: Context, clock: Callable[[], float] = time.time) -> list[Task]:
     listed_at = [0.0]
 
     def replies(time: float) -> dict[str, bytes]:
@@ -66,17 +66,8 @@ def tasks(config: Config, context: Context) -> list[Task]:
 
     sources = {
         "slurm": Source(StaticTransport(replies), CLI_PARSERS),
-        "gpu": hardware.Gpus(),
+        "gpu": hardware.Gpus(config.interval),
         "jobs": lambda commands, _deadline: slurm.job_details(listed_at[0], commands),
-        "room": hardware.Station,
+        "room": partial(hardware.Station, clock),
     }
     return build_tasks(config, context, sources)
-
-
-def warm_up(config: Config, context: Context) -> None:
-    """The last minutes' rounds, so that `status` has what a running exporter leaves, idle GPUs included."""
-    group = runners(tasks(replace(config, interval=60), context), context, [])
-    now = int(time.time())
-    for minutes in range(_WARM_MINUTES, -1, -1):
-        run_once(group, now - 1 - 60 * minutes)
-    close_all(group, Deadline(0))

@@ -84,7 +84,7 @@ def test_a_round_that_a_stop_cuts_short_commits_nothing(context):
 @pytest.mark.parametrize(
     ("measurement", "figure", "total"),
     [
-        ("slurm_rpc", lambda fields: fields.get("calls_increase", 0), 3 * 6),  # the demo has six calls a minute
+        ("slurm_rpc", lambda fields: fields.get("calls_increase", 0), 3 * 19),  # the demo has 19 calls a minute
         ("gpu_jobs_all", lambda fields: fields["allocated_seconds"] / fields["allocated"], 4 * 60),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 from ClusterShell.NodeSet import NodeSet
 
 from exporter.cli.status.tables import _folded
-from exporter.demo import cluster
+from exporter.demo import jobs
 from tests.support.program import COMMAND
 from tests.support.servers.launch import free_port
 from tests.support.servers.slurm import GROUPS
@@ -109,10 +109,10 @@ def test_the_demo_shows_its_idle_jobs(program):
     wasteful = {
         (str(job.id), len(job.gpus) - len(job.busy), len(job.gpus)): job.start
         for moment in (before, time.time())
-        for job in cluster.running(moment)
+        for job in jobs.running(moment)
         if job.gpus != job.busy
     }
-    running = {str(job.id) for job in cluster.running(time.time())}
+    running = {str(job.id) for job in jobs.running(time.time())}
     # A few times a day one has only just begun, and is not idle yet.
     settled = {job for job, start in wasteful.items() if start < before - 180 and job[0] in running}
     shown = {(job["job"], job["idle_gpus"], job["job_gpus"]) for job in found["idle_jobs"]}

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from exporter.core.points import encode
-from exporter.demo import cluster, setup
+from exporter.demo import cluster, jobs, setup
 from tests.support.program import one, parse, select
 from tests.support.servers.launch import free_port
 from tests.support.standins.collectors import one_round
@@ -26,11 +26,12 @@ def test_its_replies_say_what_its_model_holds_and_change_over_time(context, tmp_
     seen = set()
     for moment in range(1_800_000_000, 1_800_090_000, 3001):
         lines = parse(encode(point for task in tasks for point in one_round(task.collector, moment)))
-        value, running = partial(one, lines), cluster.running(moment)
+        value, running = partial(one, lines), jobs.running(moment)
         assert value("ncpus_allocated", partition="all")["value"] == sum(job.cpus for job in running)
-        assert value("slurm_snapshot")["unreadable"] == value("gpu_jobs_all")["unknown"] == 0
+        assert value("slurm_snapshot")["unreadable"] == 0
+        assert value("gpu_jobs_all")["unknown"] == sum(job.node == cluster.MIG_NODE for job in running)
         assert value("gpu_jobs_all")["allocated"] == sum(len(job.gpus) for job in running)
-        assert value("gpu_jobs_all")["busy"] == sum(len(job.busy) for job in running)
+        assert value("gpu_jobs_all")["busy"] == sum(len(job.busy) for job in running if job.node != cluster.MIG_NODE)
         seen.add(value("jobs", partition="all", state="running")["value"])
     assert len(seen) > 3
 

@@ -146,10 +146,12 @@ def test_the_stacks_exporter_stores_points_with_the_stacks_passwords(sources, im
         options = [f"--volume={tmp_path}/config.toml:{mount['target']}:ro"]
         options += [f"--env={name}={value}" for name, value in exporter["environment"].items()]
 
-        image(*exporter["command"], "--once", options=options)
-        image(*exporter["command"], "check", options=options)
-        (row,) = server.query("SELECT * FROM ncpus_allocated WHERE partition = 'all'", given["INFLUXDB_DB"])
+        command = [word.replace("7d", "1h") for word in exporter["command"]]
+        image(*command, "--once", options=options)
+        image(*(word for word in command if word not in ("--history", "1h")), "check", options=options)
+        *past, row = server.query("SELECT * FROM ncpus_allocated WHERE partition = 'all'", given["INFLUXDB_DB"])
 
+    assert len(past) >= 60 if not real else past == []
     if real:
         assert row["value"] == sum(map(int, small.shell("squeue -a -h -t running -o %C").split()))
     else:

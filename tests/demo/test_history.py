@@ -1,0 +1,61 @@
+"""`--demo --history`."""
+
+import time
+from itertools import pairwise
+
+import pytest
+
+from tests.support.program import parse, select
+
+
+def rounds(database):
+    return [
+        row["time"] // 10**9 for row in database.query("SELECT ok FROM exporter_collector WHERE collector = 'slurm'")
+    ]
+
+
+def test_it_fills_the_past_and_then_only_what_is_missing(program, database):
+    path, began = program.configure(database.config), time.time()
+    done = program.run("--demo", "--once", "--history", "20m", "--config", path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    first = rounds(database)
+    assert began - 1500 <= first[0] <= time.time() - 1200
+    assert max(later - earlier for earlier, later in pairwise(first)) <= 61
+    assert (
+        min(row["value"] for row in database.query("SELECT value FROM room_temperature WHERE time < now() - 15m")) > 15
+    )
+
+    sums = f"SELECT sum(allocated_seconds) FROM gpu_jobs_all WHERE time >= {first[0]}s AND time <= {first[-1]}s"
+    before = database.query(sums)
+    assert program.run("--demo", "--once", "--history", "40m", "--config", path).returncode == 0
+    assert [stamp for stamp in rounds(database) if first[0] <= stamp <= first[-1]] == first
+    assert rounds(database)[0] <= time.time() - 2400
+    assert database.query(sums) == before
+
+
+def test_older_rounds_are_five_minutes_apart_and_without_a_config_they_are_printed(program):
+    lines = parse(program.run("--demo", "--once", "--only", "room", "--history", "7h").stdout)
+    stamps = sorted({line.time // 10**9 for line in select(lines, "exporter_collector")})
+    steps = [later - earlier for earlier, later in pairwise(stamps)]
+    assert (set(steps[:11]), set(steps[14:-1])) == ({300}, {60})
+
+
+def test_a_database_that_is_missing_stops_it_at_the_first_write(program, influxdb):
+    path = program.configure(f'[influxdb]\nurl = "{influxdb.url}"\ndatabase = "missing"\n')
+    done = program.run("--demo", "--once", "--history", "30d", "--config", path)
+    assert (done.returncode, "could not be stored" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        ("--history 1d", "only with --demo"),
+        ("--demo --history 1d status", "with no command"),
+        ("--demo --history 31d", "30d at most"),
+        ("--demo --history 0", "longer than 0"),
+        ("--demo --history week", "is not a duration"),
+    ],
+)
+def test_bad_usage(program, words, error):
+    done = program.run(*words.split())
+    assert (done.returncode, error in done.stderr) == (2, True)
