@@ -152,7 +152,8 @@ class JobsCollector:
         stray = sum(bool(point.fields["processes"]) for point in points) if listed else None
         points.append(totals.overall(results, stray=stray, unresolved=listing.unresolved))
         by_name = totals.by_name(results, settings.totals, saved.names, complete=listing.complete)
-        return [*tracker.points, *points, *by_name]
+        idle = totals.idle_jobs(results, saved.names, by_user="user" in settings.totals, complete=listing.complete)
+        return [*tracker.points, *points, *by_name, *idle]
 
     def close(self) -> None:
         self._source.close()

@@ -66,6 +66,7 @@ STRAY = Measurement(
     tags={"node": "The node.", "uuid": "The card."},
     fields={
         "processes": Field(int, "Compute processes on the card."),
+        "card_index": Field(int, "The card's number in NVML and nvidia-smi."),
         "pid": Field(int, "The lowest process id."),
         "job": Field(str, "The job of that process, if any. This card was not allocated to it."),
         "memory_used": Field(int, "Memory in use.", "bytes"),
@@ -119,5 +120,22 @@ ALL = Measurement(
         "shared": Field(int, "Unknown GPUs that several jobs use."),
         "stray": Field(int, "Unallocated cards that have processes. Absent if the source reports no processes."),
         "jobs_unanswered": Field(int, "Jobs that may hold GPUs, but whose details Slurm has not returned yet."),
+    },
+)
+
+MAX_IDLE_JOBS = 20
+IDLE = Measurement(
+    "gpu_jobs_idle",
+    f"Each user's jobs that hold idle GPUs, up to {MAX_IDLE_JOBS}. It is made for alerts, which can read only tags "
+    "and numbers. A series that ends gets one closing zero.",
+    tags={
+        "user": "The user. Absent if user names are not exported, or `gpu.jobs.totals` leaves users out.",
+        "rank": "1 for the user's job that has been idle longest, 2 for the next, and so on.",
+        **_TOTAL_TAGS,
+    },
+    fields={
+        "job_id": Field(int, "The job's own id, as `scontrol show job` takes it. Each array task has one."),
+        "idle_gpus": Field(int, "The job's idle GPUs on the nodes that the reporter reads."),
+        "idle_for": Field(float, "The longest that one of them has been idle.", "s"),
     },
 )

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from exporter.collectors.gpu_jobs.measurements import ACCOUNT, ALL, PARTITION, USER
+from exporter.collectors.gpu_jobs.measurements import ACCOUNT, ALL, IDLE, MAX_IDLE_JOBS, PARTITION, USER
 from exporter.collectors.gpu_jobs.tracker import GpuResult
 from exporter.collectors.gpu_jobs.usage import UsageTotals
 from exporter.core.points import Point, Value
@@ -55,3 +55,22 @@ class TotalPoints(NamedTuple):
             for name in [*sorted(groups), *ended(names, kind, groups, complete=complete)]:
                 fields = self._sums(groups.get(name, ()))
                 yield measurement.point(self.time, name, self.reporter, self.view, **fields)
+
+    def idle_jobs(
+        self, results: Sequence[GpuResult], names: dict[str, set[str]], *, by_user: bool, complete: bool
+    ) -> Iterator[Point]:
+        """Updates `names`, as `by_name` does."""
+        jobs: dict[tuple[str, int], list[float]] = {}
+        for result in sorted((one for one in results if one.state == "idle"), key=lambda one: -one.quiet_for):
+            user = result.job_info.user if by_user and result.job_info else None
+            jobs.setdefault((user or "", result.job_id), []).append(result.quiet_for)
+        ranks: Counter[str] = Counter()
+        series: dict[str, dict[str, Value]] = {}
+        for (user, job_id), times in jobs.items():
+            ranks[user] += 1
+            if ranks[user] <= MAX_IDLE_JOBS:
+                series[f"{ranks[user]} {user}"] = {"job_id": job_id, "idle_gpus": len(times), "idle_for": times[0]}
+        series |= {name: dict.fromkeys(IDLE.fields, 0) for name in ended(names, "idle", series, complete=complete)}
+        for name, values in series.items():
+            rank, _, user = name.partition(" ")
+            yield IDLE.point(self.time, user or None, rank, self.reporter, self.view, **values)

@@ -39,6 +39,8 @@ class GpuResult(NamedTuple):
     state: str
     delta: UsageTotals | None = None  # since the totals were last written
     busy_share: float = 0  # the share of its readings since then that were busy
+    job_id: int = 0
+    quiet_for: float = 0
 
 
 def _fields(job_info: JobInfo, totals: UsageTotals) -> dict[str, Value]:
@@ -92,7 +94,10 @@ class UsageTracker:
         delta, usage.unreported = usage.unreported, None
         busy_share = usage.busy_readings / max(usage.readings, 1) if delta else state == "busy"
         usage.readings = usage.busy_readings = 0
-        return GpuResult(job_info, state, delta, busy_share if state != "unknown" and card else 0)
+        busy_share = busy_share if state != "unknown" and card else 0
+        return GpuResult(
+            job_info, state, delta, busy_share, assignment.job.id if assignment.job else 0, round(usage.quiet_for, 3)
+        )
 
     def mark_rest_unknown(self, node: str, rules: IdleRules) -> list[GpuResult]:
         """For a node whose allocated GPUs Slurm has not reported: those allocated before may still be."""

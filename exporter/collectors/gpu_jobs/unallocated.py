@@ -35,7 +35,7 @@ def unallocated_points(
             if tracked[card.uuid]:
                 label = labels.get(job, job) if job else ""
                 fields: dict[str, Value] = {"processes": len(card.processes), "pid": first.pid, "job": label}
-                fields |= {"memory_used": card.memory_used, "utilization": card.utilization}
+                fields |= {"card_index": card.index, "memory_used": card.memory_used, "utilization": card.utilization}
                 points.append(STRAY.point(reading.time, reading.node, card.uuid, **fields))
         elif reported:
             points.append(STRAY.point(reading.time, reading.node, card.uuid, processes=0, job=""))

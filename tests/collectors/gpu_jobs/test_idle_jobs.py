@@ -1,0 +1,49 @@
+"""`gpu_jobs_idle`, which the alert on idle GPUs reads."""
+
+import pytest
+
+from exporter.collectors.gpu_jobs.measurements import MAX_IDLE_JOBS
+from tests.collectors.gpu_jobs.scene import T0, Scene, gres, process
+from tests.support.program import one, select
+
+
+def idle_jobs(lines):
+    rows = select(lines, "gpu_jobs_idle")
+    return {(row.tags.get("user"), int(row.tags["rank"])): tuple(row.fields.values()) for row in rows}
+
+
+def test_each_users_jobs_are_ranked_and_a_series_ends_with_one_zero(tmp_path):
+    scene = Scene(tmp_path, cards=5, idle_after=120)
+    scene.cards[4].utilization = 90
+    scene.start(9, gres(0, 1))
+    scene.start(8, gres(4), user="user2")
+    assert idle_jobs(scene.round(0)) == {}
+    scene.start(7, gres(2), at=T0 + 30)
+    scene.start(6, gres(3), at=T0 + 30, user="user2")
+    ranked = {("user1", 1): (9, 2, 300), ("user1", 2): (7, 1, 240), ("user2", 1): (6, 1, 240)}
+    assert idle_jobs(scene.rounds(60, 300)) == ranked
+    scene.end(9)
+    scene.cards[3].utilization = 90
+    assert idle_jobs(scene.round(360)) == {("user1", 1): (7, 1, 300), ("user1", 2): (0, 0, 0), ("user2", 1): (0, 0, 0)}
+    assert idle_jobs(scene.round(420)) == {("user1", 1): (7, 1, 360)}
+
+
+@pytest.mark.parametrize(("private_data", "totals"), [({"jobs"}, ("user",)), (set(), ("account",))])
+def test_without_user_names_the_job_is_still_named(tmp_path, private_data, totals):
+    scene = Scene(tmp_path, idle_after=60, totals=totals)
+    scene.private_data = frozenset(private_data)
+    scene.start(9, gres(0))
+    assert idle_jobs(scene.rounds(0, 60)) == {(None, 1): (9, 1, 60)}
+
+
+def test_a_large_array_makes_a_limited_number_of_series(tmp_path):
+    scene = Scene(tmp_path, cards=MAX_IDLE_JOBS + 5, idle_after=60)
+    for index in range(scene.total):
+        scene.start(100 + index, gres(index))
+    assert len(idle_jobs(scene.rounds(0, 60))) == MAX_IDLE_JOBS
+
+
+def test_a_card_that_is_used_without_a_job_has_its_index(tmp_path):
+    scene = Scene(tmp_path)
+    scene.cards[1].processes = [process()]
+    assert one(scene.round(0), "gpu_stray")["card_index"] == 1
