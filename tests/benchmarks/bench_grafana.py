@@ -8,8 +8,9 @@ from pathlib import Path
 from exporter.core.points import encode
 from tests.support.servers.influxdb import InfluxDB
 from tests.tools.grafana import scenario
+from tests.tools.grafana.backend import ask
 from tests.tools.grafana.replies import at
-from tests.tools.grafana.viewer import DASHBOARDS, PANELS, RULES, Viewer, ask
+from tests.tools.grafana.viewer import DASHBOARDS, PANELS, RULES, Viewer
 
 NODES, HOSTS, CARDS_EACH, MINUTES = 10_000, 4_000, 4, 60
 
@@ -51,7 +52,7 @@ def _step(panel):
 
 def _seconds(database, query):
     began = time.perf_counter()
-    ask(database, query)
+    ask(database, query, at(MINUTES))
     return time.perf_counter() - began
 
 
@@ -67,8 +68,8 @@ def main():
         print(f"{len(lines):,} series, {MINUTES} rounds; the queries run one after another", flush=True)
         groups = {"alerts": {}}
         for title, rule in RULES.items():
-            query = rule["data"][0]["model"]["query"].replace("now()", f"{at(MINUTES) * 1000}ms")
-            groups["alerts"][title] = _seconds(database, query)
+            queries = [step["model"]["query"] for step in rule["data"] if "query" in step["model"]]
+            groups["alerts"][title] = sum(_seconds(database, query) for query in queries)
         for dashboard in DASHBOARDS:
             viewer = Viewer(database, dashboard, MINUTES)
             groups[dashboard] = {

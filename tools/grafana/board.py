@@ -1,6 +1,5 @@
 """A dashboard: its variables, its links and its layout."""
 
-import itertools
 import json
 from collections.abc import Sequence
 
@@ -8,33 +7,38 @@ from grafana_foundation_sdk.builders import dashboard as builders
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
-from tools.grafana.influxql import IN_CLUSTER
+from tools.grafana.influxql import IN_CLUSTER, MEMORY
+from tools.grafana.links import TAG, Target, panel_id
 from tools.grafana.panels import DATASOURCE, Panel
 
-TAG = "cluster-exporter"
 _STEPS = ("10s", "30s", "1m", "2m", "5m", "10m", "15m", "30m")
 _WIDTH = 24
+_MENU = {"overview": "Overview", "queue": "Queue", "nodes": "Nodes", "gpus": "GPUs", "room": "Room", "health": "Health"}
+# Without a time, InfluxDB 3 lists only the last day's names. Core reads 72 hours at most: a range of two days and this.
+_AROUND_RANGE = "time > ${__from:raw}ms - 23h AND time <= ${__to:raw}ms"
 
 
 def _option(value: str, text: str | None = None) -> model.VariableOption:
     return model.VariableOption(text=text or value, value=value)
 
 
-def _asked(name: str, query: str) -> builders.QueryVariable:
+def _asked(name: str, query: str, refresh: model.VariableRefresh) -> builders.QueryVariable:
     return (
         builders.QueryVariable(name)
         .datasource(DATASOURCE)
         .query(query)
         .definition(query)
-        .refresh(model.VariableRefresh.ON_DASHBOARD_LOAD)
+        .refresh(refresh)
         .sort(model.VariableSort.ALPHABETICAL_ASC)
     )
 
 
 def one_of(tag: str, measurement: str, description: str, *conditions: str) -> builders.QueryVariable:
     """A variable for the values of a tag, named after it. It starts at the first."""
-    query = f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}" WHERE {" AND ".join((IN_CLUSTER, *conditions))}'
-    return _asked(tag, query).label(tag.capitalize()).description(description)
+    where = " AND ".join((IN_CLUSTER, *conditions, _AROUND_RANGE))
+    query = f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}" WHERE {where}'
+    variable = _asked(tag, query, model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    return variable.label(tag.capitalize()).description(description)
 
 
 def any_of(tag: str, measurement: str, description: str) -> builders.QueryVariable:
@@ -45,15 +49,17 @@ def any_of(tag: str, measurement: str, description: str) -> builders.QueryVariab
 
 def _common_variables() -> list[builders.DatasourceVariable | builders.QueryVariable | builders.CustomVariable]:
     source = builders.DatasourceVariable("datasource").label("Data source").type("influxdb").current(_option(TAG))
+    # Both are asked only once, so that a dashboard that stays open through an outage keeps its cluster.
+    lately, once = f"WHERE time > now() - {MEMORY}", model.VariableRefresh.ON_DASHBOARD_LOAD
     tagged = (
-        _asked("tagged", 'SHOW TAG KEYS FROM "exporter_collector"')
-        .description("Empty if no exporter writes a cluster tag.")
+        _asked("tagged", f'SHOW TAG KEYS FROM "exporter_collector" {lately}', once)
+        .description("Empty if no exporter has written a cluster tag lately. Then all points are shown.")
         .regex("/^cluster$/")
         .hide(model.VariableHide.HIDE_VARIABLE)
     )
     tagged.build().skip_url_sync = True
     cluster = (
-        _asked("cluster", 'SHOW TAG VALUES FROM "exporter_collector" WITH KEY = "cluster"')
+        _asked("cluster", f'SHOW TAG VALUES FROM "exporter_collector" WITH KEY = "cluster" {lately}', once)
         .label("Cluster")
         .description("The exporter's `cluster` setting.")
         .static_options([_option("", "(no tag)")])
@@ -64,7 +70,7 @@ def _common_variables() -> list[builders.DatasourceVariable | builders.QueryVari
     step = (
         builders.CustomVariable("step")
         .label("Interval")
-        .description("At least the exporter's interval. Three of these and two minutes are what counts as now.")
+        .description("Set it to the exporter's interval if that is over 5 minutes. It is a graph's narrowest step.")
         .values(",".join(_STEPS))
         .options([_option(step) for step in _STEPS])
         .current(_option("1m"))
@@ -72,32 +78,44 @@ def _common_variables() -> list[builders.DatasourceVariable | builders.QueryVari
     return [source, tagged, cluster, step]
 
 
+def _menu() -> list[builders.DashboardLink]:
+    links = []
+    for name, title in _MENU.items():
+        link = (
+            builders.DashboardLink(title).type(model.DashboardLinkType.LINK).icon("dashboard").url(Target(name).url())
+        )
+        link.build().placement = None  # type: ignore[assignment]  # its default hides the links in a menu
+        links.append(link)
+    return links
+
+
 def board(
     name: str,
     title: str,
     question: str,
     variables: Sequence[builders.QueryVariable],
-    rows: Sequence[str | Sequence[Panel]],
+    rows: Sequence[str | Sequence[Panel | tuple[Panel, int]]],
 ) -> str:
-    """A row is a heading, or panels that share the width."""
-    others = builders.DashboardLink("Dashboards").type(model.DashboardLinkType.DASHBOARDS).tags([TAG])
-    others.build().placement = None  # type: ignore[assignment]  # its default hides the links in a menu
+    """A row is a heading, or panels. Those that are not given a width share what is left of the 24 columns."""
     made = (
         builders.Dashboard(title)
-        .uid(f"{TAG}-{name}")
+        .uid(Target(name).uid)
         .description(question)
         .tags([TAG])
         .time("now-6h", "now")
         .refresh("1m")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
-        .link(others.include_vars(True).keep_time(True))
         .variables([*_common_variables(), *variables])
     )
-    ids = itertools.count(1)
+    for link in _menu():
+        made.link(link)
     for row in rows:
         if isinstance(row, str):
-            made.with_row(builders.Row(row).id(next(ids)))
-        else:
-            for panel in row:
-                made.with_panel(panel.id(next(ids)).span(_WIDTH // len(row)))
+            made.with_row(builders.Row(row).id(panel_id(row)))
+            continue
+        sized = [one if isinstance(one, tuple) else (one, 0) for one in row]
+        widths = [width for _, width in sized]
+        for panel, width in sized:
+            span = width or (_WIDTH - sum(widths)) // widths.count(0)
+            made.with_panel(panel.id(panel_id(panel.build().title or "")).span(span))
     return json.dumps(made.build(), cls=JSONEncoder, indent=1, sort_keys=True, ensure_ascii=False) + "\n"

@@ -1,30 +1,38 @@
 """Are the GPUs healthy, and who holds some without using them?"""
 
+from tools.grafana import gpu_node
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import buckets, chosen, each, in_range, latest, picked, subquery
-from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, FEW_STEPS, PLAIN, Column, Levels, Panel, figure, graph, listing
+from tools.grafana.gpu_node import DATED, HOT
+from tools.grafana.influxql import WHOLE_CLUSTER, buckets, each, in_range, latest, picked, subquery, total
+from tools.grafana.links import Target
+from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, COUNT, FEW_STEPS, PLAIN, Levels, Panel, figure, graph
+from tools.grafana.tables import NONE, YES_IS_BAD, Column, listing, name, number, share, state, text
 
-_NODE = Column('"node"', opens=("gpus", "node"))
-_FILE_MINUTES = 10  # the `files` source stamps a card's points with their file's time
-_HOT = 80
+PROBLEMS, IDLE_NOW, XIDS = (Target("gpus", title) for title in ("Problems", "Idle now", "Xid events"))
+_NODE, _CARD = name("node", "gpu-node"), text("index", 90)
 # The lesser of the two: a GPU that becomes idle brings its quiet time with it, which may lie before the time range.
 _IDLE = '("idle_seconds" + "allocated_seconds" - abs("idle_seconds" - "allocated_seconds")) / 2'
 _VIEWS = "Where the head node and the GPU nodes both report, the larger figure is shown."
 
 
-def troubled() -> Panel:
+def troubled(opens: Target) -> Panel:
     return figure(
-        "GPU nodes with problems",
+        "GPU problems",
         "Nodes with a lost, missing or faulty card or driver, and nodes that could not be read.",
         'count("ok") - sum("ok")',
         latest("gpu_node", "state ok", by="node"),
         levels=ANY_IS_BAD,
+        opens=opens,
     )
 
 
-def _now(title: str, description: str, field: str, levels: Levels = PLAIN) -> Panel:
+def _now(title: str, description: str, field: str, levels: Levels = PLAIN, opens: Target | None = None) -> Panel:
     views = subquery(each("sum", field), latest("gpu_jobs_all", field, by="reporter view"), by="view")
-    return figure(title, f"{description} {_VIEWS}", f'max("{field}")', views, levels=levels)
+    return figure(title, f"{description} {_VIEWS}", f'max("{field}")', views, levels=levels, opens=opens)
+
+
+def idle(opens: Target) -> Panel:
+    return _now("Idle GPUs", "Held by jobs, and unused for `idle_after` or longer.", "idle", ANY_IS_ODD, opens)
 
 
 def _spent(measurement: str, fields: str, by: str = "") -> str:
@@ -33,11 +41,12 @@ def _spent(measurement: str, fields: str, by: str = "") -> str:
 
 
 def _figures() -> list[Panel]:
+    strays = Target("gpus", "Cards used without a job")
     return [
-        troubled(),
+        troubled(PROBLEMS),
         _now("Allocated GPUs", "Held by jobs now.", "allocated"),
-        _now("Idle GPUs", "Held by jobs, and unused for `idle_after` or longer.", "idle", ANY_IS_ODD),
-        _now("Used without a job", "Cards that no job holds and that have processes.", "stray", ANY_IS_ODD),
+        idle(IDLE_NOW),
+        _now("Used without a job", "Cards that no job holds and that have processes.", "stray", ANY_IS_ODD, strays),
         figure(
             "Idle GPU-hours",
             f"Held and idle in the time range, as `cluster-exporter waste` counts them. {_VIEWS}",
@@ -54,37 +63,35 @@ def _figures() -> list[Panel]:
     ]
 
 
-def _offenders() -> list[Panel]:
-    fields = "idle_for job user account"
-    views = latest("gpu_job", f"idle {fields}", by="node idx view", late=_FILE_MINUTES)
-    return [
-        listing(
-            "Problems",
-            "Each GPU node that has a problem now.",
-            {"Node": _NODE, "State": "state", "Problem": "problem"},
-            latest("gpu_node", "state ok problem", by="node"),
-            '"ok" = 0',
-            order=["Node"],
-            empty="none reported",
-        ),
-        listing(
-            "Idle now",
-            "Each GPU that a job holds and has not used for `idle_after` or longer. IDX is Slurm's index.",
-            {
-                "Node": _NODE,
-                "IDX": "idx",
-                "Idle for": Column('"idle_for"', "s"),
-                "Job": "job",
-                "User": "user",
-                "Account": "account",
-            },
-            subquery(picked("max", fields), views, by="node idx"),
-            '"idle_for" > 0',
-            order=["-Idle for"],
-            time="Read",
-            empty="none reported",
-        ),
-    ]
+def _offenders() -> list[Panel | tuple[Panel, int]]:
+    fields = "idle_for job user"
+    views = latest("gpu_job", f"idle {fields}", by="node idx view", within=DATED)
+    problems = listing(
+        "Problems",
+        "Each GPU node that has a problem now. Nodes that have stopped reporting are on the Health dashboard.",
+        {"Node": _NODE, "Problem": text("problem")},
+        latest("gpu_node", "state ok problem", by="node"),
+        '"ok" = 0',
+        order=["Node"],
+        empty=NONE,
+    )
+    idle_now = listing(
+        "Idle now",
+        "Each GPU that a job holds and has not used for `idle_after` or longer. IDX is Slurm's index.",
+        {
+            "Node": _NODE,
+            "IDX": text("idx", 75),
+            "Idle for": Column('"idle_for"', "s", 100, decimals=1),
+            "Job": text("job", 115),
+            "User": text("user"),
+        },
+        subquery(picked("max", fields), views, by="node idx"),
+        '"idle_for" > 0',
+        order=["-Idle for"],
+        time="Read",
+        empty=NONE,
+    )
+    return [problems, (idle_now, 15)]
 
 
 def _waste(tag: str) -> Panel:
@@ -92,11 +99,11 @@ def _waste(tag: str) -> Panel:
         f"Waste by {tag}",
         f"In the time range. `cluster-exporter waste` names the jobs. {_VIEWS}",
         {
-            tag.capitalize(): tag,
-            "Idle GPU-hours": Column(f"{_IDLE} / 3600", "short"),
-            "Held GPU-hours": Column('"allocated_seconds" / 3600', "short"),
-            "Idle share": Column(f'{_IDLE} / "allocated_seconds"', "percentunit"),
-            "Energy": Column('"energy" / 3600000', "kwatth"),
+            tag.capitalize(): name(tag),
+            "Idle GPU-hours": Column(f"{_IDLE} / 3600", COUNT, decimals=1),
+            "Held GPU-hours": Column('"allocated_seconds" / 3600', COUNT, decimals=1),
+            "Idle share": Column(f'{_IDLE} / "allocated_seconds"', "percentunit", 130, decimals=0, bar=True),
+            "Energy": Column('"energy" / 3600000', "kwatth", decimals=1),
         },
         _spent(f"gpu_jobs_{tag}", "idle_seconds allocated_seconds energy", by=tag),
         '"allocated_seconds" > 0',
@@ -104,9 +111,29 @@ def _waste(tag: str) -> Panel:
     )
 
 
-def _history() -> list[Panel]:
-    shares = {state: f'sum("{state}") / sum("allocated")' for state in ("busy", "idle")}
+def by_type() -> Panel:
+    counts = {title: f"gpus_{title.lower()}" for title in ("Total", "Free", "Unusable")}
+    return listing(
+        "GPUs by type",
+        "Slurm's GPUs now. Each MIG profile is a type, and each of its instances counts as one.",
+        {"Type": text("gpu_type"), "In use": share("gpus_used", "gpus_usable", 130)}
+        | {title: number(field, width=90) for title, field in counts.items()},
+        latest("slurm_gpu_type", " ".join([*counts.values(), "gpus_used gpus_usable"]), WHOLE_CLUSTER, by="gpu_type"),
+        order=["-Total", "Type"],
+        empty=NONE,
+    )
+
+
+def _use() -> list[Panel]:
+    shares = {kind: f'sum("{kind}") / sum("allocated")' for kind in ("busy", "idle")}
     return [
+        graph(
+            "GPUs held, by type",
+            "Held by jobs. Each MIG instance counts as one.",
+            buckets({"held": 'mean("gpus_used")'}, "slurm_gpu_type", WHOLE_CLUSTER, by="gpu_type"),
+            legend="$tag_gpu_type",
+            stacked=True,
+        ),
         graph(
             "What allocated GPUs do",
             "Shares of the GPUs that jobs hold, as the head node or the GPU nodes see them. "
@@ -125,56 +152,121 @@ def _history() -> list[Panel]:
         )
         .max(100)
         .max_data_points(FEW_STEPS),
+    ]
+
+
+def _heat() -> list[Panel]:
+    causes = {"by heat": "thermal", "by the hardware": "hardware", "at the power limit": "power"}
+    return [
+        graph(
+            "Power of all cards",
+            "The sum of the mean draws of the cards that were read.",
+            total("cards", "power_mean", "gpu_card", of="uuid"),
+            unit="watt",
+        ).max_data_points(FEW_STEPS),
         graph(
             "Highest temperature",
-            "The peak of the hottest card.",
+            f"The peak of the hottest card. The line is at {HOT} °C.",
             buckets({"hottest card": 'max("temperature_peak")'}, "gpu_card"),
             unit="celsius",
+            limits=gpu_node.LIMITS,
         ).max_data_points(FEW_STEPS),
+        graph(
+            "Cards throttled",
+            "The share of the cards whose clocks are held down. The power limit is usual at full load.",
+            buckets({title: f'mean("throttled_{cause}")' for title, cause in causes.items()}, "gpu_card"),
+            unit="percentunit",
+            colours=dict(zip(causes, ("red", "purple", "blue"), strict=True)),
+        )
+        .axis_soft_max(0.1)
+        .max_data_points(FEW_STEPS),
     ]
 
 
-def _signs() -> list[Panel]:
-    slowed = {0: ("no", "text"), 1: ("yes", "red")}
-    return [
-        listing(
-            "Hot or slowed cards",
-            f"Cards at {_HOT} °C or more, and cards whose clocks heat or the hardware holds down.",
-            {
-                "Node": _NODE,
-                "Card": "index",
-                "Temperature": Column('"temperature_peak"', "celsius"),
-                "Slowed by heat": Column('"throttled_thermal"', words=slowed),
-                "By hardware": Column('"throttled_hardware"', words=slowed),
-            },
-            latest(
-                "gpu_card", "temperature_peak throttled_thermal throttled_hardware", by="node index", late=_FILE_MINUTES
+def _cards(title: str, description: str, columns: dict[str, Column], where: str, order: str) -> Panel:
+    fields = " ".join(column.expression.strip('"') for column in columns.values())
+    return listing(
+        title,
+        description,
+        {"Node": _NODE, "Card": _CARD, **columns},
+        latest("gpu_card", f"samples {fields}", by="node index", within=DATED),
+        f"({where})",
+        order=[order],
+        empty=NONE,
+        height=6,
+    )
+
+
+def _signs() -> list[list[Panel | tuple[Panel, int]]]:
+    hot = _cards(
+        "Hot or slowed cards",
+        f"Cards at {HOT} °C or more, and cards whose clocks heat or the hardware holds down.",
+        {
+            "Temperature": number("temperature_peak", "celsius", 130, levels={None: "text", HOT: "orange"}),
+            "Slowed by heat": state("throttled_thermal", YES_IS_BAD),
+            "By the hardware": state("throttled_hardware", YES_IS_BAD),
+        },
+        f'"temperature_peak" >= {HOT} OR "throttled_thermal" = 1 OR "throttled_hardware" = 1',
+        "-Temperature",
+    )
+    ecc = _cards(
+        "Memory errors",
+        "Cards with ECC errors since the driver was loaded. An uncorrected one needs a reset.",
+        {
+            "Uncorrected": number("ecc_uncorrected", levels={None: "text", 1: "red"}),
+            "Corrected": number("ecc_corrected"),
+        },
+        '"ecc_uncorrected" > 0 OR "ecc_corrected" > 0',
+        "-Uncorrected",
+    )
+    pcie = _cards(
+        "PCIe problems",
+        "Cards whose link has fewer lanes than it could, or has had to send packets again.",
+        {"Lanes": number("pcie_width"), "Possible": number("pcie_width_max"), "Replays": number("pcie_replays")},
+        '"pcie_width" < "pcie_width_max" OR "pcie_replays" > 0',
+        "-Replays",
+    )
+    strays = listing(
+        "Cards used without a job",
+        "Cards that have processes and that no job holds. Job is that of the process, if it has one.",
+        {
+            "Node": _NODE,
+            "Card": number("card_index", width=60),
+            "UUID": text("uuid"),
+            "Process": Column('"pid"', "none", 85),
+            "Job": text("job", 115),
+        },
+        latest("gpu_stray", "processes card_index pid job", by="node uuid", within=DATED),
+        '"processes" > 0',
+        order=["Node"],
+        empty=NONE,
+        height=6,
+    )
+    return [[hot, ecc], [pcie, (strays, 13)]]
+
+
+def _xids() -> Panel:
+    by = "node uuid code"
+    # A running total, since a sum would lose the time.
+    events = in_range(each("cumulative_sum", "events") | each("cumulative_sum", "critical"), "gpu_xid", by=by)
+    return listing(
+        "Xid events",
+        "In the time range. Only a daemon that holds NVML open on the node receives them.",
+        {
+            "Node": _NODE,
+            "Card": text("uuid"),
+            "Xid": text("code", 90),
+            "Points at": Column(
+                '"critical" / "critical"', words={0: ("a program", "text"), 1: ("the hardware", "red")}
             ),
-            f'("temperature_peak" >= {_HOT} OR "throttled_thermal" = 1 OR "throttled_hardware" = 1)',
-            order=["-Temperature"],
-            time="Read",
-            empty="none reported",
-        ),
-        listing(
-            "Xid events",
-            "In the time range. Only a daemon that holds NVML open on the node receives them.",
-            {
-                "Node": _NODE,
-                "UUID": "uuid",
-                "Xid": "code",
-                "Points at": Column('"critical"', words={0: ("a program", "text"), 1: ("the hardware", "red")}),
-                "Events": "events",
-            },
-            in_range(each("sum", "events") | each("max", "critical"), "gpu_xid", by="node uuid code"),
-            order=["-Points at", "-Events"],
-            empty="none reported",
-        ),
-    ]
-
-
-def _of_cards(title: str, description: str, expression: str, unit: str) -> Panel:
-    query = buckets({title: expression}, "gpu_card", chosen("node"), by="index")
-    return graph(title, description, query, unit=unit, legend="GPU $tag_index")
+            "Events": number("events", width=90),
+        },
+        subquery(picked("last", "events critical"), events, by=by),
+        order=["-Points at", "-Latest"],
+        time="Latest",
+        empty=NONE,
+        height=6,
+    )
 
 
 def dashboard() -> str:
@@ -187,17 +279,13 @@ def dashboard() -> str:
             _figures(),
             _offenders(),
             [_waste("user"), _waste("account")],
-            _signs(),
-            "Cards of $node",
-            [
-                _of_cards(
-                    "Utilization", "The share of time with a kernel running.", 'mean("utilization_mean")', "percent"
-                ),
-                _of_cards("Memory", "The most in use.", 'max("memory_used_peak")', "bytes"),
-                _of_cards("Temperature", "The core's peak.", 'max("temperature_peak")', "celsius"),
-                _of_cards("Power", "The mean draw.", 'mean("power_mean")', "watt"),
-            ],
             "All cards",
-            _history(),
+            _use(),
+            _heat(),
+            "Cards that need attention",
+            [_xids()],
+            *_signs(),
+            "Cards of $node",
+            *gpu_node.graphs(),
         ],
     )

@@ -1,14 +1,43 @@
 """The few shapes of query that the dashboards use. Names are given as words with spaces between them."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 # InfluxDB 3 takes any test of a tag that a table lacks as false, so without the tag there must be no test.
 IN_CLUSTER = """("cluster" =~ /^${cluster:regex}$/ OR '${tagged:raw}' = '')"""
 WHOLE_CLUSTER = """"scope" = 'cluster'"""
 # How long a host that has stopped is missed. InfluxDB 3 Core cannot search much further back.
-REMEMBERED = "2d"
+MEMORY = "2d"
 
 Columns = Mapping[str, str]  # from a title to its expression
+
+
+class Window(NamedTuple):
+    """Where to look for a series' newest point."""
+
+    parts: tuple[str, ...]  # conditions on time, which InfluxQL cannot join with OR
+    conditions: tuple[str, ...] = ()
+
+
+def ending(length: str) -> Window:
+    """It ends with the time range, or now if the range ends in the future, as after a zoom out.
+
+    The second part is empty for any other range, and costs nothing.
+    """
+    start = f"${{__to:raw}}ms - {length}"
+    parts = f"time > {start} AND time <= ${{__to:raw}}ms", f"time > now() - {length} AND time <= {start}"
+    return Window(parts, (IN_CLUSTER,))
+
+
+def recent(late: int = 0) -> Window:
+    """What counts as now: three rounds and four minutes, so that cron every five minutes needs no setting.
+
+    `late` is in minutes, for readings that are dated.
+    """
+    return ending(f"${{step:raw}} * 3 - {4 + late}m")
+
+
+NOW, REMEMBERED = recent(), ending(MEMORY)
 
 
 def chosen(*tags: str) -> str:
@@ -16,19 +45,10 @@ def chosen(*tags: str) -> str:
     return " AND ".join(f'"{tag}" =~ /^${{{tag}:regex}}$/' for tag in tags)
 
 
-def ending(length: str) -> str:
-    return f"time > ${{__to:raw}}ms - {length} AND time <= ${{__to:raw}}ms"
-
-
-def recent(late: int = 0) -> str:
-    """What counts as now: three rounds, two minutes for their way, and `late` minutes for readings that are dated."""
-    return ending(f"${{step:raw}} * 3 - {2 + late}m")
-
-
 def select(columns: Columns, source: str, *conditions: str, by: str = "") -> str:
     """`source` is a measurement, or subqueries in brackets."""
-    query = "SELECT " + ", ".join(f'{expression} AS "{title}"' for title, expression in columns.items())
-    query += " FROM " + (source if source.startswith("(") else f'"{source}"')
+    named = (one if one == f'"{title}"' else f'{one} AS "{title}"' for title, one in columns.items())
+    query = f"SELECT {', '.join(named)} FROM " + (source if source.startswith("(") else f'"{source}"')
     if conditions:
         query += " WHERE " + " AND ".join(conditions)
     if by:
@@ -40,19 +60,30 @@ def subquery(columns: Columns, source: str, *conditions: str, by: str = "") -> s
     return f"({select(columns, source, *conditions, by=by)})"
 
 
+def union(*subqueries: str) -> str:
+    """The rows of one measurement are merged. Those of several stay in separate series, even under an aggregate."""
+    return ", ".join(subqueries)
+
+
 def each(function: str, fields: str) -> dict[str, str]:
     return {field: f'{function}("{field}")' for field in fields.split()}
 
 
+def plain(fields: str) -> dict[str, str]:
+    return {field: f'"{field}"' for field in fields.split()}
+
+
 def picked(selector: str, fields: str) -> dict[str, str]:
     """One point, picked by its first field. A `last()` of each field could join a new state to an old reason."""
-    key, *others = fields.split()
-    return each(selector, key) | {field: f'"{field}"' for field in others}
+    key, _, others = fields.partition(" ")
+    return each(selector, key) | plain(others)
 
 
-def latest(measurement: str, fields: str, *conditions: str, by: str = "", late: int = 0) -> str:
-    """A subquery for the newest point of each series, if that is recent. Every point must have the first field."""
-    return subquery(picked("last", fields), measurement, IN_CLUSTER, *conditions, recent(late), by=by)
+def latest(measurement: str, fields: str, *conditions: str, by: str = "", within: Window = NOW) -> str:
+    """A subquery for the newest point of each series. Every point must have the first field."""
+    last = picked("last", fields)
+    parts = [subquery(last, measurement, *within.conditions, *conditions, part, by=by) for part in within.parts]
+    return subquery(last, union(*parts), by=by) if parts[1:] else parts[0]
 
 
 def in_range(columns: Columns, measurement: str, *conditions: str, by: str = "") -> str:
@@ -60,18 +91,30 @@ def in_range(columns: Columns, measurement: str, *conditions: str, by: str = "")
     return subquery(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=by)
 
 
-def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "") -> str:
-    """A graph's query. A bucket without points is null, which is drawn as a gap.
-
-    It takes no subquery: over thousands of series, one with buckets of its own runs for minutes.
-    """
+def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "", fill: str = "null") -> str:
+    """A graph's query. A bucket without points is null, which is drawn as a gap."""
     query = select(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=f"time($__interval) {by}")
+    return f"{query} fill({fill})"
+
+
+def total(title: str, field: str, measurement: str, *, of: str) -> str:
+    """A graph of the sum over the series `of`. A plain sum would count each once for every point in a bucket."""
+    means = select(each("mean", field), measurement, IN_CLUSTER, "$timeFilter", by=f"time($__interval) {of}")
+    query = select({title: f'sum("{field}")'}, f"({means} fill(none))", "$timeFilter", by="time($__interval)")
     return f"{query} fill(null)"
 
 
-def heard(measurement: str, field: str, *conditions: str, ever: str, lately: str, by: str) -> str:
-    """A subquery whose `silent` is 1 for each series that has a point in `ever` and none in `lately`, else 0."""
-    zero = f'last("{field}") * 0'
-    known = subquery({"silent": f"{zero} + 1"}, measurement, *conditions, ever, by=by)
-    alive = subquery({"silent": zero}, measurement, *conditions, lately, by=by)
-    return subquery(each("min", "silent"), f"{known}, {alive}", by=by)
+def heard(measurement: str, fields: str, *conditions: str, by: str, windows: tuple[Window, Window]) -> str:
+    """A subquery for the newest point of each series in the second window, with `silent`: 1 if the first has none.
+
+    The first field is a number.
+    """
+    parts = [
+        subquery(
+            {"silent": f'"{fields.split()[0]}" * 0 + {silent}'} | plain(fields),
+            latest(measurement, fields, *conditions, by=by, within=window),
+            by=by,
+        )
+        for silent, window in enumerate(windows)
+    ]
+    return subquery(picked("min", f"silent {fields}"), union(*parts), by=by)

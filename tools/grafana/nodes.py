@@ -1,21 +1,58 @@
 """Which nodes are out of service, and why?"""
 
+from tools.grafana import node
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import WHOLE_CLUSTER, buckets, chosen, latest
-from tools.grafana.panels import ANY_IS_BAD, PLAIN, Column, Levels, Panel, figure, graph, listing, moment
+from tools.grafana.influxql import WHOLE_CLUSTER, buckets, latest, total
+from tools.grafana.links import Target
+from tools.grafana.panels import ANY_IS_BAD, FEW_STEPS, PLAIN, Levels, Panel, figure, graph
+from tools.grafana.tables import NONE, Column, listing, moment, name, number, state, text
 
-_NODE = Column('"node"', opens=("nodes", "node"))
-_OUT = ("down", "failing", "draining", "drained", "rebooting", "maintenance", "not_responding", "unknown")
+OUT_OF_SERVICE = Target("nodes", "Out of service")
+_STATES = {
+    "failed": "red",
+    "planned": "orange",
+    "allocated": "dark-green",
+    "mixed": "light-green",
+    "idle": "blue",
+    "asleep": "gray",
+}
+_OUT = {
+    "down": "red",
+    "failing": "dark-red",
+    "not_responding": "purple",
+    "unknown": "gray",
+    "drained": "orange",
+    "draining": "yellow",
+    "rebooting": "light-blue",
+    "maintenance": "dark-blue",
+}
 _PER_NODE = "Empty with `per_node = false`."
 
 
-def _count(title: str, description: str, fields: str, levels: Levels = PLAIN) -> Panel:
-    total = " + ".join(f'"{field}"' for field in fields.split())
-    return figure(title, description, total, latest("slurm_nodes", fields, WHOLE_CLUSTER), levels=levels)
+def _count(title: str, description: str, fields: str, levels: Levels = PLAIN, opens: Target | None = None) -> Panel:
+    added = " + ".join(f'"{field}"' for field in fields.split())
+    return figure(title, description, added, latest("slurm_nodes", fields, WHOLE_CLUSTER), levels=levels, opens=opens)
 
 
-def failed() -> Panel:
-    return _count("Nodes failed", "Out of service by a fault. Planned drains do not count.", "failed", ANY_IS_BAD)
+def failed(opens: Target) -> Panel:
+    description = "Out of service by a fault. Planned drains do not count."
+    return _count("Nodes failed", description, "failed", ANY_IS_BAD, opens)
+
+
+def _stack(title: str, description: str, colours: dict[str, str]) -> Panel:
+    titles = {field: field.replace("_", " ") for field in colours}
+    return graph(
+        title,
+        description,
+        buckets({titles[field]: f'mean("{field}")' for field in colours}, "slurm_nodes", WHOLE_CLUSTER),
+        stacked=True,
+        many=True,
+        colours={titles[field]: colour for field, colour in colours.items()},
+    )
+
+
+def by_state() -> Panel:
+    return _stack("Nodes", "Every node is in one of these. Failed and planned are the nodes out of service.", _STATES)
 
 
 def _out_of_service() -> Panel:
@@ -23,81 +60,71 @@ def _out_of_service() -> Panel:
         "Out of service",
         f"Each node that takes no jobs now, failed ones first. {_PER_NODE}",
         {
-            "Node": _NODE,
-            "Cause": Column('"failed"', words={0: ("planned", "orange"), 1: ("failed", "red")}),
-            "State": "state",
-            "Reason": "reason",
-            "By": "reason_user",
+            "Node": name("node", "node"),
+            "Cause": state("failed", {0: ("planned", "orange"), 1: ("failed", "red")}, 90),
+            "State": text("state", 130),
+            "Reason": text("reason"),
+            "By": name("reason_user"),
             "Since": moment("reason_time"),
-            "CPUs still used": "cpus_used",
-            "Partitions": "partitions",
+            "CPUs held": number("cpus_used", width=70),
+            "Partitions": text("partitions", 160),
         },
         latest("slurm_node", "in_service failed state reason reason_user reason_time cpus_used partitions", by="node"),
         '"in_service" = 0',
         order=["-Cause", "-Since"],
-        empty="none reported",
-    ).height(10)
+        empty=NONE,
+        height=8,
+    )
 
 
-def _causes() -> list[Panel]:
-    return [
-        graph(
-            "Out of service, by state",
-            "Slurm's states, whether by a fault or by plan.",
-            buckets({state.replace("_", " "): f'mean("{state}")' for state in _OUT}, "slurm_nodes", WHOLE_CLUSTER),
-            stacked=True,
-        ),
-        listing(
-            "Overloaded",
-            f"Nodes whose load is more than 2 above one and a half times the CPUs that jobs hold. {_PER_NODE}",
-            {"Node": _NODE, "Load": "load", "CPUs used": "cpus_used", "CPUs": "cpus_total"},
-            latest("slurm_node", "cpus_used cpus_total load", by="node"),
-            '"load" > "cpus_used" * 1.5 + 2',
-            order=["-Load"],
-            empty="none reported",
-        ),
-        listing(
-            "Reservations",
-            "Present and future reservations.",
-            {
-                "Name": "reservation",
-                "Kind": Column('"maintenance"', words={0: ("for jobs", "text"), 1: ("maintenance", "orange")}),
-                "Nodes": "nodes",
-                "Start": moment("start_time"),
-                "End": moment("end_time"),
-            },
-            latest("slurm_reservation", "nodes maintenance start_time end_time", by="reservation"),
-            order=["Start"],
-            empty="none reported",
-        ),
-    ]
+def _capacity() -> list[Panel | tuple[Panel, int]]:
+    counts: dict[str, str | Column] = {field.capitalize(): field for field in _STATES}
+    counts["Failed"] = number("failed", levels={None: "text", 1: "red"})
+    partitions = listing(
+        "Nodes by partition",
+        "The nodes of each partition and group now. They may share nodes, so rows do not add up.",
+        {"Name": text("partition", 140), **counts},
+        latest("slurm_nodes", " ".join(_STATES), """"scope" != 'cluster'""", by="scope partition"),
+        order=["Name"],
+        height=9,
+    )
+    power = graph(
+        "Power of all nodes",
+        f"The sum over the nodes for which Slurm measures it. {_PER_NODE}",
+        total("nodes", "power", "slurm_node", of="node"),
+        unit="watt",
+        empty=node.NO_POWER,
+    )
+    return [(partitions, 14), power.max_data_points(FEW_STEPS)]
 
 
-def _one_node() -> list[Panel]:
-    def of_node(**columns: str) -> str:
-        return buckets({name.replace("_", " "): one for name, one in columns.items()}, "slurm_node", chosen("node"))
-
-    return [
-        graph(
-            "CPUs",
-            "What jobs hold, and the load that they make.",
-            of_node(total='mean("cpus_total")', held='mean("cpus_used")', load='mean("load")'),
-        ),
-        graph(
-            "Memory",
-            "What jobs hold, touched or not, and what the kernel calls free.",
-            of_node(total='mean("memory_total")', held='mean("memory_used")', free='mean("memory_os_free")'),
-            unit="bytes",
-        ),
-        graph(
-            "Availability",
-            "The share of the rounds in which it was out of service.",
-            of_node(failed='mean("failed")', planned='1 - mean("in_service") - mean("failed")'),
-            unit="percentunit",
-            stacked=True,
-            colours={"failed": "red", "planned": "orange"},
-        ).max(1),
-    ]
+def _others() -> list[Panel | tuple[Panel, int]]:
+    overloaded = listing(
+        "Overloaded",
+        f"Nodes whose load is more than 2 above one and a half times the CPUs that jobs hold. {_PER_NODE}",
+        {"Node": name("node", "node"), "Load": "load", "CPUs held": "cpus_used", "CPUs": "cpus_total"},
+        latest("slurm_node", "cpus_used cpus_total load", by="node"),
+        '"load" > "cpus_used" * 1.5 + 2',
+        order=["-Load"],
+        empty=NONE,
+        height=6,
+    )
+    reservations = listing(
+        "Reservations",
+        "Present and future reservations.",
+        {
+            "Name": text("reservation"),
+            "Kind": state("maintenance", {0: ("for jobs", "text"), 1: ("maintenance", "orange")}, 110),
+            "Nodes": number("nodes", width=75),
+            "Start": moment("start_time"),
+            "End": moment("end_time"),
+        },
+        latest("slurm_reservation", "nodes maintenance start_time end_time", by="reservation"),
+        order=["Start"],
+        empty=NONE,
+        height=6,
+    )
+    return [overloaded, (reservations, 14)]
 
 
 def dashboard() -> str:
@@ -108,7 +135,7 @@ def dashboard() -> str:
         [one_of("node", "slurm_node", "For the graphs of one node.")],
         [
             [
-                failed(),
+                failed(OUT_OF_SERVICE),
                 _count("Out by plan", "Drained by a person, rebooting or in maintenance.", "planned"),
                 _count("Working", "In service, with jobs.", "allocated mixed"),
                 _count("Idle", "In service and awake, without jobs.", "idle"),
@@ -116,8 +143,10 @@ def dashboard() -> str:
                 _count("All nodes", "The sum of the five.", "total"),
             ],
             [_out_of_service()],
-            _causes(),
+            [by_state(), _stack("Out of service, by state", "Slurm's states, whether by a fault or by plan.", _OUT)],
+            _capacity(),
+            _others(),
             "Node $node",
-            _one_node(),
+            node.graphs(),
         ],
     )

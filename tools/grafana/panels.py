@@ -1,17 +1,18 @@
-"""The three kinds of panel: a figure, a graph and a table."""
+"""What all panels share, and the figure and the graph."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import TypeVar
 
 from grafana_foundation_sdk.builders import common as options
 from grafana_foundation_sdk.builders import stat, table, timeseries
-from grafana_foundation_sdk.builders.dashboard import FieldColor, ThresholdsConfig
+from grafana_foundation_sdk.builders.dashboard import DashboardLink, FieldColor, ThresholdsConfig
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.cog.variants import Dataquery
 from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models import dashboard as model
 
 from tools.grafana.influxql import select
+from tools.grafana.links import Target
 
 DATASOURCE = common.DataSourceRef("influxdb", "${datasource}")
 
@@ -22,11 +23,13 @@ Levels = Mapping[float | None, str]  # from each threshold to the colour that st
 PLAIN: Levels = {None: "text"}
 ANY_IS_BAD: Levels = {None: "green", 1: "red"}
 ANY_IS_ODD: Levels = {None: "green", 1: "orange"}
-Words = Mapping[int, tuple[str, str]]  # from a value to its text and colour
+Words = Mapping[int, tuple[str, str]] | Mapping[str, tuple[str, str]]  # from a value to its text and colour
 
 COUNT = "locale"
 # For a graph that reads a series of every GPU or host: its cost is their number times its steps.
 FEW_STEPS = 36
+# Rounds from cron every five minutes are joined at any step. A longer pause is a gap.
+_JOINED_MS = 7 * 60_000
 
 
 class Query(Dataquery, Builder[Dataquery]):
@@ -42,16 +45,16 @@ class Query(Dataquery, Builder[Dataquery]):
         return {"refId": "A", "datasource": DATASOURCE, **self._model}
 
 
-def _panel(panel: P, title: str, description: str, query: Query) -> P:
+def new_panel(panel: P, title: str, description: str, query: Query) -> P:
     return panel.title(title).description(description).datasource(DATASOURCE).with_target(query)
 
 
-def _thresholds(levels: Levels) -> ThresholdsConfig:
+def thresholds(levels: Levels) -> ThresholdsConfig:
     steps = [model.Threshold(value, colour) for value, colour in levels.items()]
     return ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
 
 
-def _in_words(words: Words) -> model.ValueMap:
+def in_words(words: Words) -> model.ValueMap:
     return model.ValueMap({str(value): model.ValueMappingResult(*result) for value, result in words.items()})
 
 
@@ -65,22 +68,32 @@ def figure(
     levels: Levels = PLAIN,
     words: Words | None = None,
     absent: tuple[str, str] = ("no data", "gray"),
+    opens: Target | None = None,
 ) -> stat.Panel:
+    """`opens` is what explains it. Every figure that can turn red or orange has that."""
     # Without this mapping, a panel with no data takes the colour of the lowest threshold: green.
     nothing = model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NULL, model.ValueMappingResult(*absent))
-    return (
-        _panel(stat.Panel(), title, description, Query(select({title: expression}, source, *conditions)))
-        .height(4)
+    panel = (
+        new_panel(stat.Panel(), title, description, Query(select({title: expression}, source, *conditions)))
+        .height(3)
         .unit(unit)
-        .decimals(1 if unit in ("celsius", "s") else 0)
+        .decimals(1 if unit in ("celsius", "s", "watt") else 0)
         .no_value(absent[0])
-        .mappings([model.SpecialValueMap(nothing), *([_in_words(words)] if words else [])])
+        .mappings([model.SpecialValueMap(nothing), *([in_words(words)] if words else [])])
         .color_scheme(FieldColor().mode(model.FieldColorModeId.THRESHOLDS))
-        .thresholds(_thresholds(levels))
+        .thresholds(thresholds(levels))
         .graph_mode(common.BigValueGraphMode.NONE)
         .text_mode(common.BigValueTextMode.VALUE)
+        .text(options.VizTextDisplayOptions().value_size(34))
         .reduce_options(options.ReduceDataOptions().calcs(["lastNotNull"]).values(False))
     )
+    if opens:
+        link = DashboardLink("Show the details").url(opens.url())
+        link.build().placement = None  # type: ignore[assignment]
+        panel.data_links([link])
+        if absent[1] == "red":  # a figure without a value cannot be clicked, so its title gets the link too
+            panel.links([link])
+    return panel
 
 
 def graph(
@@ -90,98 +103,49 @@ def graph(
     *,
     unit: str = "short",
     legend: str = "$col",
+    values: str = "mean max",
+    many: bool = False,
+    ranked: bool = False,
     stacked: bool = False,
     colours: Mapping[str, str] | None = None,
+    limits: Mapping[float, str] | None = None,
+    empty: str = "no data",
 ) -> timeseries.Panel:
+    """`values` stand in the legend, which is at the side if there are `many` lines. `limits` are drawn as lines."""
+    entries = (
+        options.VizLegendOptions()
+        .show_legend(True)
+        .display_mode(common.LegendDisplayMode.TABLE)
+        .placement(common.LegendPlacement.RIGHT if many else common.LegendPlacement.BOTTOM)
+        .calcs(values.split())
+    )
+    if ranked:
+        entries.sort_by("Mean").sort_desc(True)
     panel = (
-        _panel(timeseries.Panel(), title, description, Query(query, alias=legend))
-        .height(8)
+        new_panel(timeseries.Panel(), title, description, Query(query, alias=legend))
+        .height(9)
         .interval("$step")
         .max_data_points(400)
         .unit(unit)
+        .no_value(empty)
         .color_scheme(FieldColor().mode(model.FieldColorModeId.PALETTE_CLASSIC))
-        .span_nulls(False)
-        .show_points(common.VisibilityMode.AUTO)
-        .fill_opacity(60 if stacked else 0)
-        .stacking(options.StackingConfig().mode(common.StackingMode.NORMAL if stacked else common.StackingMode.NONE))
-        .legend(options.VizLegendOptions().show_legend(True))
+        .span_nulls(_JOINED_MS)
+        .legend(entries)
         .tooltip(options.VizTooltipOptions().mode(common.TooltipDisplayMode.MULTI).sort(common.SortOrder.DESCENDING))
     )
+    if stacked:
+        # Without lines and dots, as those of a series that is 0 would lie on top of the stack and pass for all of it.
+        panel.stacking(options.StackingConfig().mode(common.StackingMode.NORMAL))
+        panel.fill_opacity(75).line_width(0).show_points(common.VisibilityMode.NEVER)
+    else:
+        panel.fill_opacity(0 if many or limits else 8).line_width(2).show_points(common.VisibilityMode.AUTO).point_size(
+            3
+        )
     if unit != "celsius":
         panel.min(0)
+    if limits:
+        panel.thresholds(thresholds(dict([(None, "transparent"), *limits.items()]))).axis_soft_max(max(limits) + 1)
+        panel.thresholds_style(options.GraphThresholdsStyleConfig().mode(common.GraphThresholdsStyleMode.DASHED))
     for name, colour in (colours or {}).items():
         panel.override_by_name(name, [model.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": colour})])
-    return panel
-
-
-class Column(NamedTuple):
-    expression: str
-    unit: str | None = None
-    levels: Levels | None = None
-    words: Words | None = None
-    opens: tuple[str, str] | None = None  # a dashboard, and its variable that takes the cell
-
-
-def moment(field: str) -> Column:
-    return Column(f'"{field}" * 1000', "dateTimeAsIso")
-
-
-def _properties(column: Column) -> list[model.DynamicConfigValue]:
-    found: dict[str, object] = {}
-    if column.unit:
-        found["unit"] = column.unit
-    if column.unit == COUNT:
-        found["decimals"] = 0
-    if column.levels:
-        found["thresholds"] = _thresholds(column.levels).build()
-    if column.words:
-        found["mappings"] = [_in_words(column.words)]
-    if column.levels or column.words:
-        found["custom.cellOptions"] = {"type": "color-text"}
-    if column.opens:
-        name, variable = column.opens
-        kept = "&".join(f"${{{kept}:queryparam}}" for kept in ("datasource", "cluster", "step"))
-        url = f"/d/cluster-exporter-{name}?var-{variable}=${{__value.raw}}&{kept}&${{__url_time_range}}"
-        found["links"] = [{"title": f"Show this {variable}", "url": url}]
-    return [model.DynamicConfigValue(key, value) for key, value in found.items()]
-
-
-def listing(
-    title: str,
-    description: str,
-    columns: Mapping[str, str | Column],
-    source: str,
-    *conditions: str,
-    order: Sequence[str],
-    time: str | None = None,
-    empty: str = "no data",
-) -> table.Panel:
-    """A column is a name in `source`, or a Column. `order` has titles, with `-` for descending.
-
-    `time` is a title for the points' own time. Tags are selected as columns, because Grafana puts those of a
-    GROUP BY in a different order each time.
-    """
-    full = {name: Column(f'"{one}"') if isinstance(one, str) else one for name, one in columns.items()}
-    query = select({name: column.expression for name, column in full.items()}, source, *conditions)
-    arrangement = {
-        "excludeByName": {} if time else {"Time": True},
-        "indexByName": {name: place for place, name in enumerate([*full, "Time"])},
-        "renameByName": {"Time": time} if time else {},
-    }
-    panel = (
-        _panel(table.Panel(), title, description, Query(query, "table", alias=""))
-        .height(8)
-        .no_value(empty)
-        .thresholds(_thresholds(PLAIN))
-        .filterable(True)
-        .inspect(True)
-        .min_width(80)
-        .with_transformation(model.DataTransformerConfig("organize", options=arrangement))
-        .sort_by([options.TableSortByFieldState().display_name(by.lstrip("-")).desc(by[0] == "-") for by in order])
-    )
-    # The panel's text for no value is meant for an empty table, not for an empty cell.
-    panel.override_by_regexp("/.*/", [model.DynamicConfigValue("noValue", "-")])
-    for name, column in full.items():
-        if properties := _properties(column):
-            panel.override_by_name(name, properties)
     return panel

@@ -2,10 +2,19 @@
 
 from tools.grafana.board import board, one_of
 from tools.grafana.influxql import buckets, chosen, each, in_range, latest
-from tools.grafana.panels import COUNT, Column, Panel, figure, graph, listing
+from tools.grafana.links import Target
+from tools.grafana.panels import FEW_STEPS, Panel, figure, graph
+from tools.grafana.tables import NONE, Column, listing, name, number, text
 
 _HERE = chosen("scope", "partition")
-_KINDS = ("backlog", "limited", "throttled", "dependent", "deferred", "held")
+_KINDS = {
+    "backlog": "blue",
+    "limited": "orange",
+    "throttled": "yellow",
+    "dependent": "purple",
+    "deferred": "green",
+    "held": "gray",
+}
 _OWNED = {
     "Running": "running_jobs",
     "CPUs": "running_cpus",
@@ -23,20 +32,21 @@ def running(where: str) -> Panel:
 
 def backlog(where: str) -> Panel:
     description = "Pending jobs that would start now if there were capacity."
-    return figure("Backlog", description, '"backlog_jobs"', latest("slurm_queue", "backlog_jobs", where))
+    return figure("Job backlog", description, '"backlog_jobs"', latest("slurm_queue", "backlog_jobs", where))
 
 
-def _wait(title: str, field: str) -> Panel:
-    description = "Of the jobs in the backlog, counted from when they became eligible. No data without a backlog."
-    return figure(title, description, f'"{field}"', latest("slurm_wait", f"waiting_jobs {field}", _HERE), unit="s")
+def wait(title: str, field: str, where: str) -> Panel:
+    description = "Of the jobs in the backlog, counted from when they became eligible. A dash without a backlog."
+    source = latest("slurm_wait", f"waiting_jobs {field}", where)
+    return figure(title, description, f'"{field}"', source, unit="s", absent=("-", "gray"))
 
 
 def _figures() -> list[Panel]:
     return [
         running(_HERE),
         backlog(_HERE),
-        _wait("Median wait", "waiting_median"),
-        _wait("Longest wait", "waiting_max"),
+        wait("Median wait", "waiting_median", _HERE),
+        wait("Longest wait", "waiting_max", _HERE),
         figure(
             "Blocked jobs",
             "Pending jobs that more capacity would not start: held, over a limit, or waiting for a job or a time.",
@@ -49,81 +59,117 @@ def _figures() -> list[Panel]:
             '"jobs_hidden"',
             latest("slurm_snapshot", "jobs_hidden"),
             words={0: ("complete", "green"), 1: ("too low", "red")},
+            opens=Target("health", "Slurm data"),
         ),
     ]
 
 
-def _waiting() -> list[Panel]:
+def _waiting() -> list[list[Panel]]:
     waits = {
         "backlog, median": 'mean("waiting_median")',
         "backlog, longest": 'max("waiting_max")',
         "just started, median": 'mean("started_median")',
     }
-    return [
-        graph(
-            "Pending jobs",
-            "By obstacle. Only the backlog waits for capacity; limited jobs are over a QOS or account limit, "
-            "and throttled ones over their array's.",
-            buckets({kind: f'mean("{kind}_jobs")' for kind in _KINDS}, "slurm_queue", _HERE),
-            stacked=True,
-        ),
-        listing(
-            "Reasons",
-            "Slurm's reasons for the jobs that are pending now, and what those ask for.",
-            {"Reason": "reason", "Jobs": "jobs", "CPUs": "cpus", "GPUs": "gpus"},
-            latest("slurm_pending", "jobs cpus gpus", _HERE, by="reason"),
-            '"jobs" > 0',
-            order=["-Jobs"],
-            empty="none reported",
-        ),
-        graph(
-            "Waits",
-            "Since the jobs became eligible. A line has a gap where there was no such job.",
-            buckets(waits, "slurm_wait", _HERE),
-            unit="s",
-        ),
-    ]
+    pending = graph(
+        "Pending jobs",
+        "By obstacle. Only the backlog waits for capacity; limited jobs are over a QOS or account limit, "
+        "and throttled ones over their array's.",
+        buckets({kind: f'mean("{kind}_jobs")' for kind in _KINDS}, "slurm_queue", _HERE),
+        stacked=True,
+        many=True,
+        colours=_KINDS,
+    )
+    reasons = listing(
+        "Reasons",
+        "Slurm's reasons for the jobs that are pending now, and what those ask for.",
+        {"Reason": text("reason")} | {title: number(title.lower(), width=85) for title in ("Jobs", "CPUs", "GPUs")},
+        latest("slurm_pending", "jobs cpus gpus", _HERE, by="reason"),
+        '"jobs" > 0',
+        order=["-Jobs"],
+        empty=NONE,
+        height=9,
+    )
+    history = graph(
+        "Waits",
+        "Since the jobs became eligible. A line has a gap where there was no such job.",
+        buckets(waits, "slurm_wait", _HERE),
+        unit="s",
+        many=True,
+    )
+    return [[pending, reasons], [history.height(7)]]
 
 
 def _owners(tag: str, note: str) -> Panel:
-    name = Column(f'"{tag}"', opens=("queue", "user") if tag == "user" else None)
     return listing(
         f"{tag.capitalize()}s",
         f"Each {tag} that has jobs now, in the whole cluster. {note}",
-        {tag.capitalize(): name, **_OWNED},
+        {tag.capitalize(): name(tag, "queue" if tag == "user" else None), **_OWNED},
         latest(f"slurm_{tag}", " ".join(_OWNED.values()), by=tag),
         '("running_jobs" > 0 OR "pending_jobs" > 0)',
         order=["-CPUs"],
-        empty="none reported",
+        empty=NONE,
+        height=8,
     )
+
+
+def _top_users(title: str, what: str) -> Panel:
+    panel = graph(
+        f"Top users by {title}",
+        "What each user's jobs hold, in the whole cluster. The legend starts with the user who holds the most.",
+        buckets({"held": f'mean("running_{what}")'}, "slurm_user", by="user", fill="0"),
+        legend="$tag_user",
+        values="mean",
+        ranked=True,
+        stacked=True,
+        many=True,
+        empty=NONE,
+    )
+    # Time without jobs must count as 0 in the ranking, so a step must be wide enough to hold a round from cron.
+    return panel.interval("10m").max_data_points(4 * FEW_STEPS)
 
 
 def _of_user(title: str, what: str) -> Panel:
     # A user without jobs has no points, which a mean would leave out.
     peaks = {"held": f'max("running_{what}")', "wanted": f'max("pending_{what}")'}
     description = "The most at each time, in the whole cluster. There is a gap while the user has no jobs."
-    return graph(f"{title} of $user", description, buckets(peaks, "slurm_user", chosen("user")))
+    query = buckets(peaks, "slurm_user", chosen("user"))
+    return graph(f"{title} of $user", description, query, many=True).height(6)
 
 
-def _controller() -> list[Panel]:
+def _controller() -> list[list[Panel]]:
     events = {kind: f'sum("jobs_{kind}_increase")' for kind in ("submitted", "started", "completed")}
+    depths = {"backfill's queue": 'mean("backfill_queue")', "examined by backfill": 'mean("backfill_depth")'}
     return [
-        graph(
-            "Job events",
-            "How many there were in each step of the graph. Steps grow with the time range, and the last is not over.",
-            buckets(events, "slurm_scheduler"),
-        ),
-        graph(
-            "Scheduler cycles",
-            "The longest of the cycles that were seen.",
-            buckets({name: f'max("{name}_cycle_last")' for name in ("main", "backfill")}, "slurm_scheduler"),
-            unit="s",
-        ),
-        graph(
-            "Controller queues",
-            "Messages that wait, at their peak. Those for slurmdbd pile up while it is down.",
-            buckets({"for nodes": 'max("agent_queue")', "for slurmdbd": 'max("dbd_queue")'}, "slurm_scheduler"),
-        ),
+        [
+            graph(
+                "Job events",
+                "How many there were in each step of the graph. Steps grow with the time range, and the last is not "
+                "over.",
+                buckets(events, "slurm_scheduler"),
+                values="sum",
+            ).max_data_points(FEW_STEPS),
+            graph(
+                "Scheduler depth",
+                "The jobs in the last cycle of backfill. Where it examines fewer than its queue has, it stops early: "
+                "see bf_max_job_test and bf_max_time.",
+                buckets(depths, "slurm_scheduler"),
+            ),
+        ],
+        [
+            graph(
+                "Scheduler cycles",
+                "The longest of the cycles that were seen.",
+                buckets({kind: f'max("{kind}_cycle_last")' for kind in ("main", "backfill")}, "slurm_scheduler"),
+                unit="s",
+            ).height(8),
+            graph(
+                "Controller queues",
+                "Messages that wait, at their peak. Those for slurmdbd pile up while it is down.",
+                buckets({"for nodes": 'max("agent_queue")', "for slurmdbd": 'max("dbd_queue")'}, "slurm_scheduler"),
+            )
+            .axis_soft_max(10)
+            .height(8),
+        ],
     ]
 
 
@@ -131,7 +177,11 @@ def dashboard() -> str:
     requests = listing(
         "Requests",
         "What the controller was asked in the time range, and how long that took it.",
-        {"Type": "rpc", "Calls": Column('"calls_increase"', COUNT), "Time spent": Column('"seconds_increase"', "s")},
+        {
+            "Type": text("rpc"),
+            "Calls": number("calls_increase", width=100),
+            "Time spent": Column('"seconds_increase"', "s", 120, decimals=1),
+        },
         in_range(each("sum", "calls_increase seconds_increase"), "slurm_rpc", by="rpc"),
         '"calls_increase" > 0',
         order=["-Time spent"],
@@ -139,10 +189,10 @@ def dashboard() -> str:
     licences = listing(
         "Licences",
         "The licences that Slurm hands out, now.",
-        {"Licence": "license", "Total": "total", "Used": "used", "Free": "free"},
+        {"Licence": text("license")} | {title: number(title.lower(), width=85) for title in ("Total", "Used", "Free")},
         latest("slurm_license", "total used free", by="license"),
         order=["Licence"],
-        empty="none reported",
+        empty=NONE,
     )
     return board(
         "queue",
@@ -155,15 +205,16 @@ def dashboard() -> str:
         ],
         [
             _figures(),
-            _waiting(),
+            *_waiting(),
             "Users and accounts, in the whole cluster",
+            [_top_users("CPUs", "cpus"), _top_users("GPUs", "gpus")],
             [
                 _owners("user", "Empty with `per_user = false`, and by default under PrivateData."),
                 _owners("account", "Empty with `per_account = false`."),
             ],
             [_of_user("CPUs", "cpus"), _of_user("GPUs", "gpus")],
             "The controller",
-            _controller(),
+            *_controller(),
             [requests, licences],
         ],
     )

@@ -5,6 +5,7 @@ import pytest
 from exporter.core.points import encode
 from tests.support.servers.influxdb import Database
 from tests.tools.grafana import scenario
+from tests.tools.grafana.replies import at
 
 CLUSTER = "zbox (a/b)"
 
@@ -45,3 +46,18 @@ def site(request, influxdb, scripted_points):
         database.write(encode(_decoys(scripted_points), other))
     yield Site(database, cluster or "", sorted(filter(None, [cluster, *others])))
     influxdb.query(f"DROP DATABASE {database.name}")
+
+
+@pytest.fixture
+def power_saving(database):
+    """Five GPU nodes with exporters of their own. All but `awake` stop after minute 9, and Slurm is read until 24."""
+    later = {"awake": "idle", "stopped": "idle", "asleep": "asleep", "down": "down", "woken": "asleep"}
+    lines = []
+    for minute in range(30):
+        for node, state in later.items():
+            state = "idle" if minute < 10 or (node == "woken" and minute > 12) else state
+            fields = f'state="{state}",in_service={int(state != "down")}i,gpus_total=4i'
+            lines += [f"slurm_node,node={node} {fields} {at(minute) * 10**9}"] * (minute < 25)
+            lines += [f'gpu_node,node={node} state="ok",ok=1i {at(minute) * 10**9}'] * (minute < 10 or node == "awake")
+    database.write(lines)
+    return database

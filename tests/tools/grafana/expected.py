@@ -19,14 +19,18 @@ def ms(minute):
 FIGURES = {
     ("overview", "Slurm"): (1, 1),
     ("overview", "Nodes failed"): (0, 1),
-    ("overview", "GPU nodes with problems"): (0, 2),
-    ("overview", "Hottest room"): (24, 33),
+    ("overview", "GPU problems"): (0, 2),
+    ("overview", "Idle GPUs"): (2, 1),
+    ("overview", "Hottest room"): (35, 35),  # the annex was at 35 when its exporter stopped
+    ("overview", "Silent hosts"): (2, 2),
+    ("overview", "Memory in use"): (44 / 512, 48 / 512),
+    ("overview", "Median wait"): (284 * 60, 116 * 60),
     ("overview", "CPUs in use"): (44 / 256, 48 / 256),
     ("overview", "GPUs in use"): (4 / 6, 3 / 6),
     ("overview", "Running jobs"): (4, 4),
-    ("overview", "Backlog"): (1, 3),
+    ("overview", "Job backlog"): (1, 3),
     ("queue", "Running jobs"): (4, 4),
-    ("queue", "Backlog"): (1, 3),
+    ("queue", "Job backlog"): (1, 3),
     ("queue", "Median wait"): (284 * 60, 116 * 60),
     ("queue", "Longest wait"): (284 * 60, 216 * 60),
     ("queue", "Blocked jobs"): (0, 24),
@@ -37,20 +41,28 @@ FIGURES = {
     ("nodes", "Idle"): (3, 2),
     ("nodes", "Asleep"): (2, 2),
     ("nodes", "All nodes"): (10, 10),
-    ("gpus", "GPU nodes with problems"): (0, 2),
+    ("gpus", "GPU problems"): (0, 2),
     ("gpus", "Allocated GPUs"): (4, 3),
     ("gpus", "Idle GPUs"): (2, 1),
     ("gpus", "Used without a job"): (0, 1),
     # There are 205 rounds before the change. A GPU is idle from the first of them after the outage, at minute 20.
     ("gpus", "Idle GPU-hours"): (2 * 194 / 60, (194 + 196) / 60),
     ("gpus", "Idle share"): (2 * 194 / (4 * 205), (194 + 196) / (4 * 205 + 3 * 2)),
-    ("room", "Hottest room"): (24, 33),
+    ("node", "CPUs held"): (8, 4),
+    ("node", "Load"): (8, 4),
+    ("node", "Memory held"): (8000 * MIB, 4000 * MIB),
+    ("node", "GPUs held"): (2, 1),
+    ("gpu-node", "Mean utilization"): (40, 45),
+    ("gpu-node", "Hottest card"): (70, 85),
+    ("gpu-node", "Power of its cards"): (350, 350),
+    ("room", "Hottest room"): (35, 35),
+    ("room", "Rooms silent"): (1, 1),
     ("room", "Sensors failing"): (0, 1),
     ("room", "Highest humidity"): (40, 45),
-    ("health", "Exporters reporting"): (3, 3),
-    ("health", "Exporters silent"): (2, 2),
+    ("health", "Reporting"): (3, 3),
+    ("health", "Silent hosts"): (2, 2),
     ("health", "Collectors failing"): (0, 1),
-    ("health", "Oldest backlog"): (0, 120),
+    ("health", "Oldest unsent"): (0, 120),
     ("health", "Points refused"): (0, 3),
     ("health", "Points lost"): (0, 5),
 }
@@ -68,19 +80,21 @@ _UNREACHABLE = re.compile("is not reachable")
 # After the last round.
 TABLES = {
     ("overview", "Capacity by partition"): [
-        ("Name", "Kind", "CPUs used", "CPUs free", "CPUs unusable", "GPUs used", "GPUs free", "GPUs unusable"),
-        ("batch", "partition", 40, 120, 64, 0, 0, 0),
-        ("cpu", "group", 40, 120, 64, 0, 0, 0),
-        ("debug", "partition", 8, 24, 0, 0, 0, 0),
-        ("gpu", "partition", 8, 88, 0, 3, 3, 0),
+        ("Name", "CPUs in use", "CPUs free", "CPUs unusable", "GPUs in use", "GPUs free", "GPUs unusable"),
+        ("batch", 40 / 160, 120, 64, 0, 0, 0),
+        ("cpu", 40 / 160, 120, 64, 0, 0, 0),
+        ("debug", 8 / 32, 24, 0, 0, 0, 0),
+        ("gpu", 8 / 96, 88, 0, 3 / 6, 3, 0),
     ],
+    ("overview", "Partition states"): [("Partition", "State"), ("debug", "drain"), ("batch", "up"), ("gpu", "up")],
     ("overview", "Jobs by partition"): [
-        ("Name", "Kind", "Running", "Pending", "Backlog", "CPUs wanted", "GPUs wanted"),
-        ("gpu", "partition", 2, 3, 3, 7, 4),
-        ("batch", "partition", 1, 24, 0, 0, 0),
-        ("cpu", "group", 2, 24, 0, 0, 0),
-        ("debug", "partition", 1, 0, 0, 0, 0),
+        ("Name", "Running", "Pending", "Backlog", "CPUs wanted", "GPUs wanted"),
+        ("gpu", 2, 3, 3, 7, 4),
+        ("batch", 1, 24, 0, 0, 0),
+        ("cpu", 2, 24, 0, 0, 0),
+        ("debug", 1, 0, 0, 0, 0),
     ],
+    ("overview", "GPUs by type"): [("Type", "In use", "Total", "Free", "Unusable"), ("h100", 3 / 6, 6, 3, 0)],
     ("queue", "Reasons"): [
         ("Reason", "Jobs", "CPUs", "GPUs"),
         ("QOSMaxJobsPerUserLimit", 7, 7, 0),
@@ -95,20 +109,27 @@ TABLES = {
     ("queue", "Requests"): [("Type", "Calls", "Time spent"), ("REQUEST_JOB_INFO", 6 * 216, 0.003 * 216)],
     ("queue", "Licences"): [("Licence", "Total", "Used", "Free"), ("matlab", 20, 3, 17)],
     ("nodes", "Out of service"): [
-        ("Node", "Cause", "State", "Reason", "By", "Since", "CPUs still used", "Partitions"),
+        ("Node", "Cause", "State", "Reason", "By", "Since", "CPUs held", "Partitions"),
         ("c4", 1, "down", "Not responding", "slurm", ms(CHANGE), 0, "batch"),
         ("c3", 0, "drained", "disk swap", "admin", ms(-30), 0, "batch"),
     ],
-    ("nodes", "Overloaded"): [("Node", "Load", "CPUs used", "CPUs"), ("c2", 40, 8, 32)],
+    ("nodes", "Overloaded"): [("Node", "Load", "CPUs held", "CPUs"), ("c2", 40, 8, 32)],
     ("nodes", "Reservations"): [("Name", "Kind", "Nodes", "Start", "End"), ("upgrade", 1, 10, ms(900), ms(960))],
-    ("gpus", "Problems"): [
-        ("Node", "State", "Problem"),
-        ("g3", "degraded", "GPU 1: needs a reset"),
-        ("g4", "unreachable", "no route to host"),
+    ("nodes", "Nodes by partition"): [
+        ("Name", "Failed", "Planned", "Allocated", "Mixed", "Idle", "Asleep"),
+        ("batch", 1, 1, 1, 1, 1, 2),
+        ("cpu", 1, 1, 1, 1, 1, 2),
+        ("debug", 0, 0, 0, 1, 0, 0),
+        ("gpu", 0, 0, 0, 2, 1, 0),
     ],
+    ("node", "State"): [
+        ("Service", "State", "Partitions", "Reason", "By", "Since"),
+        (0, "drained", "batch", "disk swap", "admin", ms(-30)),
+    ],
+    ("gpus", "Problems"): [("Node", "Problem"), ("g3", "GPU 1: needs a reset"), ("g4", "no route to host")],
     ("gpus", "Idle now"): [
-        ("Node", "IDX", "Idle for", "Job", "User", "Account", "Read"),
-        ("g1", "1", 196 * 60, "2", "user1", "physics", ms(216)),
+        ("Node", "IDX", "Idle for", "Job", "User", "Read"),
+        ("g1", "1", 196 * 60, "2", "user1", ms(216)),
     ],
     ("gpus", "Waste by user"): [
         ("User", *_WASTE),
@@ -119,21 +140,40 @@ TABLES = {
         *((name, *row) for name, row in zip(("physics", "climate", "biology"), _WASTED, strict=True)),
     ],
     ("gpus", "Hot or slowed cards"): [
-        ("Node", "Card", "Temperature", "Slowed by heat", "By hardware", "Read"),
-        ("g1", "0", 85, 0, 0, ms(216)),
-        ("g2", "0", 65, 1, 0, ms(216)),
+        ("Node", "Card", "Temperature", "Slowed by heat", "By the hardware"),
+        ("g1", "0", 85, 0, 0),
+        ("g2", "0", 65, 1, 0),
     ],
+    ("gpus", "Memory errors"): [("Node", "Card", "Uncorrected", "Corrected"), ("g1", "1", 0, 12)],
+    ("gpus", "PCIe problems"): [("Node", "Card", "Lanes", "Possible", "Replays"), ("g1", "1", 8, 16, 30)],
+    ("gpus", "Cards used without a job"): [("Node", "Card", "UUID", "Process", "Job"), ("g3", 0, "GPU-g3-0", 4242, "")],
     ("gpus", "Xid events"): [
-        ("Node", "UUID", "Xid", "Points at", "Events"),
-        ("g3", "GPU-g3-1", "79", 1, 1),
-        ("g1", "GPU-g1-1", "13", 0, 2),
+        ("Node", "Card", "Xid", "Points at", "Events", "Latest"),
+        ("g3", "GPU-g3-1", "79", 1, 1, ms(CHANGE)),
+        ("g1", "GPU-g1-1", "13", 0, 3, ms(50)),
     ],
-    ("room", "Rooms"): [("Room", "Temperature", "Measured"), ("zbox", 33, ms(216)), ("hall (1/2)", 24, ms(210))],
+    ("gpu-node", "Health"): [("State", "Problem"), (0, "GPU 1: needs a reset")],
+    ("gpu-node", "Jobs"): [("IDX", "State", "Job", "User"), ("0", "busy", "2", "user1"), ("1", "idle", "2", "user1")],
+    ("gpu-node", "MIG instances"): [("Card", "Profile", "Memory"), ("GPU-g3-1", "3g.40gb", 2**30)],
+    ("gpu-node", "Cards"): [
+        ("Card", "Model", "UUID", "Power limit", "PCIe gen", "PCIe lanes", "Uncorrected errors", "Remapped rows"),
+        ("0", "H100", "GPU-g1-0", 700, 5, 16, 0, 0),
+        ("1", "H100", "GPU-g1-1", 700, 5, 8, 0, 0),
+    ],
+    ("room", "Rooms"): [
+        ("Room", "Reading", "Temperature", "Measured"),
+        ("annex", 1, 35, ms(99)),
+        ("zbox", 0, 33, ms(216)),
+        ("hall (1/2)", 0, 24, ms(210)),
+    ],
     ("room", "Sensors"): [
-        ("Room", "Source", "State", "Error", "Battery"),
-        ("hall (1/2)", "netatmo", 0, _UNREACHABLE, 80),
+        ("Room", "Source", "State", "Battery", "Error"),
+        ("hall (1/2)", "netatmo", 0, 80, _UNREACHABLE),
         ("zbox", "netatmo", 1, None, None),
     ],
+    ("health", "Silent now"): [("Host", "Last heard"), ("g5", ms(99)), ("lab", ms(99))],
+    ("health", "Points not stored"): [("Host", "Refused", "Lost"), ("head", 3, 5)],
+    ("health", "Slurm data"): [("Jobs hidden by PrivateData", "Unreadable records", "Failed extra queries"), (0, 0, 0)],
     ("health", "Hosts"): [
         ("Host", "Version", "Memory", "Last heard"),
         ("g5", __version__, 30_000_000, ms(99)),
@@ -147,7 +187,7 @@ TABLES = {
         ("head", "room", "hall (1/2)", _UNREACHABLE, ms(214)),
     ],
     ("health", "Delivery problems"): [
-        ("Host", "Waiting", "Oldest", "Set aside", "Last error"),
+        ("Host", "Unsent points", "Oldest", "Set aside", "Last error"),
         ("head", 600, 120, 3, "timed out"),
     ],
 }
@@ -156,6 +196,7 @@ TABLES = {
 class Line(NamedTuple):
     value: Callable  # from a round's minute to its value, to None, or to a list with a value for each series
     reduce: Callable = fmean  # from a bucket's values to the one that is drawn
+    fill: float | None = None  # of a bucket without values
 
 
 def step(before, after, reduce=fmean):
@@ -182,6 +223,37 @@ def _utilizations(minute):
     return [90, 60, *[0] * 4] if minute >= CHANGE else [80, 60, *[0] * (8 if minute < STOPPED else 6)]
 
 
+def _throttled(before, after):
+    def cards(minute):
+        count = before if minute < CHANGE else after
+        return [1] * count + [0] * (len(_utilizations(minute)) - count)
+
+    return Line(cards)
+
+
+def _sum_of_means(rounds):
+    """Each round is a dict from a series to its value."""
+    names = {name for one in rounds for name in one}
+    return sum(fmean(one[name] for one in rounds if name in one) for name in names)
+
+
+def _card_watts(minute):
+    watts = {"g1": 350, "g2": 350, "g3": 100}
+    return watts | ({"g4": 100} if minute < CHANGE else {}) | ({"g5": 100} if minute < STOPPED else {})
+
+
+def _node_watts(minute):
+    """A node that is asleep or down has no figure."""
+    changed = {"c2": 100, "c4": 100, "g2": 140} if minute < CHANGE else {"c2": 140, "g2": 120}
+    return {"c1": 260, "c3": 100, "c6": 100, "g1": 120, "g3": 100} | changed
+
+
+def _users(first, second, third):
+    """The third has a closing zero at the change, and then no point."""
+    lines = step(*first), step(*second), Line(lambda minute: None if minute > CHANGE else third[minute == CHANGE])
+    return {f"user{number}": line._replace(fill=0) for number, line in enumerate(lines, 1)}
+
+
 def _failed_rooms(minute):
     return [0, 1] if minute >= CHANGE else [0] * (3 if minute < STOPPED else 2)
 
@@ -195,7 +267,28 @@ CHOSEN = {
     "health": {"host": "head"},
     "queue": {"user": "user2"},
     "nodes": {"node": "c2"},
+    "node": {"node": "g2"},
     ("nodes", "Availability"): {"node": "c6"},
+    ("node", "Availability"): {"node": "c4"},
+    ("node", "State"): {"node": "c3"},
+    ("gpu-node", "Health"): {"node": "g3"},
+    ("gpu-node", "MIG instances"): {"node": "g3"},
+    ("gpu-node", "Slowed by heat"): {"node": "g2"},
+}
+
+_NODES = {
+    "failed": step(0, 1),
+    "planned": step(2, 1),
+    "allocated": flat(1),
+    "mixed": step(2, 3),
+    "idle": step(3, 2),
+    "asleep": flat(2),
+}
+_CARDS_OF_G1 = {
+    "Utilization": {"GPU 0": step(80, 90), "GPU 1": flat(0)},
+    "Memory": {"GPU 0": step(8000 * MIB, 9000 * MIB, max), "GPU 1": flat(0)},
+    "Temperature": {"GPU 0": step(70, 85, max), "GPU 1": flat(30)},
+    "Power": {"GPU 0": flat(300), "GPU 1": flat(50)},
 }
 
 GRAPHS = {
@@ -204,14 +297,8 @@ GRAPHS = {
         "Memory": step(44 / 512, 48 / 512),
         "GPUs": step(4 / 6, 3 / 6),
     },
-    ("overview", "Nodes"): {
-        "failed": step(0, 1),
-        "planned": step(2, 1),
-        "allocated": flat(1),
-        "mixed": step(2, 3),
-        "idle": step(3, 2),
-        "asleep": flat(2),
-    },
+    ("overview", "Nodes"): _NODES,
+    ("nodes", "Nodes"): _NODES,
     ("overview", "Jobs"): {"running": flat(4), "pending": step(1, 27), "backlog": step(1, 3)},
     ("overview", "Utilization by partition"): {
         "all": step(44 / 256, 48 / 256),
@@ -235,6 +322,9 @@ GRAPHS = {
     },
     ("queue", "CPUs of $user"): {"held": step(4, 12, max), "wanted": step(0, 7, max)},
     ("queue", "GPUs of $user"): {"held": flat(1, max), "wanted": step(0, 4, max)},
+    ("queue", "Top users by CPUs"): _users((36, 36), (4, 12), (4, 0)),
+    ("queue", "Top users by GPUs"): _users((2, 2), (1, 1), (1, 0)),
+    ("queue", "Scheduler depth"): {"backfill's queue": step(1, 27), "examined by backfill": step(1, 20)},
     ("queue", "Job events"): {"submitted": _events(3), "started": _events(2), "completed": _events(1)},
     ("queue", "Scheduler cycles"): {"main": step(0.002, 0.004, max), "backfill": step(0.03, 0.05, max)},
     ("queue", "Controller queues"): {"for nodes": step(0, 4, max), "for slurmdbd": step(0, 70, max)},
@@ -249,7 +339,16 @@ GRAPHS = {
         "held": step(0, 8000 * MIB),
         "free": step(60000 * MIB, 59200 * MIB),
     },
-    ("nodes", "Availability"): {"failed": flat(0), "planned": step(1, 0)},
+    ("nodes", "Availability"): {"in service": step(0, 1), "failed": flat(0), "planned": step(1, 0)},
+    ("nodes", "Power of all nodes"): {"nodes": Line(_node_watts, _sum_of_means)},
+    ("node", "CPUs"): {"total": flat(32), "held": step(8, 4), "load": step(8, 4)},
+    ("node", "Memory"): {
+        "total": flat(64000 * MIB),
+        "held": step(8000 * MIB, 4000 * MIB),
+        "free": step(59200 * MIB, 59600 * MIB),
+    },
+    ("node", "Availability"): {"in service": step(1, 0), "failed": step(0, 1), "planned": flat(0)},
+    ("node", "Power"): {"draw": step(140, 120)},
     ("gpus", "What allocated GPUs do"): {
         "busy (head view)": _share(lambda minute: (1, 2)),
         "idle (head view)": _share(lambda minute: (minute >= 30, 2)),
@@ -260,10 +359,18 @@ GRAPHS = {
     ("gpus", "Highest temperature"): {
         "hottest card": Line(lambda minute: 95 if minute < STOPPED else 70 if minute < CHANGE else 85, max)
     },
-    ("gpus", "Utilization"): {"GPU 0": step(80, 90), "GPU 1": flat(0)},
-    ("gpus", "Memory"): {"GPU 0": step(8000 * MIB, 9000 * MIB, max), "GPU 1": flat(0)},
-    ("gpus", "Temperature"): {"GPU 0": step(70, 85, max), "GPU 1": flat(30)},
-    ("gpus", "Power"): {"GPU 0": flat(300), "GPU 1": flat(50)},
+    **{(dashboard, title): lines for dashboard in ("gpus", "gpu-node") for title, lines in _CARDS_OF_G1.items()},
+    ("gpus", "GPUs held, by type"): {"h100": step(4, 3)},
+    ("gpus", "Power of all cards"): {"cards": Line(_card_watts, _sum_of_means)},
+    ("gpus", "Cards throttled"): {
+        "by heat": _throttled(0, 1),
+        "by the hardware": flat(0),
+        "at the power limit": _throttled(2, 1),
+    },
+    ("gpu-node", "SM clock"): {"GPU 0": flat(1980e6), "GPU 1": flat(345e6)},
+    ("gpu-node", "Slowed by heat"): {"GPU 0": step(0, 1), "GPU 1": flat(0)},
+    ("gpu-node", "Corrected memory errors"): {"GPU 0": flat(0), "GPU 1": step(0, 12, max)},
+    ("gpu-node", "PCIe replays"): {"GPU 0": flat(0), "GPU 1": step(0, 30, max)},
     ("room", "Temperature"): {
         "zbox": step(21, 33, max),
         "hall (1/2)": Line(lambda minute: None if minute % 10 else 24),
@@ -272,7 +379,7 @@ GRAPHS = {
     ("room", "Humidity"): {"zbox": step(40, 45), "annex": _until_stopped(90)},
     ("health", "Round time"): {"slurm": flat(1), "gpu": flat(0.4), "jobs": flat(0.2), "room": flat(0.6)},
     ("health", "Failed rounds"): {"slurm": flat(0), "gpu": flat(0), "jobs": flat(0), "room": Line(_failed_rooms)},
-    ("health", "Backlog"): {"points": Line(_backlog, max)},
+    ("health", "Unsent points"): {"points": Line(_backlog, max)},
     ("health", "Memory"): {"resident": Line(lambda minute: 50_000_000 + 1000 * minute, max)},
     ("health", "CPU time"): {"used": Line(lambda minute: 3 * minute, max)},
 }

@@ -78,6 +78,7 @@ def _node(name, minute):
     return (
         f"NodeName={name} CPUAlloc={cpus} CPUTot=32 CPULoad={cpus * (5 if name == 'c2' else 1)}.00 {gres} "
         f"RealMemory=64000 AllocMem={cpus * 1000} FreeMem={60000 - cpus * 100} Partitions={partitions} "
+        f"CurrentWatts={100 + 5 * cpus} "
         f"State={states.get(name, 'MIXED' if cpus else 'IDLE')}\n"
     )
 
@@ -106,6 +107,7 @@ def _sdiag(minute):
         f"Jobs submitted: {3 * minute}\nJobs started: {2 * minute}\nJobs completed: {minute}\n"
         f"Main schedule statistics (microseconds):\n\tLast cycle: {4000 if busy else 2000}\n\tTotal cycles: 9\n"
         f"Backfilling stats\n\tTotal cycles: 9\n\tLast cycle: {50000 if busy else 30000}\n"
+        f"\tLast depth cycle: {20 if busy else 1}\n\tLast queue length: {27 if busy else 1}\n"
         "Remote Procedure Call statistics by message type\n"
         f"\tREQUEST_JOB_INFO ( 2003) count:{6 * minute} ave_time:500 total_time:{3000 * minute}\n"
         "\tREQUEST_PING ( 1008) count:1 ave_time:9 total_time:9\n"
@@ -117,7 +119,7 @@ def slurm(minute):
         return {}
     texts = {
         "nodes": "".join(_node(name, minute) for name in ("c1", "c2", "c3", "c4", "c5", "c6", "c7", "g1", "g2", "g3")),
-        "partitions": "".join(f"PartitionName={name} State=UP\n" for name in ("batch", "debug", "gpu")),
+        "partitions": "PartitionName=batch State=UP\nPartitionName=debug State=DRAIN\nPartitionName=gpu State=UP\n",
         "jobs": "".join(map(_row, jobs(minute))),
         "config": "PrivateData = none\nSlurmUser = slurm(1)\n",
         "diag": _sdiag(minute),
@@ -142,7 +144,7 @@ def nvidia_smi(node, minute):
     changed = minute >= CHANGE
     rows = [
         "index, uuid, name, utilization.gpu, temperature.gpu, power.draw, memory.used, "
-        "clocks_event_reasons.active, gpu_recovery_action"
+        "clocks_event_reasons.active, gpu_recovery_action, clocks.current.sm, enforced.power.limit"
     ]
     for index in range(2):
         card = f"{node}-{index}"
@@ -151,7 +153,8 @@ def nvidia_smi(node, minute):
         slowed = 0x20 if changed and card == "g2-0" else 0x4 if load else 0x1
         action = "Reset" if card == "g5-1" or (changed and card == "g3-1") else "None"
         rows.append(
-            f"{index}, GPU-{card}, H100, {load}, {heat}, {300 if load else 50}, {load * 100}, {slowed:#x}, {action}"
+            f"{index}, GPU-{card}, H100, {load}, {heat}, {300 if load else 50}, {load * 100}, {slowed:#x}, {action}, "
+            f"{1980 if load else 345}, 700"
         )
     return "\n".join(rows)
 

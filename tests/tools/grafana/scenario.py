@@ -18,7 +18,7 @@ from exporter.core.latest import Latest
 from exporter.outputs.influxdb.measurements import delivery_point
 from exporter.outputs.influxdb.status import DeliveryStatus
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
-from exporter.sources.devices.records import Fault, NodeReading, Process, Xid
+from exporter.sources.devices.records import Fault, MigInstance, NodeReading, Process, Xid
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.slurm.cli.parsers import CLI_PARSERS
@@ -37,11 +37,17 @@ def _reading(node, minute):
         return NodeReading(node, at(minute), fault=Fault.UNREACHABLE, error="no route to host")
     reading = parse_gpus(node, at(minute), replies.nvidia_smi(node, minute))
     # What only NVML gives.
-    xids = {("g1", 50): [Xid(at(50), 13)] * 2, ("g3", CHANGE): [Xid(at(CHANGE), 79)]}
+    xids = {("g1", 40): [Xid(at(40), 13)], ("g1", 50): [Xid(at(50), 13)] * 2, ("g3", CHANGE): [Xid(at(CHANGE), 79)]}
     reading.cards[1].xids = xids.get((node, minute))
     for card in reading.cards:
         card.minor = card.index
         card.processes = [Process(4242)] if card.uuid == "GPU-g3-0" and minute >= CHANGE else []
+        card.pcie_generation, card.pcie_width, card.pcie_width_max, card.remapped_uncorrectable = 5, 16, 16, 0
+        card.ecc_corrected = card.ecc_uncorrected = card.pcie_replays = 0
+        if card.uuid == "GPU-g1-1" and minute >= CHANGE:
+            card.ecc_corrected, card.pcie_replays, card.pcie_width = 12, 30, 8
+        if card.uuid == "GPU-g3-1":
+            card.mig, card.instances = True, [MigInstance(0, "MIG-a", "3g.40gb", 1, 2**30, 40 * 2**30)]
     return reading
 
 

@@ -11,9 +11,9 @@ from tests.tools.grafana.viewer import DASHBOARDS, FOLDER, PANELS, RULES, VARIAB
 from tools.metrics_reference import declared
 
 UNITS = {"locale", "short", "percent", "percentunit", "celsius", "humidity", "bytes", "watt", "kwatth", "s"}
-UNITS |= {"dateTimeAsIso"}
+UNITS |= {"rothz", "none", "time:YYYY-MM-DD HH:mm"}
 # The functions that InfluxDB 3 has too.
-FUNCTIONS = {"abs", "count", "first", "last", "max", "mean", "min", "sum", "time", "fill", "now"}
+FUNCTIONS = {"abs", "count", "cumulative_sum", "first", "last", "max", "mean", "min", "sum", "time", "fill", "now"}
 
 dashboards = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))
 panels = pytest.mark.parametrize("key", PANELS, ids=": ".join)
@@ -27,7 +27,8 @@ def _queries():
     for (name, title), panel in PANELS.items():
         yield pytest.param(panel["targets"][0]["query"], id=f"{name}: {title}")
     for title, rule in RULES.items():
-        yield pytest.param(rule["data"][0]["model"]["query"], id=title)
+        for step in (step for step in rule["data"] if "query" in step["model"]):
+            yield pytest.param(step["model"]["query"], id=f"{title}: {step['refId']}")
 
 
 def undeclared(query):
@@ -35,18 +36,17 @@ def undeclared(query):
     measurements, found, subqueries = declared(), set(), {}
 
     def check(statement):
-        source = re.search(r'FROM ("\w+"|#\d+)', statement)[1]
+        source = re.search(r'FROM ("\w+"|#\d+(, #\d+)*)', statement)[1]
         if source.startswith("#"):
-            known = subqueries[source]
+            known = set.intersection(*map(subqueries.get, source.split(", ")))
         elif measurement := measurements.get(source.strip('"')):
             known = {*measurement.fields, *measurement.tags, "cluster"}
         else:
             known = set()
             found.add(source.strip('"'))
         found.update(set(re.findall(r'"([^"]+)"', re.sub(r'(AS|FROM) "[^"]+"', "", statement))) - known)
-        return set(re.findall(r'"([^"]+)"', statement.partition("GROUP BY")[2])) | set(
-            re.findall(r'AS "([^"]+)"', statement)
-        )
+        columns = re.findall(r'"([^"]+)"(?:,| FROM)', statement.partition(source)[0])
+        return {*columns, *re.findall(r'"([^"]+)"', statement.partition("GROUP BY")[2])}
 
     while (start := query.rfind("(SELECT")) >= 0:
         depths = itertools.accumulate({"(": 1, ")": -1}.get(letter, 0) for letter in query[start:])
@@ -71,8 +71,22 @@ def test_the_check_of_names_can_fail():
     assert undeclared('SELECT "value" FROM "node"') == {"node", "value"}
 
 
-def test_there_are_six_dashboards_with_names_of_their_own():
-    assert len({one["title"] for one in DASHBOARDS.values()}) == 6
+def test_the_bookmarks_of_0_1_0_still_work():
+    own = {
+        "overview": "",
+        "queue": "scope partition user",
+        "nodes": "node",
+        "gpus": "node",
+        "room": "room",
+        "health": "host",
+    }
+    for name, variables in own.items():
+        assert DASHBOARDS[name]["uid"] == f"cluster-exporter-{name}"
+        assert set(_variables(DASHBOARDS[name])) >= {"datasource", "cluster", "step", *variables.split()}
+
+
+def test_the_dashboards_and_their_panels_have_names_of_their_own():
+    assert len({one["title"] for one in DASHBOARDS.values()}) == len(DASHBOARDS)
     assert [one["uid"] for one in DASHBOARDS.values()] == [f"cluster-exporter-{name}" for name in DASHBOARDS]
     assert len(PANELS) == sum(panel["type"] != "row" for one in DASHBOARDS.values() for panel in one["panels"])
 
@@ -88,7 +102,7 @@ def test_layout(dashboard):
         for y in range(place["y"], place["y"] + place["h"])
     ]
     assert sorted(cells) == list(itertools.product(range(24), range(len(cells) // 24))), "an overlap or a hole"
-    assert {panel["type"] for panel in dashboard["panels"] if panel["gridPos"]["y"] == 0} == {"stat"}
+    assert "stat" in {panel["type"] for panel in dashboard["panels"] if panel["gridPos"]["y"] == 0}
 
 
 @dashboards
@@ -103,7 +117,7 @@ def test_it_imports_as_it_is(dashboard):
 def test_variables_are_defined_before_they_are_used_and_all_are_used(dashboard):
     defined = {"datasource"}
     for name, variable in _variables(dashboard).items():
-        assert set(re.findall(r"\$\{(\w+)", json.dumps(variable))) <= defined
+        assert set(re.findall(r"\$\{([a-z]\w+)", json.dumps(variable))) <= defined
         defined.add(name)
     used = set(re.findall(r"\$\{?([a-z]\w+)", json.dumps(dashboard["panels"])))
     assert {name for name in used if not name.startswith("tag_")} - {"col", "timeFilter"} == defined
@@ -117,46 +131,87 @@ def test_panel(key):
     assert panel["type"] in ("stat", "table", "timeseries")
     assert panel["description"].endswith(".")
     assert target["rawQuery"]
-    assert target["resultFormat"] == ("table" if panel["type"] == "table" else "time_series")
+    assert target["resultFormat"] == ("table" if panel.get("transformations") else "time_series")
     assert query.count('FROM "') == query.count('"cluster" =~ ')
     # The data source's own guess at how to escape a variable differs from release to release.
     assert not re.search(r"\$(?!/|timeFilter|__interval\))", VARIABLE.sub("", query))
     assert "/" not in query.partition("$__interval")[2], "between two slashes, Grafana may escape the macro"
     if panel["type"] == "timeseries":
-        assert query.endswith("fill(null)")
-        assert panel["interval"] == "$step"
-        assert panel["fieldConfig"]["defaults"]["custom"]["spanNulls"] is not True
+        assert (query.rpartition(" ")[2], panel["interval"]) in (("fill(null)", "$step"), ("fill(0)", "10m"))
+        assert 300_000 < panel["fieldConfig"]["defaults"]["custom"]["spanNulls"] <= 900_000
+        assert panel["options"]["legend"]["calcs"]
+        if panel["fieldConfig"]["defaults"]["unit"] == "celsius":
+            assert panel["fieldConfig"]["defaults"]["custom"]["thresholdsStyle"]["mode"] == "dashed"
     if panel["type"] != "table":
         assert panel["fieldConfig"]["defaults"]["unit"] in UNITS
 
 
 @panels
-def test_overrides_name_columns_and_links_lead_somewhere(key):
+def test_overrides_name_columns(key):
     panel = PANELS[key]
+    renamed = [
+        name for step in panel.get("transformations", ()) for name in step["options"].get("renameByName", {}).values()
+    ]
     for override in panel["fieldConfig"]["overrides"]:
-        if override["matcher"]["id"] == "byName":
-            assert f'AS "{override["matcher"]["options"]}"' in panel["targets"][0]["query"]
-        properties = {one["id"]: one["value"] for one in override["properties"]}
-        assert properties.get("unit", "short") in UNITS
-        for link in properties.get("links", []):
-            name, variable = re.match(r"/d/cluster-exporter-(\w+)\?var-(\w+)=", link["url"]).groups()
-            assert variable in _variables(DASHBOARDS[name])
+        if override["matcher"]["id"] == "byName" and (name := override["matcher"]["options"]) not in renamed:
+            assert re.search(f'"{name}"(,| FROM)', panel["targets"][0]["query"])
+        assert {one["id"]: one["value"] for one in override["properties"]}.get("unit", "short") in UNITS
+
+
+def _panel_ids(uid):
+    return {panel["id"] for panel in DASHBOARDS[uid.removeprefix("cluster-exporter-")]["panels"]}
+
+
+@dashboards
+def test_links_lead_to_dashboards_panels_and_variables_that_exist(dashboard):
+    urls = re.findall(r'"url": "/d/([\w-]+)\?([^"]+)"', json.dumps(dashboard))
+    assert len(urls) == json.dumps(dashboard).count('"url": ') >= 6
+    assert not any(link["includeVars"] for link in dashboard["links"]), "it would carry a CPU node to the GPUs"
+    for uid, query in urls:
+        assert set(map(int, re.findall(r"viewPanel=(\d+)", query))) <= _panel_ids(uid)
+        variables = {*re.findall(r"var-(\w+)=", query), *re.findall(r"(\w+):queryparam", query)}
+        assert {"cluster"} <= variables <= set(_variables(DASHBOARDS[uid.removeprefix("cluster-exporter-")]))
+
+
+@pytest.mark.parametrize("key", [key for key, panel in PANELS.items() if panel["type"] == "stat"], ids=": ".join)
+def test_a_figure_that_can_turn_red_or_orange_has_a_link(key):
+    defaults = PANELS[key]["fieldConfig"]["defaults"]
+    assert defaults.get("links") or not re.search('"(red|orange)"', json.dumps(defaults))
+    assert PANELS[key].get("links") or defaults["mappings"][0]["options"]["result"]["color"] != "red"
+
+
+def test_a_node_that_is_out_of_service_is_never_green():
+    panel = PANELS["nodes", "Out of service, by state"]
+    colours = {
+        one["matcher"]["options"]: one["properties"][0]["value"]["fixedColor"]
+        for one in panel["fieldConfig"]["overrides"]
+    }
+    assert list(colours) == re.findall(r'AS "([^"]+)"', panel["targets"][0]["query"])
+    assert (colours["down"], "green" in " ".join(colours.values())) == ("red", False)
 
 
 @pytest.mark.parametrize("title", RULES)
 def test_rule(title):
     rule = RULES[title]
-    query, reduce, threshold = rule["data"]
     assert re.fullmatch(r"[\w-]{1,40}", rule["uid"])
     assert [other["uid"] for other in RULES.values()].count(rule["uid"]) == 1
-    assert [step["datasourceUid"] for step in rule["data"]] == ["cluster-exporter", "__expr__", "__expr__"]
-    assert query["relativeTimeRange"]["from"] > query["relativeTimeRange"]["to"]
-    assert (reduce["model"]["expression"], threshold["model"]["expression"]) == (query["refId"], reduce["refId"])
-    assert rule["condition"] == threshold["refId"]
-    assert threshold["model"]["conditions"][0]["evaluator"]["type"] == "gt"
-    assert "$" not in json.dumps(rule), "Grafana would take it for an environment variable"
-    labels = re.findall(r'"(\w+)"', query["model"]["query"].rpartition("GROUP BY")[2])
-    assert {"cluster", *re.findall(r"\.Labels\.(\w+)", rule["annotations"]["summary"])} <= set(labels)
+    known = set()
+    for step in rule["data"]:
+        if query := step["model"].get("query"):
+            assert step["datasourceUid"] == "cluster-exporter"
+            assert step["relativeTimeRange"]["from"] > step["relativeTimeRange"]["to"]
+            labels = re.findall(r'"(\w+)"', query.rpartition("GROUP BY")[2])
+            assert {"cluster", *re.findall(r"\.Labels\.(\w+)", rule["annotations"]["summary"])} <= set(labels)
+        else:
+            assert step["datasourceUid"] == "__expr__"
+            assert set(re.findall("[A-Z]", step["model"]["expression"])) <= known
+        known.add(step["refId"])
+    assert set(re.findall(r"\.Values\.(\w+)", rule["annotations"]["summary"])) <= known
+    assert (rule["condition"], step["model"]["conditions"][0]["evaluator"]["type"]) == (step["refId"], "gt")
+    assert "$" not in json.dumps(rule | {"data": None}), "Grafana would take it for an environment variable"
+    assert rule["panelId"] in _panel_ids(rule["dashboardUid"])
+    assert rule["annotations"]["__panelId__"] == str(rule["panelId"])
+    assert rule["annotations"]["__dashboardUid__"] == rule["dashboardUid"]
 
 
 @pytest.mark.parametrize(("kind", "secret", "others"), [("password", "PASSWORD", {"USER"}), ("token", "TOKEN", set())])

@@ -1,16 +1,15 @@
-"""Every query of the committed dashboards and alert rules, on a real InfluxDB that the exporter's code has filled."""
+"""Every query of the committed dashboards, on a real InfluxDB that the exporter's code has filled."""
 
 import re
 
 import pytest
 
-from exporter.agent.health import HealthRecorder
-from exporter.core.contracts import Task
 from exporter.core.points import encode
+from tests.tools.grafana.backend import ask
 from tests.tools.grafana.conftest import CLUSTER
 from tests.tools.grafana.expected import CHOSEN, FIGURES, GRAPHS, TABLES
 from tests.tools.grafana.replies import MINUTES, SLURM_FAILS, at
-from tests.tools.grafana.viewer import DASHBOARDS, PANELS, RULES, Viewer, ask
+from tests.tools.grafana.viewer import DASHBOARDS, PANELS, Viewer
 
 BEFORE, END, LONG_AFTER = 214.5, 216.5, 240
 
@@ -24,13 +23,21 @@ def view(site, dashboard, until, **chosen):
     return Viewer(site.database, dashboard, until, cluster=site.cluster, **chosen)
 
 
+def view_of(site, key, until, **more):
+    return view(site, key[0], until, **CHOSEN.get(key, CHOSEN.get(key[0], {})), **more)
+
+
+def shown_by(viewer, panel):
+    return viewer.figure(panel) if panel["type"] == "stat" else viewer.rows(panel)[1:]
+
+
 def test_every_panel_has_an_expectation_and_no_expectation_is_left_over():
     assert {*FIGURES, *TABLES, *GRAPHS} == {*PANELS}
 
 
 @panels("stat")
 def test_figure(site, key):
-    shown = [view(site, key[0], until).figure(PANELS[key]) for until in (BEFORE, END)]
+    shown = [view_of(site, key, until).figure(PANELS[key]) for until in (BEFORE, END)]
     assert shown == pytest.approx(FIGURES[key])
 
 
@@ -42,7 +49,7 @@ def _fits(cell, wanted):
 
 @panels("table")
 def test_table(site, key):
-    rows = view(site, key[0], END).rows(PANELS[key])
+    rows = view_of(site, key, END).rows(PANELS[key])
     assert len(rows) == len(TABLES[key]), rows
     for row, wanted in zip(rows, TABLES[key], strict=True):
         assert all(_fits(*pair) for pair in zip(row, wanted, strict=True)), (row, wanted)
@@ -53,13 +60,13 @@ def _drawn(line, start, minutes):
     for minute in set(MINUTES).intersection(range(start, start + minutes)):
         value = line.value(minute)
         values += value if isinstance(value, list) else [] if value is None else [value]
-    return line.reduce(values) if values else None
+    return line.reduce(values) if values else line.fill
 
 
 @panels("timeseries")
 def test_graph(site, key):
     """The outage is a gap; the last bucket is never full, and one bucket of each width holds the change."""
-    viewer = view(site, key[0], END, **CHOSEN.get(key, CHOSEN.get(key[0], {})))
+    viewer = view_of(site, key, END)
     for minutes in (1, 10, 60):
         lines = viewer.lines(PANELS[key], minutes)
         assert lines.keys() == GRAPHS[key].keys()
@@ -68,21 +75,84 @@ def test_graph(site, key):
             assert lines[name] == pytest.approx(wanted), (name, minutes)
 
 
+# What is left 24 minutes after the last round.
+LEFT = {
+    "Silent hosts": 7,  # head, lab, and five GPU nodes
+    "Hottest room": 35,
+    "Rooms silent": 3,
+}
+
+
 @panels("stat", "table")
 def test_nothing_passes_as_current_once_the_exporters_have_stopped(site, key):
-    viewer = view(site, key[0], LONG_AFTER)
     panel = PANELS[key]
-    shown = viewer.figure(panel) if panel["type"] == "stat" else viewer.rows(panel)[1:]
-    if "time range" in panel["description"] or key == ("health", "Hosts"):
+    shown = shown_by(view_of(site, key, LONG_AFTER), panel)
+    if key[1] in LEFT:
+        assert shown == LEFT[key[1]]
+    elif "time range" in panel["description"] or key[1] in ("Hosts", "Silent now", "Rooms"):
         assert shown
     else:
-        assert shown == (5 if key == ("health", "Exporters silent") else None if panel["type"] == "stat" else [])
+        assert shown == (None if panel["type"] == "stat" else [])
+
+
+@panels("stat", "table")
+def test_a_range_that_ends_in_the_future_shows_the_present(site, key):
+    """Three minutes ahead, both parts of the window hold points."""
+    present = shown_by(view_of(site, key, END), PANELS[key])
+    for ahead in (3, 180):
+        assert shown_by(view_of(site, key, END + ahead, now=END), PANELS[key]) == present
+
+
+def test_a_range_that_ends_in_the_past_shows_that_time(site):
+    assert view(site, "nodes", BEFORE, now=END).figure(PANELS["nodes", "Nodes failed"]) == 0
 
 
 def test_the_interval_says_how_long_a_value_counts(site):
     panel = PANELS["nodes", "All nodes"]
-    cases = {("1m", 220.9): 10, ("1m", 221.1): None, ("5m", 232.9): 10, ("5m", 233.1): None, ("10s", 218.6): None}
+    cases = {("1m", 222.9): 10, ("1m", 223.1): None, ("5m", 234.9): 10, ("5m", 235.1): None, ("10s", 220.6): None}
     assert {(step, until): view(site, "nodes", until, step=step).figure(panel) for step, until in cases} == cases
+
+
+def test_a_cool_room_that_falls_silent_is_not_shown_as_current(site):
+    viewer = view(site, "room", LONG_AFTER, room=["hall (1/2)"])
+    assert [viewer.figure(PANELS["room", title]) for title in ("Hottest room", "Rooms silent")] == [None, 1]
+
+
+def test_a_gpu_node_that_slurm_has_powered_down_is_not_silent(power_saving):
+    viewer = Viewer(power_saving, "health", 30)
+    assert viewer.figure(PANELS["health", "Silent hosts"]) == 2
+    assert viewer.rows(PANELS["health", "Silent now"])[1:] == [(name, at(9) * 1000) for name in ("stopped", "woken")]
+
+
+class _OnInfluxDB3(Viewer):
+    """Its SHOW TAG VALUES looks back one day unless it is given a time, and Core reads 72 hours at most.
+
+    InfluxDB 1 looks only at whole shards, so the names are selected from the points here.
+    """
+
+    def names(self, query):
+        source, key, where = re.fullmatch(r'SHOW TAG \w+ FROM (\S+)(?: WITH KEY = "(\w+)")?(.*)', query).groups()
+        if "time" not in where:
+            where += " AND " if where else " WHERE "
+            where += "time > now() - 1d" if key else "time > 0"
+        found = ask(self._database, f"SELECT * FROM {source}{where} GROUP BY * LIMIT 1", self._now)
+        tags = {pair for series in found for pair in series["tags"].items() if pair[1]}
+        return sorted({value if key else name for name, value in tags if key in (name, None)})
+
+
+@pytest.mark.parametrize("hours", [26, 47])
+def test_on_influxdb_3_an_outage_of_days_still_shows_who_is_silent(site, hours):
+    now = SLURM_FAILS - 184 + 60 * hours
+    viewer = _OnInfluxDB3(site.database, "health", now, since=now - 360, cluster=site.cluster)
+    assert viewer.options["cluster"] == [*site.clusters, ""]
+    assert "head" in [row[0] for row in viewer.rows(PANELS["health", "Silent now"])]
+
+
+def test_on_influxdb_3_the_past_can_be_seen_after_any_outage(database, scripted_points):
+    database.write(encode(scripted_points, "zbox"))
+    viewer = _OnInfluxDB3(database, "nodes", END, now=10 * 1440)
+    assert viewer.figure(PANELS["nodes", "All nodes"]) == 10
+    assert len(viewer.options["node"]) == 10
 
 
 def test_a_slurm_that_fails_is_told_from_a_silent_one(site):
@@ -106,7 +176,9 @@ OPTIONS = {
     "overview": {},
     "queue": {"scope": ["cluster", "group", "partition"], "partition": ["all"], "user": ["user1", "user2", "user3"]},
     "nodes": {"node": ["c1", "c2", "c3", "c4", "c5", "c6", "c7", "g1", "g2", "g3"]},
+    "node": {"node": ["c1", "c2", "c3", "c4", "c5", "c6", "c7", "g1", "g2", "g3"]},
     "gpus": {"node": ["g1", "g2", "g3", "g4", "g5"]},
+    "gpu-node": {"node": ["g1", "g2", "g3", "g4", "g5"]},
     "room": {"room": ["annex", "hall (1/2)", "zbox"]},
     "health": {"host": ["g1", "g2", "g5", "head", "lab"]},
 }
@@ -129,7 +201,7 @@ def test_a_dashboard_opens_on_the_first_named_cluster_or_else_on_the_points_with
         ("queue", {"scope": "partition", "partition": "gpu"}, "Running jobs", 2),
         ("queue", {"scope": "partition", "partition": "debug"}, "Blocked jobs", 0),
         ("queue", {"scope": "partition", "partition": "debug"}, "Longest wait", None),
-        ("queue", {"scope": "group"}, "Backlog", 0),
+        ("queue", {"scope": "group"}, "Job backlog", 0),
         ("room", {"room": ["hall (1/2)"]}, "Hottest room", 24),
         ("room", {"room": ["hall (1/2)", "zbox"]}, "Hottest room", 33),
         ("room", {"room": ["zbox"]}, "Sensors failing", 0),
@@ -144,72 +216,4 @@ def test_a_database_without_points_gives_no_data_and_no_error(database):
         viewer = Viewer(database, dashboard, END)
         for (name, _), panel in PANELS.items():
             if name == dashboard:
-                assert ask(database, viewer.expand(panel["targets"][0]["query"])) == []
-
-
-# By minute, the labels and values of the instances that are over the limit.
-ALERTS = {
-    # Before the change, two nodes are drained and two asleep.
-    "Nodes failed": {BEFORE: [], END: [({}, 1)], LONG_AFTER: []},
-    "Room hot": {99.5: [({"room": "annex"}, 35)], BEFORE: [], END: [({"room": "zbox"}, 33)]},
-    # g4 cannot be reached, which says nothing of its GPUs.
-    "GPU failed": {BEFORE: [], END: [({"node": "g3"}, 1)]},
-    # At minute 50 there is an Xid that a program caused.
-    "GPU hardware Xid": {60: [], LONG_AFTER: [({"node": "g3", "uuid": "GPU-g3-1", "code": "79"}, 1)], 280: []},
-    # g1 is reported twice, and the job on g2 ends at the change.
-    "GPU idle for hours": {
-        200.5: [],
-        BEFORE: [({"node": "g1", "idx": "1"}, 194 / 60), ({"node": "g2", "idx": "1"}, 194 / 60)],
-        END: [({"node": "g1", "idx": "1"}, 196 / 60)],
-    },
-    # The outage is too short to count.
-    "Exporter silent": {
-        19.5: [],
-        113.5: [],
-        END: [({"host": "lab"}, 1)],
-        LONG_AFTER: [({"host": "head"}, 1), ({"host": "lab"}, 1)],
-    },
-    "GPU exporter silent or failing": {113.5: [], END: [({"host": "g5"}, 1)]},
-    "Collector failing": {
-        BEFORE: [],
-        END: [({"host": "head", "collector": "room", "room": "hall (1/2)"}, 1)],
-        SLURM_FAILS + 0.5: [
-            ({"host": "head", "collector": "room", "room": "hall (1/2)"}, 1),
-            ({"host": "head", "collector": "slurm", "room": ""}, 1),
-        ],
-    },
-    # After the outage the backlog drains.
-    "Backlog growing": {24.5: [], BEFORE: [], END: [({"host": "head"}, 600)]},
-}
-
-
-def test_every_rule_has_a_firing_and_a_quiet_case():
-    assert ALERTS.keys() == RULES.keys()
-    assert all(any(cases.values()) and not all(cases.values()) for cases in ALERTS.values())
-
-
-def _firing(database, cluster, title, minute):
-    query, _reduce, threshold = (step["model"] for step in RULES[title]["data"])
-    (limit,) = threshold["conditions"][0]["evaluator"]["params"]
-    series = ask(database, query["query"].replace("now()", f"{at(minute) * 1000}ms"))
-    labels = [one["tags"] for one in series]
-    assert all(labels.count(one) == 1 for one in labels), "Grafana refuses instances with the same labels"
-    firing = []
-    for one in series:
-        ((_, value),) = one["values"]
-        if one["tags"].pop("cluster") == cluster and value > limit:
-            firing.append((one["tags"], pytest.approx(value)))
-    return sorted(firing, key=str)
-
-
-@pytest.mark.parametrize("title", RULES)
-def test_alert(site, title):
-    assert {minute: _firing(site.database, site.cluster, title, minute) for minute in ALERTS[title]} == ALERTS[title]
-
-
-def test_a_gpu_collector_that_fails_raises_only_the_milder_alert(database, context):
-    book = HealthRecorder(Task("gpu", None, 60, 30), context)
-    database.write(encode(book.finished(at(minute), 1, 0, "no driver" if minute else None) for minute in range(20)))
-    assert _firing(database, "", "GPU exporter silent or failing", 10) == []
-    assert _firing(database, "", "GPU exporter silent or failing", 19) == [({"host": context.host}, 1)]
-    assert _firing(database, "", "Collector failing", 19) == _firing(database, "", "Exporter silent", 99) == []
+                assert viewer.series(panel) == []

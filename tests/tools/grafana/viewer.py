@@ -1,4 +1,4 @@
-"""Stands in for Grafana: fills in variables and macros, asks InfluxDB, and shapes the answer as Grafana does."""
+"""Stands in for Grafana's page, without a browser: fills in variables, and transforms the answers as panels ask."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.tools.grafana import backend
 from tests.tools.grafana.replies import at
 
 FOLDER = Path(__file__).parents[3] / "config/grafana"
@@ -21,37 +22,53 @@ RULES = {rule["title"]: rule for rule in _GROUP["rules"]}
 VARIABLE = re.compile(r"\$\{(\w+):(\w+)\}")
 
 
-def ask(database, query):
-    assert "$" not in query.replace("$/", ""), query
-    server = database.server
-    reply = server.http.post(f"{server.url}/query", data={"q": query, "db": database.name, "epoch": "ms"}, timeout=120)
-    assert reply.status_code == 200, (reply.text, query)
-    (result,) = reply.json()["results"]
-    assert "error" not in result, (result, query)
-    return result.get("series", [])
-
-
 def _escaped(value):
     return re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value)
 
 
-class Viewer:
-    """One dashboard, from half a minute before the first round to the minute `until`."""
+def _transformed(rows, step):
+    options = step["options"]
+    if step["id"] == "groupBy":
+        (key,) = (name for name, use in options["fields"].items() if use["operation"] == "groupby")
+        lowest = [name for name, use in options["fields"].items() if use["aggregations"] == ["min"]]
+        groups = {row[key]: [other for other in rows if other[key] == row[key]] for row in rows}
+        return [
+            {key: value} | {f"{name} (min)": min(row[name] for row in group) for name in lowest}
+            for value, group in groups.items()
+        ]
+    if step["id"] == "filterByValue":
+        (test,) = options["filters"]
+        assert (options["type"], test["config"]["id"]) == ("include", "equal")
+        return [row for row in rows if row[test["fieldName"]] == test["config"]["options"]["value"]]
+    assert all(row.keys() == options["indexByName"].keys() for row in rows)
+    return [{title: row[key] for title, key in _columns(options).items()} for row in rows]
 
-    def __init__(self, database, dashboard, until, *, since=-0.5, **chosen):
+
+def _columns(organize):
+    order = sorted(organize["indexByName"], key=organize["indexByName"].get)
+    return {organize["renameByName"].get(key, key): key for key in order if key not in organize["excludeByName"]}
+
+
+class Viewer:
+    """One dashboard, from half a minute before the first round to the minute `until`. That is also `now` by default."""
+
+    def __init__(self, database, dashboard, until, *, since=-0.5, now=None, **chosen):
         self._database = database
-        self._from, self._to = at(since) * 1000, at(until) * 1000
-        self._values = {"__to": str(self._to)}
+        self._from, self._to, self._now = at(since) * 1000, at(until) * 1000, at(until if now is None else now)
+        self._values = {"__from": str(self._from), "__to": str(self._to)}
         self._all = {}
         self.options = {}
         for variable in DASHBOARDS[dashboard]["templating"]["list"]:
             self._settle(variable, chosen.get(variable["name"], variable.get("current", {}).get("value", "")))
 
+    def names(self, query):
+        return backend.names(self._database, query, self._now)
+
     def _settle(self, variable, value):
         name = variable["name"]
         if variable["type"] == "query":
-            rows = [row for one in ask(self._database, self.expand(variable["query"])) for row in one["values"]]
-            found = sorted({row[-1] for row in rows if re.search(variable.get("regex", "//")[1:-1], row[-1])})
+            found = self.names(self.expand(variable["query"]))
+            found = [one for one in found if re.search(variable.get("regex", "//")[1:-1], one)]
             self.options[name] = options = found + [option["value"] for option in variable.get("staticOptions", [])]
             if value == "$__all" and variable["includeAll"]:
                 self._all[name] = variable["allValue"]
@@ -70,43 +87,42 @@ class Viewer:
         return f"({'|'.join(map(_escaped, value))})" if isinstance(value, list) else _escaped(value)
 
     def expand(self, query, minutes=1):
-        query = VARIABLE.sub(self._format, query)
-        query = query.replace("$timeFilter", f"time >= {self._from}ms and time <= {self._to}ms")
-        return query.replace("$__interval_ms", str(minutes * 60_000)).replace("$__interval", f"{minutes}m")
+        return backend.with_macros(VARIABLE.sub(self._format, query), self._from, self._to, minutes * 60_000)
 
-    def _series(self, panel, minutes=1):
+    def series(self, panel, minutes=1):
         (target,) = panel["targets"]
-        return ask(self._database, self.expand(target["query"], minutes))
+        return backend.ask(self._database, self.expand(target["query"], minutes), self._now)
+
+    def _table(self, panel):
+        rows = []
+        for one in self.series(panel):
+            assert "tags" not in one
+            rows += [dict(zip(["Time", *one["columns"][1:]], row, strict=True)) for row in one["values"]]
+        for step in panel.get("transformations", ()):
+            rows = _transformed(rows, step)
+        return rows
 
     def figure(self, panel):
         """None for no data."""
-        values = [value for one in self._series(panel) for row in one["values"] for value in row[1:]]
+        values = [list(row.values())[-1] for row in self._table(panel)]
+        if values and panel["options"]["reduceOptions"]["calcs"] == ["sum"]:
+            return sum(values)
         assert len(values) <= 1, values
         return values[0] if values else None
 
     def lines(self, panel, minutes):
         """By legend entry and then by the minute at which a bucket starts, its value."""
         found = {}
-        for one in self._series(panel, minutes):
+        for one in self.series(panel, minutes):
             for place, column in enumerate(one["columns"][1:], 1):
-                name = panel["targets"][0]["alias"].replace("$col", column)
-                for tag, value in one.get("tags", {}).items():
-                    name = name.replace(f"$tag_{tag}", value)
+                name = backend.legend(panel["targets"][0]["alias"], column, one.get("tags", {}))
                 assert name not in found
                 found[name] = {(row[0] // 1000 - at(0)) // 60: row[place] for row in one["values"]}
         return found
 
     def rows(self, panel):
         """The titles, and then the rows as the panel sorts them."""
-        (organize,) = (step["options"] for step in panel["transformations"])
-        rows = []
-        for one in self._series(panel):
-            assert "tags" not in one
-            rows += [dict(zip(["Time", *one["columns"][1:]], row, strict=True)) for row in one["values"]]
-        order = sorted(organize["indexByName"], key=organize["indexByName"].get)
-        shown = {organize["renameByName"].get(key, key): key for key in order if key not in organize["excludeByName"]}
-        rows.sort(key=lambda row: str(row[order[0]]))
+        rows = sorted(self._table(panel), key=lambda row: str(next(iter(row.values()))))
         for by in reversed(panel["options"]["sortBy"]):
-            rows.sort(key=lambda row, key=shown[by["displayName"]]: row[key], reverse=by["desc"])
-        assert all(set(row) == set(order) for row in rows)
-        return [tuple(shown), *(tuple(row[key] for key in shown.values()) for row in rows)]
+            rows.sort(key=lambda row, title=by["displayName"]: row[title], reverse=by["desc"])
+        return [tuple(_columns(panel["transformations"][-1]["options"])), *(tuple(row.values()) for row in rows)]
