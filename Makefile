@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BROWSER := tests/tools/grafana/browser
 PIP := $(BIN)/pip --quiet --disable-pip-version-check
 
-.PHONY: demo test test-unit lint test-releases test-system bench generate lock
+.PHONY: demo test test-unit lint test-releases test-system test-dashboards pictures bench generate lock
 
 demo: .venv/.runtime  ## A bundled cluster, as points and as tables: no Slurm, GPU or database needed
 	$(BIN)/cluster-exporter --demo --once | grep -E '^(ncpus_allocated|utilization|room_temperature),'
@@ -29,6 +30,12 @@ test-releases: .venv/.dev  ## Slurm 22.05, 24.11 and 26.05, live; needs root
 test-system: .venv/.dev  ## The units under systemd, the image and the installs; needs root
 	$(BIN)/pytest -m system $(ARGS)
 
+test-dashboards: .venv/.dev $(BROWSER)/bundle/page.js  ## Draw every dashboard in Chromium; needs Node.js
+	$(BIN)/pytest -n 2 --dist loadscope -m dashboards $(BROWSER) $(ARGS)
+
+pictures: .venv/.dev $(BROWSER)/bundle/page.js  ## Draw the dashboards' pictures for the docs
+	$(BIN)/python -m tests.tools.grafana.browser.pictures
+
 bench: .venv/.dev  ## All benchmarks, or some: make bench ONLY="slurm gpu"
 	$(BIN)/python -m compileall -q exporter # as an install does
 	$(BIN)/python -m tests.benchmarks $(ONLY)
@@ -51,3 +58,10 @@ $(BIN)/pip:
 .venv/.dev: .venv/.runtime
 	$(PIP) install --requirement requirements-dev.txt
 	@touch $@
+
+$(BROWSER)/node_modules/.package-lock.json: $(BROWSER)/package-lock.json
+	@command -v npm >/dev/null || { echo "Node.js 18 or later is needed, with npm: apt install npm" >&2; exit 1; }
+	cd $(BROWSER) && npm ci --loglevel=error
+
+$(BROWSER)/bundle/page.js: $(BROWSER)/node_modules/.package-lock.json $(wildcard $(BROWSER)/*js $(BROWSER)/*.jsx)
+	node $(BROWSER)/build.cjs

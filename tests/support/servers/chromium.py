@@ -1,5 +1,6 @@
-"""Headless Chromium with no network, driven over the DevTools pipe."""
+"""Headless Chromium with no network but loopback, driven over the DevTools pipe."""
 
+import base64
 import contextlib
 import json
 import os
@@ -24,7 +25,7 @@ _FLAGS = [
     "--disable-component-update",
     "--disable-sync",
     "--hide-scrollbars",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
 
@@ -57,9 +58,6 @@ class Browser:
         self._session = self._call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
         for domain in ("Page", "Runtime", "Log", "Network"):
             self._call(f"{domain}.enable")
-        self._call(
-            "Network.emulateNetworkConditions", offline=True, latency=0, downloadThroughput=-1, uploadThroughput=-1
-        )
 
     def _launch(self, *flags):
         """False if it ends at once, as where its sandbox cannot start."""
@@ -105,12 +103,27 @@ class Browser:
     def _seen(self, method):
         return [event["params"] for event in self._events if event.get("method") == method]
 
-    def open(self, path, width=1320, height=2400):
+    def set_time_zone(self, name):
+        self._call("Emulation.setTimezoneOverride", timezoneId=name)
+
+    def resize(self, width, height):
         self._call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+
+    def open(self, place, width=1320, height=2400):
+        """A URL, or else a file, which is opened offline."""
+        offline = not str(place).startswith("http:")
+        unlimited = {"latency": 0, "downloadThroughput": -1, "uploadThroughput": -1}
+        self._call("Network.emulateNetworkConditions", offline=offline, **unlimited)
+        self.resize(width, height)
         self._events.clear()
-        self._call("Page.navigate", url=Path(path).as_uri())
+        self._call("Page.navigate", url=Path(place).as_uri() if offline else place)
         while not self._seen("Page.loadEventFired"):
             self._events.append(self._receive())
+
+    def screenshot(self, width, height):
+        """The top left of the page, as PNG."""
+        clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
+        return base64.b64decode(self._call("Page.captureScreenshot", clip=clip)["data"])
 
     def evaluate(self, script):
         reply = self._call("Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True)

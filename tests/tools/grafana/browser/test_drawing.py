@@ -1,0 +1,174 @@
+"""Every dashboard, drawn by Grafana's components in Chromium, on a real InfluxDB."""
+
+import ast
+import re
+from typing import ClassVar, NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from exporter.core.points import encode
+from exporter.demo import cluster
+from tests.support.servers.influxdb import Database
+from tests.tools.grafana.browser import pages
+from tests.tools.grafana.replies import MINUTES, at
+from tests.tools.grafana.viewer import DASHBOARDS
+
+pytestmark = pytest.mark.dashboards
+dashboards = pytest.mark.parametrize("name", DASHBOARDS)
+
+TUESDAY = cluster.monday(1_798_000_000) + cluster.DAY + 15 * cluster.HOUR
+SCREEN = 720  # what a laptop shows without scrolling
+# The scenario's short names, as long as sites have them.
+LONG = {
+    r"GPU-g(\d)-(\d)": r"GPU-5d6e8f0a-b1c2-4d3e-9f4a-0b8c6d4e2a\1\2",
+    r"\bg(\d)\b": r"gpu-a100-r12n0\1",
+    r"\bc(\d)\b": r"cpu-highmem-00\1",
+    r"\buser(\d)\b": r"research.staff\1",
+    r"\bphysics\b": "particle_physics",
+    r"\bbatch\b": "batch-extended",
+    r"\bH100\b": r"NVIDIA\\ H100\\ 80GB\\ HBM3",
+    r'\bjob="(\d)"': r'job="1234567\1_120"',
+    "disk swap": "NHC: check_fs_mount: /scratch is not mounted, and the automatic repair has failed twice",
+    "timed out": "cannot reach https://influx.example.org:8086 (Connection refused): check the url, and that it runs",
+    "no route to host": "ssh: connect to host port 22: No route to host; check that the node is up and on the network",
+}
+
+
+class Cluster(NamedTuple):
+    database: Database
+    now: int
+
+
+@pytest.fixture(scope="module")
+def grafana():
+    with pages.started() as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def healthy(influxdb):
+    database = influxdb.new_database()
+    pages.write_demo(database, TUESDAY, hours=10)
+    return Cluster(database, TUESDAY + 280)  # the next round from cron is almost due
+
+
+@pytest.fixture(scope="module")
+def troubled(influxdb, scripted_points):
+    text = "\n".join(encode(point for point in scripted_points if point.time <= at(MINUTES[-1])))
+    for short, long in LONG.items():
+        text = re.sub(short, long, text)
+    database = influxdb.new_database()
+    database.write([text])
+    return Cluster(database, at(MINUTES[-1] + 0.5))
+
+
+@pytest.fixture(scope="module")
+def empty(influxdb):
+    return Cluster(influxdb.new_database(), TUESDAY)
+
+
+def drawn(grafana, site, name):
+    """At both widths, and zoomed out into the future at both. The figures must stay as they are."""
+    first = grafana.open(*site, name, 1280)
+    wide = first.resized(1920)
+    future = wide.zoomed_out()
+    assert "to=now" not in grafana.browser.evaluate("location.search")
+    for page in (first, wide, future, future.resized(1280)):
+        assert page.faults == []
+        assert len(page.panels) == sum(panel["type"] != "row" for panel in DASHBOARDS[name]["panels"])
+        assert [title for title, panel in page.panels.items() if panel["empty"] != first.panels[title]["empty"]] == []
+    totals = [panel["title"] for panel in DASHBOARDS[name]["panels"] if "time range" in panel.get("description", "")]
+    assert future.figures | dict.fromkeys(totals) == first.figures | dict.fromkeys(totals)
+    return first
+
+
+def follow_links(grafana, site, page, followed):
+    """One link of each kind, from each panel."""
+    for link in page.links:
+        address, chosen = urlsplit(link), parse_qs(urlsplit(link).query)
+        source = next((panel for panel in page.panels.values() if link in panel["links"]), {})
+        if (kind := (address.path, *chosen.get("viewPanel", ()), *sorted(chosen), source.get("title"))) in followed:
+            continue
+        followed.add(kind)
+        target = grafana.open(*site, link)
+        assert target.faults == [], link
+        graphs = [panel for panel in target.panels.values() if panel["type"] == "timeseries"]
+        if "viewPanel" in chosen:
+            (panel,) = target.panels.values()
+            assert not (panel["empty"] and source["colour"]), f"nothing explains {source['title']}"
+        else:
+            assert graphs and [panel["title"] for panel in graphs if panel["empty"]] == [], link
+        if "var-node" in chosen:
+            assert min(panel["top"] for panel in graphs) < SCREEN - 200, f"the graphs of {link} are out of view"
+
+
+class TestHealthy:
+    followed: ClassVar = set()
+
+    @dashboards
+    def test_it_is_drawn_with_nothing_red_and_its_links_lead_to_data(self, grafana, healthy, name):
+        page = drawn(grafana, healthy, name)
+        assert [title for title, panel in page.panels.items() if panel["colour"] == "red"] == []
+        assert [title for title, panel in page.panels.items() if panel["empty"] and panel["type"] == "timeseries"] == []
+        assert "no data" not in page.figures.values()
+        follow_links(grafana, healthy, page, self.followed)
+
+    def test_rounds_from_cron_are_joined(self, grafana, healthy):
+        assert grafana.open(*healthy, "overview").panels["Nodes"]["ink"] > 0.5
+
+    def test_today_is_no_outage(self, grafana, healthy):
+        assert grafana.open(*healthy, "overview?from=now/d&to=now/d").figures["Slurm"] == "up"
+
+    def test_a_node_with_mig_shows_its_instances(self, grafana, healthy):
+        page = grafana.open(*healthy, f"gpu-node?var-node={cluster.MIG_NODE}")
+        assert (page.faults, cluster.MIG_PROFILE in page.panels["MIG instances"]["text"]) == ([], True)
+
+    def test_a_node_links_to_its_cards_only_if_it_has_some(self, grafana, healthy):
+        assert grafana.open(*healthy, "node?var-node=c05").panels["GPUs held"]["links"] == []
+        (link,) = grafana.open(*healthy, "node?var-node=gpu2").panels["GPUs held"]["links"]
+        assert link.startswith("/d/cluster-exporter-gpu-node?var-node=gpu2&")
+
+
+class TestTroubled:
+    followed: ClassVar = set()
+
+    @dashboards
+    def test_it_is_drawn_and_each_red_figure_leads_to_its_cause(self, grafana, troubled, name):
+        page = drawn(grafana, troubled, name)
+        assert [title for title, panel in page.panels.items() if panel["colour"] and not panel["links"]] == []
+        follow_links(grafana, troubled, page, self.followed)
+
+    def test_the_overview_shows_the_trouble(self, grafana, troubled):
+        panels = grafana.open(*troubled, "overview").panels
+        red = {title: panel["text"] for title, panel in panels.items() if panel["colour"] == "red"}
+        assert red == {"Nodes failed": "1", "GPU problems": "2", "Hottest room": "35.0 °C", "Silent hosts": "2"}
+
+    def test_the_silent_hosts_are_named(self, grafana, troubled):
+        text = grafana.open(*troubled, "health").panels["Silent now"]["text"]
+        assert re.findall(r"lab|head|gpu-a100-r12n0\d", text) == ["lab", "gpu-a100-r12n05"]
+
+
+class TestEmpty:
+    @dashboards
+    def test_it_is_drawn_and_nothing_looks_well(self, grafana, empty, name):
+        page = drawn(grafana, empty, name)
+        assert all(panel["empty"] for panel in page.panels.values())
+        assert set(page.figures.values()) <= {"no data", "-", "silent", "none"}
+        assert all(panel["links"] for panel in page.panels.values() if panel["colour"])
+
+
+class TestTheChecks:
+    @pytest.mark.parametrize(
+        ("old", "new", "fault"),
+        [
+            ("'id': 'custom.wrapText', 'value': True", "'id': 'custom.wrapText', 'value': False", "is clipped"),
+            ("'id': 'custom.width', 'value': 140", "'id': 'custom.width', 'value': 90", "is clipped"),
+            ("'id': 'custom.width', 'value': 160", "'id': 'custom.width', 'value': 900", "beyond the right edge"),
+            ("SELECT last(", "SELECT lats(", "a query failed"),
+        ],
+    )
+    def test_they_notice_a_broken_dashboard(self, grafana, troubled, monkeypatch, old, new, fault):
+        broken = ast.literal_eval(repr(DASHBOARDS["nodes"]).replace(old, new))
+        monkeypatch.setitem(grafana.site.dashboards, broken["uid"], broken)
+        assert fault in str(grafana.open(*troubled, "nodes").faults)
