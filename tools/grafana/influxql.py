@@ -22,7 +22,7 @@ class Window(NamedTuple):
 def ending(length: str) -> Window:
     """It ends with the time range, or now if the range ends in the future, as after a zoom out.
 
-    The second part is empty for any other range, and costs nothing.
+    The second part is empty for any other range.
     """
     start = f"${{__to:raw}}ms - {length}"
     parts = f"time > {start} AND time <= ${{__to:raw}}ms", f"time > now() - {length} AND time <= {start}"
