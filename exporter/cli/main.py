@@ -122,8 +122,8 @@ def cli(
     With no command, this is the daemon.
     """
     _start_log(daemon=not once and not ctx.invoked_subcommand, verbose=verbose)
-    if history is not None and (not demo or ctx.invoked_subcommand):
-        raise click.UsageError("--history works only with --demo, and with no command")
+    if history is not None and (not demo or only or ctx.invoked_subcommand):
+        raise click.UsageError("--history works only with --demo, and with no command and no --only")
     if history is not None and not 0 < history <= _MAX_HISTORY_DAYS * 86400:
         raise click.BadParameter(f"must be longer than 0, and {_MAX_HISTORY_DAYS}d at most", param_hint="--history")
     if ctx.invoked_subcommand:

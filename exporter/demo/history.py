@@ -93,8 +93,12 @@ def fill(config: Config, context: Context, seconds: float) -> Iterator[float]:
     def send() -> None:
         output.write("history", points)
         points.clear()
-        if not output.flush():
-            raise Failure("--history: the points could not be stored: `cluster-exporter --demo check` says why")
+        delivered = output.flush()
+        if isinstance(output, StdoutOutput) and output.closed:
+            raise output.failure or SystemExit(0)  # a reader that has exited is no failure
+        if not delivered:
+            hint = "check that the database exists, and that its retention is no shorter than --history"
+            raise Failure(f"--history: the points could not be stored: {hint}")
 
     try:
         for first, end, step in ((start, recent, _OLD_STEP), (recent, float("inf"), _RECENT_STEP)):

@@ -1,11 +1,13 @@
 """`--demo --history`."""
 
+import subprocess
 import time
 from itertools import pairwise
 
 import pytest
 
-from tests.support.program import parse, select
+from exporter.demo import history, setup
+from tests.support.program import COMMAND, parse, select
 
 
 def rounds(database):
@@ -33,11 +35,21 @@ def test_it_fills_the_past_and_then_only_what_is_missing(program, database):
     assert database.query(sums) == before
 
 
-def test_older_rounds_are_five_minutes_apart_and_without_a_config_they_are_printed(program):
-    lines = parse(program.run("--demo", "--once", "--only", "room", "--history", "7h").stdout)
-    stamps = sorted({line.time // 10**9 for line in select(lines, "exporter_collector")})
+def test_older_rounds_are_five_minutes_apart_and_without_a_config_they_are_printed(
+    context, tmp_path, capfd, monkeypatch
+):
+    monkeypatch.setattr(history, "_RECENT", 600)
+    list(history.fill(setup.config(None, tmp_path), context, 2400))
+    stamps = sorted({line.time // 10**9 for line in select(parse(capfd.readouterr().out), "exporter_collector")})
     steps = [later - earlier for earlier, later in pairwise(stamps)]
-    assert (set(steps[:11]), set(steps[14:-1])) == ({300}, {60})
+    assert (set(steps[:5]), set(steps[7:])) == ({300}, {60})
+
+
+@pytest.mark.parametrize(("sink", "status", "error"), [("| head -1", 0, ""), ("> /dev/full", 1, "cannot print")])
+def test_it_stops_when_nothing_takes_its_lines(sink, status, error):
+    command = ["bash", "-o", "pipefail", "-c", f"{COMMAND} --demo --history 30d {sink}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, error in done.stderr, bool(done.stderr)) == (status, True, bool(error))
 
 
 def test_a_database_that_is_missing_stops_it_at_the_first_write(program, influxdb):
@@ -51,6 +63,7 @@ def test_a_database_that_is_missing_stops_it_at_the_first_write(program, influxd
     [
         ("--history 1d", "only with --demo"),
         ("--demo --history 1d status", "with no command"),
+        ("--demo --history 1d --only room", "no --only"),
         ("--demo --history 31d", "30d at most"),
         ("--demo --history 0", "longer than 0"),
         ("--demo --history week", "is not a duration"),

@@ -74,7 +74,7 @@ def _slurm_and_rooms() -> list[Rule]:
 
 
 def _gpus() -> list[Rule]:
-    job = "cluster user rank reporter"
+    job = "cluster user slot reporter"
     idle = latest("gpu_jobs_idle", "idle_for job_id", by=job, within=_WINDOWS[0])
     return [
         Rule(

@@ -22,13 +22,14 @@ def _option(value: str, text: str | None = None) -> model.VariableOption:
     return model.VariableOption(text=text or value, value=value)
 
 
-def _asked(name: str, query: str, refresh: model.VariableRefresh) -> builders.QueryVariable:
+def _asked(name: str, query: str) -> builders.QueryVariable:
+    """It is asked only once. On a refresh, Grafana would replace a name that has left the list with the first."""
     return (
         builders.QueryVariable(name)
         .datasource(DATASOURCE)
         .query(query)
         .definition(query)
-        .refresh(refresh)
+        .refresh(model.VariableRefresh.ON_DASHBOARD_LOAD)
         .sort(model.VariableSort.ALPHABETICAL_ASC)
     )
 
@@ -37,8 +38,7 @@ def one_of(tag: str, measurement: str, description: str, *conditions: str) -> bu
     """A variable for the values of a tag, named after it. It starts at the first."""
     where = " AND ".join((IN_CLUSTER, *conditions, _AROUND_RANGE))
     query = f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}" WHERE {where}'
-    variable = _asked(tag, query, model.VariableRefresh.ON_TIME_RANGE_CHANGED)
-    return variable.label(tag.capitalize()).description(description)
+    return _asked(tag, query).label(tag.capitalize()).description(description)
 
 
 def any_of(tag: str, measurement: str, description: str) -> builders.QueryVariable:
@@ -49,17 +49,16 @@ def any_of(tag: str, measurement: str, description: str) -> builders.QueryVariab
 
 def _common_variables() -> list[builders.DatasourceVariable | builders.QueryVariable | builders.CustomVariable]:
     source = builders.DatasourceVariable("datasource").label("Data source").type("influxdb").current(_option(TAG))
-    # Both are asked only once, so that a dashboard that stays open through an outage keeps its cluster.
-    lately, once = f"WHERE time > now() - {MEMORY}", model.VariableRefresh.ON_DASHBOARD_LOAD
+    lately = f"WHERE time > now() - {MEMORY}"
     tagged = (
-        _asked("tagged", f'SHOW TAG KEYS FROM "exporter_collector" {lately}', once)
+        _asked("tagged", f'SHOW TAG KEYS FROM "exporter_collector" {lately}')
         .description("Empty if no exporter has written a cluster tag lately. Then all points are shown.")
         .regex("/^cluster$/")
         .hide(model.VariableHide.HIDE_VARIABLE)
     )
     tagged.build().skip_url_sync = True
     cluster = (
-        _asked("cluster", f'SHOW TAG VALUES FROM "exporter_collector" WITH KEY = "cluster" {lately}', once)
+        _asked("cluster", f'SHOW TAG VALUES FROM "exporter_collector" WITH KEY = "cluster" {lately}')
         .label("Cluster")
         .description("The exporter's `cluster` setting.")
         .static_options([_option("", "(no tag)")])

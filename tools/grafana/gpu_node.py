@@ -11,13 +11,22 @@ HOT = 80  # °C
 LIMITS = {float(HOT): "orange"}
 DATED: Window = recent(10)  # the `files` source stamps a card's points with their file's time
 _HERE = chosen("node")
+_UNREAD = "no such readings from this node"
 
 
 def _of_cards(title: str, description: str, expression: str, unit: str, values: str = "mean max") -> timeseries.Panel:
     query = buckets({title: expression}, "gpu_card", _HERE, by="index")
     limits = LIMITS if unit == "celsius" else None
     panel = graph(
-        title, description, query, unit=unit, legend="GPU $tag_index", values=values, many=True, limits=limits
+        title,
+        description,
+        query,
+        unit=unit,
+        legend="GPU $tag_index",
+        values=values,
+        many=True,
+        limits=limits,
+        empty=_UNREAD,
     )
     return panel.height(7)
 
@@ -127,9 +136,9 @@ def dashboard() -> str:
         [
             [
                 (status, 12),
-                _now("Mean utilization", "Of its cards now.", "mean", "utilization_mean", "percent"),
-                _now("Hottest card", "Its peak in the last round.", "max", "temperature_peak", "celsius"),
-                _now("Power of its cards", "Their sum now.", "sum", "power_mean", "watt"),
+                _now("Mean utilization", "Of its cards, in their last reading.", "mean", "utilization_mean", "percent"),
+                _now("Hottest card", "The peak in the last reading.", "max", "temperature_peak", "celsius"),
+                _now("Power of its cards", "Their sum in the last reading.", "sum", "power_mean", "watt"),
             ],
             *graphs(),
             _holders(),

@@ -91,10 +91,10 @@ def in_range(columns: Columns, measurement: str, *conditions: str, by: str = "")
     return subquery(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=by)
 
 
-def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "", fill: str = "null") -> str:
+def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "") -> str:
     """A graph's query. A bucket without points is null, which is drawn as a gap."""
     query = select(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=f"time($__interval) {by}")
-    return f"{query} fill({fill})"
+    return f"{query} fill(null)"
 
 
 def total(title: str, field: str, measurement: str, *, of: str) -> str:

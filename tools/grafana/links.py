@@ -18,7 +18,7 @@ class Target(NamedTuple):
 
     dashboard: str
     panel: str | None = None
-    carries: str | None = None  # one more variable, whose value is known to be on offer there
+    carries: str = ""  # more variables, which mean the same there
 
     @property
     def uid(self) -> str:
@@ -26,5 +26,5 @@ class Target(NamedTuple):
 
     def url(self, *parameters: str) -> str:
         view = [f"viewPanel={panel_id(self.panel)}"] if self.panel else []
-        carried = [f"${{{self.carries}:queryparam}}"] if self.carries else []
+        carried = [f"${{{name}:queryparam}}" for name in self.carries.split()]
         return f"/d/{self.uid}?" + "&".join([*view, *carried, *parameters, _SHARED, "${__url_time_range}"])

@@ -1,11 +1,14 @@
 """What is one node doing?"""
 
+from grafana_foundation_sdk.builders import stat
+
 from tools.grafana.board import board, one_of
 from tools.grafana.influxql import buckets, chosen, latest
 from tools.grafana.links import Target
 from tools.grafana.panels import Panel, figure, graph
-from tools.grafana.tables import listing, moment, state, text
+from tools.grafana.tables import Column, listing, moment, text
 
+_SERVICE = {-1: ("failed", "red"), 0: ("planned", "orange"), 1: ("in service", "green")}
 NO_POWER = "no data: Slurm needs an energy plugin"
 
 
@@ -44,7 +47,7 @@ def graphs() -> list[Panel]:
     ]
 
 
-def _now(title: str, description: str, field: str, unit: str) -> Panel:
+def _now(title: str, description: str, field: str, unit: str) -> stat.Panel:
     source = latest("slurm_node", f"in_service {field}", chosen("node"))
     return figure(title, description, f'"{field}"', source, unit=unit)
 
@@ -63,14 +66,14 @@ def dashboard() -> str:
         "State",
         "The node as Slurm has it now.",
         {
-            "Service": state("in_service", {0: ("out", "red"), 1: ("in service", "green")}, 100),
+            "Service": Column('"in_service" - "failed"', width=100, words=_SERVICE),
             "State": text("state", 130),
             "Partitions": text("partitions", 200),
             "Reason": text("reason"),
             "By": text("reason_user", 160),
             "Since": moment("reason_time"),
         },
-        latest("slurm_node", "in_service state partitions reason reason_user reason_time", chosen("node")),
+        latest("slurm_node", "in_service failed state partitions reason reason_user reason_time", chosen("node")),
         order=[],
         height=4,
     )
@@ -83,7 +86,7 @@ def dashboard() -> str:
         [
             [
                 _now("CPUs held", "By jobs now.", "cpus_used", "locale"),
-                _now("Load", "The load average, while the node responds.", "load", "locale"),
+                _now("Load", "The load average, while the node responds.", "load", "locale").decimals(1),
                 _now("Memory held", "By jobs now, touched or not.", "memory_used", "bytes"),
                 gpus,
             ],

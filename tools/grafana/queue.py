@@ -103,7 +103,7 @@ def _owners(tag: str, note: str) -> Panel:
     return listing(
         f"{tag.capitalize()}s",
         f"Each {tag} that has jobs now, in the whole cluster. {note}",
-        {tag.capitalize(): name(tag, "queue" if tag == "user" else None), **_OWNED},
+        {tag.capitalize(): name(tag, "queue" if tag == "user" else None, "scope partition"), **_OWNED},
         latest(f"slurm_{tag}", " ".join(_OWNED.values()), by=tag),
         '("running_jobs" > 0 OR "pending_jobs" > 0)',
         order=["-CPUs"],
@@ -113,19 +113,18 @@ def _owners(tag: str, note: str) -> Panel:
 
 
 def _top_users(title: str, what: str) -> Panel:
-    panel = graph(
+    # A mean would leave out the time in which a user has no jobs. With the closing zeros, the last points add up.
+    return graph(
         f"Top users by {title}",
-        "What each user's jobs hold, in the whole cluster. The legend starts with the user who holds the most.",
-        buckets({"held": f'mean("running_{what}")'}, "slurm_user", by="user", fill="0"),
+        "What each user's jobs hold at the end of each step, in the whole cluster. The legend starts with the highest.",
+        buckets({"held": f'last("running_{what}")'}, "slurm_user", by="user"),
         legend="$tag_user",
-        values="mean",
+        values="lastNotNull max",
         ranked=True,
         stacked=True,
         many=True,
         empty=NONE,
-    )
-    # Time without jobs must count as 0 in the ranking, so a step must be wide enough to hold a round from cron.
-    return panel.interval("10m").max_data_points(4 * FEW_STEPS)
+    ).max_data_points(4 * FEW_STEPS)
 
 
 def _of_user(title: str, what: str) -> Panel:

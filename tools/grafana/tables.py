@@ -22,7 +22,7 @@ class Column(NamedTuple):
     width: int | None = None  # in pixels; the columns without one share the rest equally
     levels: Levels | None = None
     words: Words | None = None
-    opens: tuple[str, str] | None = None  # a dashboard, and its variable that takes the cell
+    opens: tuple[Target, str] | None = None  # a dashboard, and its variable that takes the cell
     decimals: int | None = None
     bar: bool = False  # a share, drawn as a bar
 
@@ -31,14 +31,14 @@ def number(field: str, unit: str = COUNT, width: int | None = None, *, levels: L
     return Column(f'"{field}"', unit, width, levels)
 
 
-def text(field: str, width: int | None = None, *, opens: tuple[str, str] | None = None) -> Column:
+def text(field: str, width: int | None = None, *, opens: tuple[Target, str] | None = None) -> Column:
     """It wraps, and its column can be filtered."""
     return Column(f'"{field}"', None, width, opens=opens)
 
 
-def name(tag: str, dashboard: str | None = None) -> Column:
+def name(tag: str, dashboard: str | None = None, carries: str = "") -> Column:
     """Of a node, host or user, which opens on `dashboard`."""
-    return text(tag, 160, opens=(dashboard, tag) if dashboard else None)
+    return text(tag, 160, opens=(Target(dashboard, carries=carries), tag) if dashboard else None)
 
 
 def state(field: str, words: Words, width: int | None = None) -> Column:
@@ -68,8 +68,8 @@ def _properties(column: Column) -> list[model.DynamicConfigValue]:
         found |= {"min": 0, "max": 1, "color": {"mode": "fixed", "fixedColor": "blue"}, "custom.align": "left"}
         found["custom.cellOptions"] = {"type": "gauge", "mode": "basic", "valueDisplayMode": "text"}
     if column.opens:
-        dashboard, variable = column.opens
-        url = Target(dashboard).url(f"var-{variable}=${{__value.raw:percentencode}}")
+        target, variable = column.opens
+        url = target.url(f"var-{variable}=${{__value.raw:percentencode}}")
         found["links"] = [{"title": f"Show this {variable}", "url": url}]
     return [model.DynamicConfigValue(key, value) for key, value in found.items() if value is not None]
 

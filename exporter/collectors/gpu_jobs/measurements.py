@@ -130,7 +130,7 @@ IDLE = Measurement(
     "and numbers. A series that ends gets one closing zero.",
     tags={
         "user": "The user. Absent if user names are not exported, or `gpu.jobs.totals` leaves users out.",
-        "rank": "1 for the user's job that has been idle longest, 2 for the next, and so on.",
+        "slot": "A number from 1 that tells the user's jobs apart. A job keeps it for as long as it has an idle GPU.",
         **_TOTAL_TAGS,
     },
     fields={

@@ -11,6 +11,7 @@ from exporter.core.points import Point, Value
 from exporter.core.series import ended
 
 _BY = {"user": USER, "account": ACCOUNT, "partition": PARTITION}
+_SLOTS = [str(number) for number in range(1, MAX_IDLE_JOBS + 1)]
 _DELTA_FIELDS = ("idle_seconds", "instant_idle_seconds", "energy", "energy_estimated")  # as in `waste`
 
 
@@ -59,18 +60,22 @@ class TotalPoints(NamedTuple):
     def idle_jobs(
         self, results: Sequence[GpuResult], names: dict[str, set[str]], *, by_user: bool, complete: bool
     ) -> Iterator[Point]:
-        """Updates `names`, as `by_name` does."""
-        jobs: dict[tuple[str, int], list[float]] = {}
+        """Updates `names`, as `by_name` does. Its entries here are "slot job user"."""
+        jobs: dict[tuple[str, str], list[float]] = {}
         for result in sorted((one for one in results if one.state == "idle"), key=lambda one: -one.quiet_for):
             user = result.job_info.user if by_user and result.job_info else None
-            jobs.setdefault((user or "", result.job_id), []).append(result.quiet_for)
-        ranks: Counter[str] = Counter()
-        series: dict[str, dict[str, Value]] = {}
-        for (user, job_id), times in jobs.items():
-            ranks[user] += 1
-            if ranks[user] <= MAX_IDLE_JOBS:
-                series[f"{ranks[user]} {user}"] = {"job_id": job_id, "idle_gpus": len(times), "idle_for": times[0]}
-        series |= {name: dict.fromkeys(IDLE.fields, 0) for name in ended(names, "idle", series, complete=complete)}
-        for name, values in series.items():
-            rank, _, user = name.partition(" ")
-            yield IDLE.point(self.time, user or None, rank, self.reporter, self.view, **values)
+            jobs.setdefault((str(result.job_id), user or ""), []).append(result.quiet_for)
+        before = [name.split(" ", 2) for name in sorted(names.get("idle", ()))]
+        slots = {(slot, user): job for slot, job, user in before if (job, user) in jobs}
+        placed = {(job, user) for (_, user), job in slots.items()}
+        for job, user in (key for key in jobs if key not in placed):
+            if free := next((slot for slot in _SLOTS if (slot, user) not in slots), None):
+                slots[free, user] = job
+        for (slot, user), job in slots.items():
+            times = jobs[job, user]
+            fields = {"job_id": int(job), "idle_gpus": len(times), "idle_for": times[0]}
+            yield IDLE.point(self.time, user or None, slot, self.reporter, self.view, **fields)
+        present = (f"{slot} {job} {user}" for (slot, user), job in slots.items())
+        gone = (name.split(" ", 2) for name in ended(names, "idle", present, complete=complete))
+        for slot, user in sorted({(slot, user) for slot, _, user in gone} - slots.keys()):
+            yield IDLE.point(self.time, user or None, slot, self.reporter, self.view, **dict.fromkeys(IDLE.fields, 0))

@@ -9,10 +9,10 @@ from tests.support.program import one, select
 
 def idle_jobs(lines):
     rows = select(lines, "gpu_jobs_idle")
-    return {(row.tags.get("user"), int(row.tags["rank"])): tuple(row.fields.values()) for row in rows}
+    return {(row.tags.get("user"), int(row.tags["slot"])): tuple(row.fields.values()) for row in rows}
 
 
-def test_each_users_jobs_are_ranked_and_a_series_ends_with_one_zero(tmp_path):
+def test_each_job_keeps_its_slot_and_a_series_ends_with_one_zero(tmp_path):
     scene = Scene(tmp_path, cards=5, idle_after=120)
     scene.cards[4].utilization = 90
     scene.start(9, gres(0, 1))
@@ -20,12 +20,14 @@ def test_each_users_jobs_are_ranked_and_a_series_ends_with_one_zero(tmp_path):
     assert idle_jobs(scene.round(0)) == {}
     scene.start(7, gres(2), at=T0 + 30)
     scene.start(6, gres(3), at=T0 + 30, user="user2")
-    ranked = {("user1", 1): (9, 2, 300), ("user1", 2): (7, 1, 240), ("user2", 1): (6, 1, 240)}
-    assert idle_jobs(scene.rounds(60, 300)) == ranked
+    slots = {("user1", 1): (9, 2, 300), ("user1", 2): (7, 1, 240), ("user2", 1): (6, 1, 240)}
+    assert idle_jobs(scene.rounds(60, 300)) == slots
     scene.end(9)
     scene.cards[3].utilization = 90
-    assert idle_jobs(scene.round(360)) == {("user1", 1): (7, 1, 300), ("user1", 2): (0, 0, 0), ("user2", 1): (0, 0, 0)}
-    assert idle_jobs(scene.round(420)) == {("user1", 1): (7, 1, 360)}
+    scene.start(5, gres(0), at=T0 + 330)
+    assert idle_jobs(scene.round(360)) == {("user1", 1): (0, 0, 0), ("user1", 2): (7, 1, 300), ("user2", 1): (0, 0, 0)}
+    assert idle_jobs(scene.round(420)) == {("user1", 2): (7, 1, 360)}
+    assert idle_jobs(scene.round(480)) == {("user1", 1): (5, 1, 120), ("user1", 2): (7, 1, 420)}
 
 
 @pytest.mark.parametrize(("private_data", "totals"), [({"jobs"}, ("user",)), (set(), ("account",))])

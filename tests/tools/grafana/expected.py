@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from operator import itemgetter
 from statistics import fmean
 from typing import NamedTuple
 
@@ -196,7 +197,6 @@ TABLES = {
 class Line(NamedTuple):
     value: Callable  # from a round's minute to its value, to None, or to a list with a value for each series
     reduce: Callable = fmean  # from a bucket's values to the one that is drawn
-    fill: float | None = None  # of a bucket without values
 
 
 def step(before, after, reduce=fmean):
@@ -250,8 +250,12 @@ def _node_watts(minute):
 
 def _users(first, second, third):
     """The third has a closing zero at the change, and then no point."""
-    lines = step(*first), step(*second), Line(lambda minute: None if minute > CHANGE else third[minute == CHANGE])
-    return {f"user{number}": line._replace(fill=0) for number, line in enumerate(lines, 1)}
+    values = [
+        step(*first).value,
+        step(*second).value,
+        lambda minute: None if minute > CHANGE else third[minute == CHANGE],
+    ]
+    return {f"user{number}": Line(value, itemgetter(-1)) for number, value in enumerate(values, 1)}
 
 
 def _failed_rooms(minute):

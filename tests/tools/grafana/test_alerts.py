@@ -13,7 +13,7 @@ BEFORE, END, LONG_AFTER = 214.5, 216.5, 240
 
 
 def _idle(user, reporter, minutes):
-    return {"rank": "1", "reporter": reporter, "user": user}, minutes / 60
+    return {"slot": "1", "reporter": reporter, "user": user}, minutes / 60
 
 
 # By minute, the labels and values of the instances that are over the limit.

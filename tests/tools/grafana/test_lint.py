@@ -137,7 +137,7 @@ def test_panel(key):
     assert not re.search(r"\$(?!/|timeFilter|__interval\))", VARIABLE.sub("", query))
     assert "/" not in query.partition("$__interval")[2], "between two slashes, Grafana may escape the macro"
     if panel["type"] == "timeseries":
-        assert (query.rpartition(" ")[2], panel["interval"]) in (("fill(null)", "$step"), ("fill(0)", "10m"))
+        assert (query.rpartition(" ")[2], panel["interval"]) == ("fill(null)", "$step")
         assert 300_000 < panel["fieldConfig"]["defaults"]["custom"]["spanNulls"] <= 900_000
         assert panel["options"]["legend"]["calcs"]
         if panel["fieldConfig"]["defaults"]["unit"] == "celsius":

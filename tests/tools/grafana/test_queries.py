@@ -57,10 +57,10 @@ def test_table(site, key):
 
 def _drawn(line, start, minutes):
     values = []
-    for minute in set(MINUTES).intersection(range(start, start + minutes)):
+    for minute in sorted(set(MINUTES).intersection(range(start, start + minutes))):
         value = line.value(minute)
         values += value if isinstance(value, list) else [] if value is None else [value]
-    return line.reduce(values) if values else line.fill
+    return line.reduce(values) if values else None
 
 
 @panels("timeseries")
@@ -135,6 +135,8 @@ class _OnInfluxDB3(Viewer):
         if "time" not in where:
             where += " AND " if where else " WHERE "
             where += "time > now() - 1d" if key else "time > 0"
+        if span := re.search(r"time > (\d+)ms - (\d+)h AND time <= (\d+)ms", where):
+            assert (int(span[3]) - int(span[1])) / 3_600_000 + int(span[2]) < 72, "too many files"
         found = ask(self._database, f"SELECT * FROM {source}{where} GROUP BY * LIMIT 1", self._now)
         tags = {pair for series in found for pair in series["tags"].items() if pair[1]}
         return sorted({value if key else name for name, value in tags if key in (name, None)})
@@ -146,6 +148,11 @@ def test_on_influxdb_3_an_outage_of_days_still_shows_who_is_silent(site, hours):
     viewer = _OnInfluxDB3(site.database, "health", now, since=now - 360, cluster=site.cluster)
     assert viewer.options["cluster"] == [*site.clusters, ""]
     assert "head" in [row[0] for row in viewer.rows(PANELS["health", "Silent now"])]
+
+
+def test_on_influxdb_3_core_the_lists_work_for_a_range_of_two_days(site):
+    viewer = _OnInfluxDB3(site.database, "queue", END, since=END - 48 * 60, cluster=site.cluster)
+    assert viewer.figure(PANELS["queue", "Running jobs"]) == 4
 
 
 def test_on_influxdb_3_the_past_can_be_seen_after_any_outage(database, scripted_points):

@@ -236,8 +236,8 @@ groups:
       model:
         refId: A
         query: SELECT "idle_for" / 3600 AS "value" FROM (SELECT last("idle_for") AS "idle_for", "job_id" FROM "gpu_jobs_idle"
-          WHERE time > now() - 15m AND time <= now() GROUP BY "cluster", "user", "rank", "reporter") WHERE "idle_for"
-          / 3600 > 0 GROUP BY "cluster", "user", "rank", "reporter"
+          WHERE time > now() - 15m AND time <= now() GROUP BY "cluster", "user", "slot", "reporter") WHERE "idle_for"
+          / 3600 > 0 GROUP BY "cluster", "user", "slot", "reporter"
         rawQuery: true
         resultFormat: time_series
     - refId: B
@@ -258,8 +258,8 @@ groups:
       model:
         refId: D
         query: SELECT "job_id" AS "value" FROM (SELECT last("idle_for") AS "idle_for", "job_id" FROM "gpu_jobs_idle" WHERE
-          time > now() - 15m AND time <= now() GROUP BY "cluster", "user", "rank", "reporter") WHERE "job_id" > 0 GROUP
-          BY "cluster", "user", "rank", "reporter"
+          time > now() - 15m AND time <= now() GROUP BY "cluster", "user", "slot", "reporter") WHERE "job_id" > 0 GROUP
+          BY "cluster", "user", "slot", "reporter"
         rawQuery: true
         resultFormat: time_series
     - refId: E

@@ -124,6 +124,11 @@ class TestHealthy:
         page = grafana.open(*healthy, f"gpu-node?var-node={cluster.MIG_NODE}")
         assert (page.faults, cluster.MIG_PROFILE in page.panels["MIG instances"]["text"]) == ([], True)
 
+    def test_a_node_without_readings_says_so_and_stays_chosen(self, grafana, healthy):
+        page = grafana.open(*healthy, "gpu-node?var-node=c05").zoomed_out()
+        assert "no such readings from this node" in page.panels["Utilization"]["text"]
+        assert "var-node=c05" in grafana.browser.evaluate("location.search")
+
     def test_a_node_links_to_its_cards_only_if_it_has_some(self, grafana, healthy):
         assert grafana.open(*healthy, "node?var-node=c05").panels["GPUs held"]["links"] == []
         (link,) = grafana.open(*healthy, "node?var-node=gpu2").panels["GPUs held"]["links"]
