@@ -269,6 +269,11 @@ def test_a_moment_has_no_rounds_only_if_no_exporter_has_one(program, database):
     assert ranking.coverage == (T0 - 600 * 60, (60 + 200) * 60)
 
 
+def test_a_site_that_has_changed_its_interval_has_no_gap(program, database, now):
+    database.write([summary("1", 1, 0, now=now), *rounds(now, 300, 200, step=5), *rounds(now, 199, 0)])
+    assert "Rounds cover" not in program.run("waste", "--since", "5h").stdout
+
+
 def test_idle_time_from_single_instants_is_marked(program, database, now, tmp_path):
     scene = Scene(tmp_path / "head")
     scene.cards[1].summaries = {"utilization": Summary(0, 0, 99)}

@@ -10,6 +10,7 @@ from exporter.store.store import Store, Window
 
 # Where every node reports, reading all their rounds would take longer than the ranking.
 _MAX_REPORTERS = 8
+_NEIGHBOURS = 9
 
 
 class Coverage(NamedTuple):
@@ -35,8 +36,15 @@ def _seconds(gaps: list[Window]) -> float:
 
 
 def _gaps(times: list[float], window: Window, interval: float) -> list[Window]:
-    longest = Cadence(steps=[later - earlier for earlier, later in pairwise(times)]).longest_step(interval)
-    return [Window(*pair) for pair in pairwise([window.start, *times, window.end]) if pair[1] - pair[0] > longest]
+    """Each step is judged by those before it and those after it, since a site may have changed its interval."""
+    spans = [Window(*pair) for pair in pairwise([window.start, *times, window.end])]
+    steps = [span.end - span.start for span in spans]
+
+    def too_long(at: int) -> bool:
+        sides = steps[max(at - _NEIGHBOURS, 1) : at], steps[at + 1 : min(at + 1 + _NEIGHBOURS, len(steps) - 1)]
+        return all(steps[at] > Cadence(steps=side).longest_step(interval) for side in sides)
+
+    return [span for at, span in enumerate(spans) if too_long(at)]
 
 
 def coverage(store: Store, window: Window, interval: float, deadline: Deadline) -> Coverage | None:
