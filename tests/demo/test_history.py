@@ -22,7 +22,9 @@ def test_it_fills_the_past_and_then_only_what_is_missing(program, database):
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     first = rounds(database)
     assert began - 1500 <= first[0] <= time.time() - 1200
-    assert max(later - earlier for earlier, later in pairwise(first)) <= 61
+    *past, live = first
+    assert {later - earlier for earlier, later in pairwise(past)} == {60}
+    assert began - 62 <= past[-1] <= live
     assert (
         min(row["value"] for row in database.query("SELECT value FROM room_temperature WHERE time < now() - 15m")) > 15
     )
