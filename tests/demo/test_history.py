@@ -37,6 +37,14 @@ def test_it_fills_the_past_and_then_only_what_is_missing(program, database):
     assert database.query(sums) == before
 
 
+def test_five_minutes_that_have_a_round_get_no_other(program, database):
+    start = int(time.time() - 600) // 300 * 300
+    database.write([f"exporter_collector,cluster=demo,collector=slurm ok=1i {(start + 7) * 10**9}"])
+    done = program.run("--demo", "--once", "--history", "20m", "--config", program.configure(database.config))
+    assert done.returncode == 0
+    assert [stamp - start for stamp in rounds(database) if -60 <= stamp - start <= 300] == [-60, 7, 300]
+
+
 def test_older_rounds_are_five_minutes_apart_and_without_a_config_they_are_printed(
     context, tmp_path, capfd, monkeypatch
 ):
