@@ -39,12 +39,13 @@ def _gaps(times: list[float], window: Window, interval: float) -> list[Window]:
     """Each step is judged by those before it and those after it, since a site may have changed its interval."""
     spans = [Window(*pair) for pair in pairwise([window.start, *times, window.end])]
     steps = [span.end - span.start for span in spans]
+    never_a_gap = Cadence().longest_step(interval)  # nearly every step, which then needs no median
 
     def too_long(at: int) -> bool:
         sides = steps[max(at - _NEIGHBOURS, 1) : at], steps[at + 1 : min(at + 1 + _NEIGHBOURS, len(steps) - 1)]
         return all(steps[at] > Cadence(steps=side).longest_step(interval) for side in sides)
 
-    return [span for at, span in enumerate(spans) if too_long(at)]
+    return [span for at, span in enumerate(spans) if steps[at] > never_a_gap and too_long(at)]
 
 
 def coverage(store: Store, window: Window, interval: float, deadline: Deadline) -> Coverage | None:
