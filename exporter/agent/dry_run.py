@@ -44,7 +44,7 @@ class _FailureList(FailureLog):
 
 def dry_run(config: Config, context: Context, build: BuildTasks) -> DryRun:
     failures, output = _FailureList(), MemoryOutput()
-    context = replace(context, failure_log=failures)
+    context = replace(context, failure_log=failures, trial=True)
     group = runners([replace(task, reports_health=False) for task in build(config, context)], context, [output])
     try:
         run_once(group, int(time.time()))

@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+from keyword import iskeyword
 from pathlib import Path
 
 import click
@@ -16,7 +17,8 @@ from exporter.cli.options import Duration, config_option
 from exporter.core.errors import ConfigError, Failure
 
 # Each is `command` in the module of its name, or in that package's command.py, and is imported only when it is used.
-_COMMANDS = ("spool", "capture", "sample", "monitor", "shard", "waste", "check", "status", "files")
+_COMMANDS = ("spool", "capture", "sample", "monitor", "shard", "waste", "report", "import", "check", "status", "files")
+_WITH_DEMO = ("check", "status", "waste", "report", "import")
 
 _MAX_HISTORY_DAYS = 30
 _EXAMPLES = """\b
@@ -27,6 +29,7 @@ Examples:
   cluster-exporter --config site.toml     the daemon
   cluster-exporter --once                 from cron: silent when all went well
   cluster-exporter waste --since 7d       jobs that hold GPUs and leave them idle
+  cluster-exporter report                 who used the cluster last month
 
 \b
 Exit status: 0 all collected and stored; 1 a source or delivery failed;
@@ -40,7 +43,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(name := f"exporter.cli.{cmd_name}")
+        module = importlib.import_module(name := f"exporter.cli.{cmd_name}{'_' * iskeyword(cmd_name)}")
         command: click.Command = (
             importlib.import_module(f"{name}.command") if hasattr(module, "__path__") else module
         ).command
@@ -129,10 +132,10 @@ def cli(
     if ctx.invoked_subcommand:
         if once or stdout or only:
             raise click.UsageError(f"--once, --stdout and --only cannot be used with {ctx.invoked_subcommand}")
-        if ctx.invoked_subcommand in ("check", "status"):
+        if demo and ctx.invoked_subcommand not in _WITH_DEMO:
+            raise click.UsageError(f"--demo works with {', '.join(_WITH_DEMO)}, but not with {ctx.invoked_subcommand}")
+        if ctx.invoked_subcommand in ("check", "status", "import"):
             _unwind_on_signals()
-        elif demo:
-            raise click.UsageError(f"--demo works with check and status, not with {ctx.invoked_subcommand}")
         return
 
     early = _hold_signals(once=once)

@@ -1,10 +1,22 @@
 """Options and parameter types that several commands share."""
 
+import time
+from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from exporter.core.config.keys import parse_seconds
+from exporter.core.times import parse_month, parse_time
+from exporter.core.wording import local_minute
+
+if TYPE_CHECKING:
+    from exporter.store.store import Window
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 config_option = click.option(
     "--config",
@@ -21,13 +33,56 @@ def named_config(config_path: Path | None) -> Path | None:
     return config_path or before
 
 
-class Duration(click.ParamType[float]):
-    """Seconds, from `90`, `0.5`, `30s` or `7d`."""
+class _Parsed(click.ParamType[T]):
+    parse: Callable[[str], T]  # raises ValueError with a message for the user
 
-    name = "duration"
-
-    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> T:
         try:
-            return parse_seconds(str(value))
+            return self.parse(str(value))
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+class Duration(_Parsed[float]):
+    """Seconds, from `90`, `0.5`, `30s` or `7d`."""
+
+    name, parse = "duration", staticmethod(parse_seconds)
+
+
+class Time(_Parsed[float]):
+    """Epoch seconds, from a date, a date and time, or a duration ago."""
+
+    name, parse = "when", staticmethod(lambda text: parse_time(text, _now()))
+
+
+class Month(_Parsed[datetime]):
+    name, parse = "month", staticmethod(parse_month)
+
+
+until_option = click.option("--until", type=Time(), help="Where the period ends, in the same forms. Default: now.")
+
+
+def timeout_option(default: str, help: str) -> Callable[[F], F]:
+    def positive(_ctx: click.Context, _param: click.Parameter, seconds: float) -> float:
+        if not seconds:
+            raise click.BadParameter("must be longer than 0")
+        return seconds
+
+    return click.option("--timeout", type=Duration(), default=default, show_default=True, callback=positive, help=help)
+
+
+def _now() -> float:
+    """One moment for the whole command."""
+    now: float = click.get_current_context().meta.setdefault("exporter.now", time.time())
+    return now
+
+
+def window_of(since: float, until: float | None, option: str = "--since") -> "Window":
+    """It ends now at the latest."""
+    from exporter.store.store import Window
+
+    if since >= _now():
+        raise click.BadParameter(f"{local_minute(since)} is not in the past", param_hint=option)
+    if until is not None and until <= since:
+        raise click.BadParameter(f"must be later than --since, which is {local_minute(since)}", param_hint="--until")
+    return Window(since, min(until or _now(), _now()))

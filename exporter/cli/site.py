@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 from msgspec.structs import replace
@@ -14,6 +14,11 @@ from exporter.agent.tasks import BuildTasks, build_tasks, select
 from exporter.cli.options import named_config
 from exporter.core.config.load import locate
 from exporter.core.context import Context
+from exporter.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from exporter.sources.slurm.accounting.source import History
+    from exporter.store.store import Store
 
 
 class Site(NamedTuple):
@@ -32,9 +37,13 @@ class Site(NamedTuple):
         return config, context
 
 
+def _is_demo() -> bool:
+    return bool(click.get_current_context().find_root().params["demo"])
+
+
 def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = True) -> Site:
     root, named = click.get_current_context().find_root(), named_config(named)
-    if not root.params["demo"]:
+    if not _is_demo():
         path = locate(named)
         return Site(path, lambda: _sending(select(load(locate(named)), only), send), build_tasks, demo=False)
 
@@ -51,6 +60,34 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
         return config
 
     return Site(named, read_config, setup.tasks, demo=True)
+
+
+def open_store(named: Path | None, command: str) -> tuple[Config, "Store"]:
+    """For a command that reads stored points. The demo makes its own up."""
+    if _is_demo():
+        from exporter.demo.store import DemoStore
+
+        return open_site(named, send=False).read_config(), DemoStore()
+    from exporter.store.influxdb import InfluxStore
+
+    config = load(locate(named_config(named)))
+    if not config.influxdb:
+        raise ConfigError(f"{command} needs a config with [influxdb]: pass the exporter's config with --config")
+    return config, InfluxStore(config.influxdb, config.cluster)
+
+
+def open_history(named: Path | None) -> tuple[Config, Callable[[Context], "History"]]:
+    if _is_demo():
+        from exporter.demo.accounting import DemoHistory
+
+        return open_site(named).read_config(), lambda _: DemoHistory()
+    from exporter.sources.slurm.accounting.source import SlurmHistory
+    from exporter.sources.slurm.clients import Clients
+    from exporter.sources.slurm.settings import SlurmSettings
+
+    config = load(locate(named_config(named)))
+    config.check_secrets()
+    return config, lambda context: SlurmHistory(Clients(config.section("slurm") or SlurmSettings(), context.children))
 
 
 def _sending(config: Config, send: bool) -> Config:

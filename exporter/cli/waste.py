@@ -1,10 +1,7 @@
 """`cluster-exporter waste`."""
 
-import csv
 import gc
-import json
 import sys
-import time
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
@@ -12,23 +9,27 @@ from typing import TYPE_CHECKING
 
 import click
 
-from exporter.cli.options import Duration, config_option, named_config
-from exporter.core.errors import ConfigError, Failure, excerpt, printable
-from exporter.core.wording import count, span
+from exporter.cli.options import Time, config_option, timeout_option, until_option, window_of
+from exporter.cli.rows import need_stdout, print_csv, print_json, print_table, tagged
+from exporter.core.errors import excerpt
+from exporter.core.wording import count, local_minute, span
+from exporter.reports.rows import Cell
 
 if TYPE_CHECKING:
-    from exporter.reports.waste.ranking import Cell, Ranking
+    from exporter.reports.waste.ranking import Ranking
 
 _EXAMPLES = """\b
 Examples:
   cluster-exporter waste                           the idlest jobs of the last week
   cluster-exporter waste --since 30d --by account
+  cluster-exporter waste --since 2026-11-01 --until 2026-12-01 --user user1
   cluster-exporter waste --by user --format csv > users.csv
 
 Time without readings counts as unknown, never as idle. "Seen" is the part
 of the allocated time that has readings."""
 
 _TABLE_ROWS = 20
+_NAMES = ("job", "user", "account", "partition", "jobs", "nodes")
 _HEADINGS = {
     "gpus": "GPUs",
     "allocated_gpu_hours": "Allocated\nGPU-h",
@@ -36,6 +37,8 @@ _HEADINGS = {
     "idle_percent": "Idle\nof seen",
     "seen_percent": "Seen",
     "energy_kwh": "kWh",
+    "start": "Started",
+    "end": "Last seen",
 }
 # For a figure that is less certain: the column that says so, its mark, and the footnote.
 _MARKS = {
@@ -50,57 +53,60 @@ _MARKS = {
 
 @click.command(name="waste", epilog=_EXAMPLES)
 @config_option
-@click.option("--since", type=Duration(), default="7d", show_default=True, help="How far to look back.")
+@click.option(
+    "--since", type=Time(), default="7d", show_default=True, help="A date, a date and time, or a duration ago."
+)
+@until_option
+@click.option("--user", multiple=True, metavar="NAME", help="Only this user's jobs. It may be repeated.")
+@click.option("--account", multiple=True, metavar="NAME", help="Only this account's jobs. It may be repeated.")
 @click.option("--by", type=click.Choice(["job", "user", "account"]), default="job", show_default=True)
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
 @click.option(
     "--top", type=click.IntRange(1), metavar="N", help=f"Show N rows. Default: {_TABLE_ROWS} in a table, else all."
 )
-@click.option("--timeout", type=Duration(), default="5m", show_default=True, help="Timeout for all the queries.")
-def command(config_path: Path | None, since: float, by: str, form: str, top: int | None, timeout: float) -> None:
+@timeout_option("5m", "Timeout for all the queries.")
+def command(
+    config_path: Path | None,
+    since: float,
+    until: float | None,
+    user: tuple[str, ...],
+    account: tuple[str, ...],
+    by: str,
+    form: str,
+    top: int | None,
+    timeout: float,
+) -> None:
     """Rank jobs, users or accounts by idle GPU time."""
-    from exporter.agent.config import load
-    from exporter.core.config.load import locate
+    from exporter.cli.site import open_store
     from exporter.core.deadline import Deadline
     from exporter.reports.waste.ranking import rank
-    from exporter.store.store import Store, Window
 
-    for name, seconds in (("--since", since), ("--timeout", timeout)):
-        if not seconds:
-            raise click.BadParameter("must be longer than 0", param_hint=name)
-    if sys.stdout is None:
-        raise Failure("cannot print the ranking, as stdout is closed: redirect it to a file or a pipe")
-    config, now = load(locate(named_config(config_path))), time.time()
-    if not config.influxdb:
-        raise ConfigError("waste needs a config with [influxdb]: pass the exporter's config with --config")
+    window, only = (
+        window_of(since, until),
+        {kind: names for kind, names in (("user", user), ("account", account)) if names},
+    )
+    need_stdout("ranking")
+    config, store = open_store(config_path, "waste")
     gc.disable()  # it would walk a million rows again and again, and find no cycle
-    with closing(Store(config.influxdb, config.cluster)) as store:
-        ranking = rank(store, Window(max(now - since, 0), now), by, config.interval, Deadline(timeout))
+    with closing(store):
+        ranking = rank(store, window, by, config.interval, Deadline(timeout), only)
     if form == "json":
-        _print_json(ranking, top)
+        print_json(dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows[:top])
     elif form == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(ranking.columns)
-        writer.writerows(map(_csv_safe, row) for row in ranking.rows[:top])
+        print_csv(ranking.columns, ranking.rows[:top])
     elif ranking.rows:
-        _print_table(ranking, top or _TABLE_ROWS)
+        _print_table(ranking, top or _TABLE_ROWS, ends_now=until is None)
     sys.stdout.flush()  # here, so that a failed write is reported in one line
     if ranking.rows and form != "table" and (note := _coverage(ranking)):
         click.echo(note, err=True)
     if not ranking.rows:
-        others = " and ".join(map(_tagged, ranking.other_clusters))
+        others = " and ".join(map(tagged, ranking.other_clusters))
         hint = f"It has some {others}: set cluster to match." if others else "Check that an exporter collects [gpu]."
-        click.echo(f"InfluxDB has no GPU job {_tagged(config.cluster)} in this period. {hint}", err=True)
+        owners = " and".join(f" of {kind} {excerpt(' or '.join(names))}" for kind, names in only.items())
+        hint = "" if only and ranking.coverage else hint
+        click.echo(f"InfluxDB has no GPU job{owners} {tagged(config.cluster)} in this period. {hint}".strip(), err=True)
     for reason, gpus in ranking.ambiguous.most_common():
         click.echo(f"{count(gpus, 'allocated GPU')} could not be matched to a job: {excerpt(reason)}", err=True)
-
-
-def _tagged(cluster: str | None) -> str:
-    return f'with cluster = "{excerpt(cluster)}"' if cluster else "without a cluster tag"
-
-
-def _minute(epoch: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
 
 
 def _coverage(ranking: "Ranking") -> str | None:
@@ -108,35 +114,15 @@ def _coverage(ranking: "Ranking") -> str | None:
         return None
     asked = round(ranking.window.end - ranking.window.start)
     return (
-        f"The data starts at {_minute(ranking.coverage.first_round)}. Rounds cover {span(round(asked - missing))} "
+        f"The data starts at {local_minute(ranking.coverage.first_round)}. Rounds cover {span(round(asked - missing))} "
         f"of the {span(asked)} asked for; the other {span(missing)} have none."
     )
 
 
-def _csv_safe(cell: "Cell") -> "Cell":
-    """A spreadsheet would run text that starts like a formula, also after a `;` where that is the separator."""
-    if isinstance(cell, str) and not cell.isalnum():
-        parts = printable(cell).split(";")
-        return ";".join("'" + part if part.lstrip(' "')[:1] in tuple("=+-@") else part for part in parts)
-    return cell
-
-
-def _print_json(ranking: "Ranking", top: int | None) -> None:
-    import msgspec
-
-    rows = (msgspec.json.encode(dict(zip(ranking.columns, row, strict=True))) for row in ranking.rows[:top])
-    sys.stdout.buffer.write(b"[" + b",\n ".join(map(_escaped, rows)) + b"]\n")
-
-
-def _escaped(row: bytes) -> bytes:
-    """JSON allows controls in text that a terminal would act on."""
-    if (text := row.decode()).isprintable():
-        return row
-    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text).encode()
-
-
-def _format_cell(column: str, row: "dict[str, Cell]") -> str:
+def _format_cell(column: str, row: dict[str, Cell]) -> str:
     cell = row[column]
+    if column in ("start", "end"):
+        return str(cell)[5:16].replace("T", " ")
     if not isinstance(cell, float):
         return "-" if cell is None else excerpt(str(cell), 60)
     if column.endswith("percent"):
@@ -145,24 +131,18 @@ def _format_cell(column: str, row: "dict[str, Cell]") -> str:
     return mark + (f"{cell:,.1f}" if cell >= 1 or not cell else f"{Decimal(f'{cell:.2g}'):f}")
 
 
-def _print_table(ranking: "Ranking", top: int) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
+def _print_table(ranking: "Ranking", top: int, *, ends_now: bool) -> None:
     rows = [dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows[:top]]
-    names = [column for column in ranking.columns if isinstance(rows[0][column], str)]
-    figures = [column for column in ("jobs", *_HEADINGS) if column in ranking.columns]
-    table = Table(box=None, pad_edge=False)
-    for column in names + figures:
-        table.add_column(_HEADINGS.get(column, column.title()), justify="left" if column in names else "right")
-    for row in rows:
-        table.add_row(*(_format_cell(column, row) for column in names + figures))
-    # Wide, so that no name or figure is cut.
-    console = Console(markup=False, emoji=False, highlight=False, width=400)
+    shown = [column for column in ranking.columns if column in _NAMES or column in _HEADINGS]
     note = _coverage(ranking)
-    since = _minute(ranking.coverage.first_round if ranking.coverage and note else ranking.window.start)
-    console.print(f"Since {since}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by idle GPU-hours")
-    console.print(f"{note}\n" if note else "")
-    console.print(table)
+    since = local_minute(ranking.coverage.first_round if ranking.coverage and note else ranking.window.start)
+    period = f"Since {since}" if ends_now else f"From {since} to {local_minute(ranking.window.end)}"
+    click.echo(f"{period}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by idle GPU-hours")
+    click.echo(f"{note}\n" if note else "")
+    print_table(
+        [_HEADINGS.get(column, column.title()) for column in shown],
+        [[_format_cell(column, row) for column in shown] for row in rows],
+        left=[at for at, column in enumerate(shown) if isinstance(rows[0][column], str)],
+    )
     if footnotes := [f"{mark} {footnote}" for key, mark, footnote in _MARKS.values() if any(row[key] for row in rows)]:
-        console.print("", *footnotes, sep="\n")
+        click.echo("\n".join(["", *footnotes]))

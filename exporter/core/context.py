@@ -18,6 +18,7 @@ class Context:
     failure_log: FailureLog
     host: str
     once: bool  # one round and then exit: nothing is gained by sampling between rounds
+    trial: bool = False  # `check` or `status`: a collector that is behind does not catch up
 
     @classmethod
     def open(cls, state_dir: Path, *, once: bool, dry: bool = False, interactive: bool = False) -> Self:

@@ -3,6 +3,7 @@
 import logging
 import re
 import time
+from collections.abc import Mapping
 
 import msgspec
 
@@ -45,6 +46,14 @@ class FailureLog:
             self._logged.add(subject)
             failure.logged = now
             self._file.save(failures)
+
+    def report(self, problems: Mapping[str, str | None]) -> None:
+        """Each subject with its cause of failure, or None if it works."""
+        for subject, cause in problems.items():
+            if cause:
+                self.failing(subject, cause)
+            else:
+                self.working(subject)
 
     def working(self, subject: str) -> None:
         """Call in every round in which `subject` works. Logs the end of a failure."""

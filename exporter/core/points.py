@@ -65,6 +65,7 @@ class Point(NamedTuple):
     time: float
     tags: tuple[str | None, ...]
     fields: Mapping[str, Value]
+    nanoseconds: int = 0  # added to `time`, so that events of one moment do not replace each other
 
     @property
     def named_tags(self) -> dict[str, str | None]:
@@ -158,11 +159,13 @@ def encode(points: Iterable[Point], cluster: str | None = None) -> list[str]:
     stamps: dict[float, str] = {}
     lines = []
     last_tags, last_keys, tag_set = None, None, ""
-    for measurement, time, tags, fields in points:
+    for measurement, time, tags, fields, nanoseconds in points:
         layout = layouts.get(measurement) or layouts.setdefault(measurement, _Layout(measurement, cluster))
         known = layout.pairs
         if pairs := [pair for key, value in fields.items() if value is not None and (pair := known[key][value])]:
             stamp = stamps.get(time) or stamps.setdefault(time, str(round(time * 1000) * 1_000_000))
+            if nanoseconds:
+                stamp = str(int(stamp) + nanoseconds)
             if tags != last_tags or layout.keys != last_keys:  # a card's points follow each other, with the same tags
                 last_tags, last_keys, tag_set = tags, layout.keys, layout.tag_set(tags, escaped)
             lines.append(f"{measurement.name}{tag_set} {','.join(pairs)} {stamp}")

@@ -18,3 +18,13 @@ def span(seconds: float) -> str:
 
 def local_time(epoch: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(epoch))
+
+
+def local_minute(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
+
+
+def iso_time(epoch: float) -> str:
+    """Local, with its offset."""
+    text = time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(epoch))
+    return f"{text[:-2]}:{text[-2:]}"

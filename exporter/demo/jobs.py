@@ -10,8 +10,8 @@ from typing import NamedTuple
 from exporter.demo import cluster
 from exporter.demo.cluster import DAY, HOUR, WEEK
 
-_ACCOUNTS = ("physics", "biology", "climate", "vision")
-_USERS = range(1, 9)
+ACCOUNTS = ("physics", "biology", "climate", "vision")
+USERS = range(1, 9)
 # Each slot passes to the next week's jobs at its own time on Sunday night, so that the cluster never empties.
 _HANDOVER = 8 * HOUR
 
@@ -61,7 +61,7 @@ class Job(NamedTuple):
 
     @property
     def account(self) -> str:
-        return _ACCOUNTS[self.user % len(_ACCOUNTS)]
+        return ACCOUNTS[self.user % len(ACCOUNTS)]
 
     @property
     def memory_mib(self) -> int:
@@ -77,7 +77,7 @@ def _activity(time: float) -> float:
 def _schedule(queue: _Queue, monday: int, dice: random.Random) -> Iterator[Job]:
     opens = [monday - _HANDOVER * (at * 5 % 13) // 13 for at in range(len(queue.slots))]
     free = sorted((time, at) for at, time in enumerate(opens))
-    keenness = [[dice.random() ** 3 for _ in _USERS] for _ in range(8)]  # by day
+    keenness = [[dice.random() ** 3 for _ in USERS] for _ in range(8)]  # by day
     rate = queue.demand * len(queue.slots) / (queue.minutes * 60 * 1.28)  # the mean run time is 1.28 medians
     arrival = float(monday - _HANDOVER // 2)
     while free and (arrival := arrival + dice.expovariate(rate)) < monday + WEEK - _HANDOVER // 2:
@@ -94,12 +94,12 @@ def _schedule(queue: _Queue, monday: int, dice: random.Random) -> Iterator[Job]:
             heapq.heappush(free, (resumes, at))
         if start < end:
             submitted = eligible - (dice.randrange(4 * HOUR) if dice.random() < 0.2 else 0)
-            (user,) = dice.choices(_USERS, keenness[(eligible - monday) // DAY + 1])
+            (user,) = dice.choices(USERS, keenness[(eligible - monday) // DAY + 1])
             busy = gpus[:1] if len(gpus) == 4 and dice.random() < 0.15 else gpus
             yield Job(submitted, eligible, start, end, user, node, queue.partition, queue.cpus, gpus, busy, failed)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=12)
 def _week(monday: int) -> list[Job]:
     dice = random.Random(monday)
     jobs = [job for queue in _QUEUES for job in _schedule(queue, monday, dice)]
@@ -116,6 +116,12 @@ def of_day(day: int) -> list[Job]:
     start, end = day * DAY, (day + 1) * DAY
     weeks = sorted({cluster.monday(start), cluster.monday(start - 1), cluster.monday(end)})
     return [job for monday in weeks for job in _week(monday) if job.submitted < end and job.end >= start]
+
+
+def between(start: float, end: float) -> Iterator[Job]:
+    """The jobs that start before `end`, and do not end before `start`."""
+    for monday in range(cluster.monday(start - DAY), cluster.monday(end + DAY) + 1, WEEK):
+        yield from (job for job in _week(monday) if job.start < end and job.end >= start)
 
 
 def running(time: float) -> list[Job]:

@@ -16,11 +16,12 @@ from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, excerpt
-from exporter.demo import hardware, slurm
+from exporter.demo import accounting, hardware, slurm
 from exporter.sources.devices.job_settings import JobSettings
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.sensors.settings import NetatmoSettings
+from exporter.sources.slurm.accounting.settings import AccountingSettings
 from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
@@ -36,6 +37,9 @@ def config(named: Path | None, state_dir: Path) -> Config:
         "slurm": SlurmSettings(groups={"cpu": ("batch", "debug")}),
         "gpu": GpuSettings(source="ssh", jobs=JobSettings(idle_after=60)),
         "room": tuple(NetatmoSettings(name=room, source="netatmo", **login) for room in hardware.ROOMS),
+        "accounting": AccountingSettings(
+            interval=given.interval, since="1h", delay=0, currency="EUR", price_per_kwh=0.25, co2_grams_per_kwh=350
+        ),
     }
     return replace(given, cluster=CLUSTER, state_dir=state_dir, **dict.fromkeys(sections()) | ours)
 
@@ -69,5 +73,7 @@ def tasks(config: Config, context: Context, clock: Callable[[], float] = time.ti
         "gpu": hardware.Gpus(config.interval),
         "jobs": lambda commands, _deadline: slurm.job_details(listed_at[0], commands),
         "room": partial(hardware.Station, clock),
+        "accounting": accounting.DemoHistory(),
+        "fairshare": accounting.DemoFairShare(clock),
     }
     return build_tasks(config, context, sources)

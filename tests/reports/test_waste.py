@@ -13,7 +13,8 @@ from exporter.agent.config import load
 from exporter.core.deadline import Deadline
 from exporter.reports.waste.ranking import rank
 from exporter.sources.devices.records import Summary
-from exporter.store.store import Store, Window
+from exporter.store.influxdb import InfluxStore
+from exporter.store.store import Window
 from tests.collectors.gpu_jobs.scene import T0, Scene, gres
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
@@ -25,7 +26,7 @@ KWH = 3.6e6
 def ranked(program, database, start, end, by="job"):
     """In hours from T0."""
     config = load(program.configure(database.config))
-    with closing(Store(config.influxdb, config.cluster)) as store:
+    with closing(InfluxStore(config.influxdb, config.cluster)) as store:
         ranking = rank(store, Window(T0 + start * HOUR, T0 + end * HOUR), by, config.interval, Deadline(60))
     return {row[0]: dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows}
 
@@ -264,7 +265,7 @@ def test_a_moment_has_no_rounds_only_if_no_exporter_has_one(program, database):
             *(line.replace("view=", "cluster=other,view=") for line in rounds(T0, 700, 0, "g3")),
         ]
     )
-    with closing(Store(load(program.configure(database.config)).influxdb, None)) as store:
+    with closing(InfluxStore(load(program.configure(database.config)).influxdb, None)) as store:
         ranking = rank(store, Window(T0 - 660 * 60, T0), "job", 60, Deadline(60))
     assert ranking.coverage == (T0 - 600 * 60, (60 + 200) * 60)
 

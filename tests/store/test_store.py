@@ -5,7 +5,8 @@ import pytest
 
 from exporter.core.deadline import Deadline
 from exporter.sources.influxdb.settings import InfluxSettings
-from exporter.store.store import Store, Window
+from exporter.store.influxdb import InfluxStore
+from exporter.store.store import Window
 from tests.support.delivery import EPOCH
 from tests.support.standins.collectors import PROBE
 from tests.support.standins.influx_releases import THREE, InfluxDB2, on, settings
@@ -18,7 +19,7 @@ def point(tags, value, ago=0):
 
 
 def select(influx, cluster=None, **options):
-    with closing(Store(influx, cluster)) as store:
+    with closing(InfluxStore(influx, cluster)) as store:
         found = store.select(PROBE, ["value"], Window(EPOCH - 5 * DAY, EPOCH), Deadline(60), by=["source"], **options)
     values = {series.tags["source"]: [value for _, value in series.values] for series in found.series}
     return values, found.other_clusters

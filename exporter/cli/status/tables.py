@@ -1,11 +1,8 @@
 """The tables of `status`."""
 
-import re
 import time
-from collections import defaultdict
 from collections.abc import Callable
 
-from ClusterShell.RangeSet import RangeSet
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -14,12 +11,12 @@ from rich.text import Text
 from exporter.core.errors import printable
 from exporter.core.points import Row
 from exporter.core.wording import span
+from exporter.sources.devices.remote.hosts import fold
 
 _MAX_ROWS = 25
 _PIPE_WIDTH = 10_000  # a row stays one line for grep
 _STYLES = {"ok": "green", "up": "green", "silent": "yellow", "degraded": "yellow", "released": "yellow"}
 
-_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 _Column = Callable[[Row], str | Text]
 
 
@@ -37,18 +34,6 @@ def _state(word: str | None, otherwise: str = "red") -> Text:
 
 def _share(used: int | None, usable: int | None) -> str:
     return f"{used:,} / {usable:,} {used / usable:4.0%}" if used is not None and usable else "-"
-
-
-def _folded(names: list[str]) -> str:
-    """By each name's last number. NodeSet folds by all of them, in quadratic time."""
-    numbers = defaultdict(list)
-    for name in names:
-        before, number, after = match.groups() if (match := _LAST_NUMBER.fullmatch(name)) else (name, "", "")
-        numbers[before, bool(number), after].append(number)
-    return ",".join(
-        f"{before}[{RangeSet(','.join(some))}]{after}" if len(some) > 1 else before + some[0] + after
-        for (before, _, after), some in sorted(numbers.items())
-    )
 
 
 def _number(key: str, unit: str = "", decimals: int = 0) -> _Column:
@@ -79,7 +64,7 @@ _PARTITIONS: dict[str, _Column] = {
     **{f">{kind.title()}": _number(f"{kind}_jobs") for kind in ("running", "pending", "backlog")},
 }
 _NODES_OUT: dict[str, _Column] = {
-    "Nodes": lambda row: _folded(row["nodes"]),
+    "Nodes": lambda row: fold(row["nodes"]),
     "State": lambda row: _state(row["state"], "red" if row["failed"] else "yellow"),
     ">Since": _text("since"),
     "By": _text("reason_user"),

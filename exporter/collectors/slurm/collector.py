@@ -75,17 +75,10 @@ class SlurmCollector:
             yield from scheduler.points(round, time, snapshot.scheduler)
         yield from license_points(snapshot)
         yield from reservation_points(snapshot)
-        self._report(snapshot, scopes)
+        self._failure_log.report(quality_warnings(snapshot, scopes))
         yield snapshot_point(snapshot, hidden)
         for name in scopes.clashes:
             raise ConfigError(f"slurm.groups.{name}: Slurm has a partition of that name: rename the group")
-
-    def _report(self, snapshot: Snapshot, scopes: Scopes) -> None:
-        for subject, problem in quality_warnings(snapshot, scopes).items():
-            if problem:
-                self._failure_log.failing(subject, problem)
-            else:
-                self._failure_log.working(subject)
 
     def close(self) -> None:
         self._source.transport.close()

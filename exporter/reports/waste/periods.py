@@ -59,6 +59,19 @@ def parse_periods(view: str, rows: Iterable[Sequence[Any]]) -> list[UsagePeriod]
     return found
 
 
+def cut_at(end: float, summaries: Iterable[UsagePeriod], last: Sequence[UsagePeriod]) -> list[UsagePeriod]:
+    """The periods up to `end`. `last` has the GPU's last reading before it, which says how far its period had come."""
+    kept, known = list(last), {(period.view, period.since) for period in last}
+    for period in summaries:
+        if period.until <= end:
+            kept.append(period)
+        elif period.since < end and (period.view, period.since) not in known:  # the rounds' own points are gone
+            period.scale((end - period.since) / (period.until - period.since))
+            period.until = end
+            kept.append(period)
+    return kept
+
+
 def deduplicate(found: Iterable[UsagePeriod], start: float, first: Mapping[str, UsagePeriod]) -> list[UsagePeriod]:
     """`first` has, by view, the GPU's first reading after `start`."""
     latest: dict[tuple[str, float], UsagePeriod] = {}

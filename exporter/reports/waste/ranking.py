@@ -1,22 +1,20 @@
 """Ranks jobs, users or accounts by the GPU-hours that they held and left idle."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from sys import intern
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from exporter.core.deadline import Deadline
+from exporter.core.wording import iso_time
+from exporter.reports.rows import HIDDEN, NONE, Cell
 from exporter.reports.waste.coverage import Coverage, coverage
 from exporter.reports.waste.periods import UsagePeriod
 from exporter.reports.waste.query import read_usage
+from exporter.sources.devices.remote.hosts import fold
 from exporter.store.store import Store, Window
-
-HIDDEN = "(hidden)"
-NONE = "(none)"
-
-Cell = str | int | float | bool | None
 
 _NAMES = {
     "job": ("job", "user", "account", "partition", "gpus"),
@@ -33,6 +31,7 @@ _FIGURES = (
     "estimated_kwh",
     "instant_idle_gpu_hours",
 )
+_PLACE = ("nodes", "start", "end")  # of a job; last, since a script may count the columns of the CSV
 
 
 class Ranking(NamedTuple):
@@ -53,6 +52,7 @@ class _Run(Struct, gc=False):
     account: str
     partition: str
     user: str = HIDDEN
+    nodes: tuple[str, ...] = ()
     gpus: int = 0
     end: float = 0
     seen: float = 0
@@ -61,7 +61,9 @@ class _Run(Struct, gc=False):
     energy: float | None = None
     estimated: float = 0
 
-    def add(self, period: UsagePeriod) -> None:
+    def add(self, node: str, period: UsagePeriod) -> None:
+        if node not in self.nodes:
+            self.nodes += (node,)
         if period.user and self.user == HIDDEN:
             self.user = intern(period.user)
         self.gpus = max(self.gpus, period.job_gpus)
@@ -74,25 +76,56 @@ class _Run(Struct, gc=False):
             self.estimated += period.energy_estimated or 0
 
 
-def rank(store: Store, window: Window, by: str, interval: float, deadline: Deadline) -> Ranking:
+def _read_runs(store: Store, window: Window, deadline: Deadline) -> tuple[Iterable[_Run], Counter[str], set[str]]:
+    """With the ambiguous GPUs and the other clusters."""
     runs: dict[tuple[str, int], _Run] = {}
     ambiguous: Counter[str] = Counter()
     others: set[str] = set()
     for usage in read_usage(store, window, deadline):
         ambiguous += usage.ambiguous
         others |= usage.other_clusters
-        for period in usage.periods:
-            if (run := runs.get(key := (period.job, period.job_start))) is None:
-                run = runs[key] = _Run(*key, intern(period.account or NONE), intern(period.partition or NONE))
-            run.add(period)
+        for node, periods in usage.periods:
+            for period in periods:
+                if (run := runs.get(key := (period.job, period.job_start))) is None:
+                    run = runs[key] = _Run(*key, intern(period.account or NONE), intern(period.partition or NONE))
+                run.add(node, period)
+    return runs.values(), ambiguous, others
+
+
+def rank(
+    store: Store, window: Window, by: str, interval: float, deadline: Deadline, only: Mapping[str, Collection[str]] = {}
+) -> Ranking:
+    """`only` has the names to keep, under `user` or `account`."""
+    runs, ambiguous, others = _read_runs(store, window, deadline)
     groups: dict[tuple[str, ...], list[_Run]] = {}
-    for run in runs.values():
+    for kind, names in only.items():
+        runs = [run for run in runs if getattr(run, kind) in names]
+    for run in runs:
         groups.setdefault((run.job, run.user) if by == "job" else (getattr(run, by),), []).append(run)
-    rows = [(*_names(by, some), *_figures(some, window)) for some in groups.values()]
+    is_job = by == "job"
+    rows = [(*_names(by, some), *_figures(some, window), *(_place(some) if is_job else ())) for some in groups.values()]
     allocated = len(_NAMES[by])
     rows.sort(key=lambda row: (-float(row[allocated + 2] or 0), -float(row[allocated] or 0), row[0]))
     covered = coverage(store, window, interval, deadline)
-    return Ranking(by, window, _NAMES[by] + _FIGURES, rows, ambiguous, sorted(others), covered)
+    return Ranking(by, window, _NAMES[by] + _FIGURES + _PLACE * is_job, rows, ambiguous, sorted(others), covered)
+
+
+def figures_by(store: Store, window: Window, by: str, deadline: Deadline) -> dict[str, dict[str, Cell]]:
+    """The ranking's figures for each user, account or partition."""
+    groups: dict[str, list[_Run]] = {}
+    for run in _read_runs(store, window, deadline)[0]:
+        groups.setdefault(getattr(run, by), []).append(run)
+    return {name: dict(zip(_FIGURES, _figures(runs, window), strict=True)) for name, runs in groups.items()}
+
+
+def _place(runs: list[_Run]) -> tuple[Cell, ...]:
+    """The nodes on which its GPUs were read, its first start, and its last reading."""
+    nodes = sorted({node for run in runs for node in run.nodes})
+    return (
+        fold(nodes) if nodes[1:] else nodes[0],
+        iso_time(min(run.start for run in runs)),
+        iso_time(max(run.end for run in runs)),
+    )
 
 
 def _names(by: str, runs: list[_Run]) -> tuple[Cell, ...]:

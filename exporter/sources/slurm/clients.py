@@ -3,6 +3,7 @@
 import os
 import pwd
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
@@ -10,10 +11,18 @@ from exporter.core.process import Child, Children, NotInstalled
 from exporter.sources.slurm.settings import SlurmSettings
 
 # Each of these filters rows, changes their form, or points the client at another cluster.
-_DROPPED = ("SQUEUE_", "SINFO_", "SCONTROL_", "SDIAG_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML", "SLURM_DEBUG")
+_DROPPED = (
+    *("SQUEUE_", "SINFO_", "SCONTROL_", "SDIAG_", "SACCT", "SSHARE_"),
+    *("SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML", "SLURM_DEBUG"),
+)
 
 _NO_CONFIG = "set slurm_conf under [slurm] to this cluster's slurm.conf"
+_NO_ACCOUNTING = "this cluster has no slurmdbd: set one up (AccountingStorageType), or remove [accounting]"
 _HINTS = {
+    "storage is disabled": _NO_ACCOUNTING,
+    "not running a supported accounting_storage": _NO_ACCOUNTING,
+    "persistent connection": "check that slurmdbd runs, and that this host can reach it",
+    "Too wide of a date range": "raise MaxQueryTimeRange in slurmdbd.conf, or make this user a Slurm operator",
     "Unable to contact slurm controller": "check that slurmctld runs, with `scontrol ping`",
     "timed out": "slurmctld is overloaded or stuck: check it with `scontrol ping`",
     "configuration source": _NO_CONFIG,
@@ -27,6 +36,14 @@ _HINTS = {
 def hint_for(error: str) -> str:
     """A hint to append to an error message from Slurm."""
     return next((f": {hint}" for words, hint in _HINTS.items() if words.lower() in error.lower()), "")
+
+
+@lru_cache(maxsize=4096)
+def user_name(uid: int | None) -> str:
+    try:
+        return "" if uid is None else pwd.getpwuid(uid).pw_name
+    except (KeyError, OverflowError):
+        return str(uid)
 
 
 def asking_user() -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-_MIG_PROFILE = re.compile(r"\dg\.\d+gb")
+MIG_PROFILE = re.compile(r"\dg\.\d+gb")
 _POWER_SAVING = frozenset({"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"})
 
 # Slurm shows a flag in place of a job's base state. These are the words of each base state.
@@ -25,7 +25,7 @@ class GpuType(Struct, frozen=True, gc=False):
 
     @property
     def mig(self) -> bool:
-        return bool(_MIG_PROFILE.search(self.name))
+        return bool(MIG_PROFILE.search(self.name))
 
 
 class Gpus(Struct, frozen=True, gc=False):

@@ -3,6 +3,7 @@
 Only slurmd is a stand-in, so nodes report no load, free memory or GPU indices, unless a real one registers them.
 A cluster is a file in CLUSTERS: slurm.conf lines, a line "---", then a bash script that submits its jobs.
 If NAME.gres is beside it, that is its gres.conf, and a real slurmd registers each node that it names.
+If NAME.jobs or NAME.sql is, the lab has a slurmdbd, whose database gets those finished jobs.
 """
 
 import os
@@ -19,6 +20,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.servers import slurmdbd
 from tests.support.servers.launch import Server, free_port, listening
 from tests.support.servers.slurm_releases import SUITES, Chrooted, Unpacked
 
@@ -105,21 +107,28 @@ def _with_addresses(conf):
     return re.sub(r"^NodeName=(\S+)(?!.*NodeAddr=)", add, conf, flags=re.M)
 
 
+def _beside(cluster, suffix):
+    path = CLUSTERS / f"{cluster}.{suffix}"
+    return path.read_text() if "\n" not in cluster and path.exists() else ""
+
+
 class Lab:
     """`cluster` is a name in CLUSTERS, or such a file's text. `conf` is more lines for slurm.conf.
 
     `files` go beside slurm.conf, such as gres.conf. In them and in the cluster, @HOME@ is that folder.
     """
 
-    def __init__(self, cluster="small", *, conf="", files=None, release=None, build=None):
-        gres = None if "\n" in cluster else CLUSTERS / f"{cluster}.gres"
-        self._gres = gres.read_text() if gres and gres.exists() else ""
-        self.build = build or (Chrooted(release) if release in SUITES else Unpacked(["slurmd"] if self._gres else []))
+    def __init__(self, cluster="small", *, conf="", files=None, release=None, build=None, accounting=False):
+        self._gres, self._jobs, self._sql = (_beside(cluster, suffix) for suffix in ("gres", "jobs", "sql"))
+        accounting = accounting or self._jobs or self._sql
+        packages = ["slurmd", *slurmdbd.PACKAGES] if accounting else ["slurmd"] if self._gres else []
+        self.build = build or (Chrooted(release) if release in SUITES else Unpacked(packages))
+        self.dbd = slurmdbd.Slurmdbd(self) if accounting else None
         self.user = pwd.getpwuid(os.geteuid()).pw_name
         self.servers = {}
         self.rest_conf = ""
         self._cluster = cluster if "\n" in cluster else (CLUSTERS / cluster).read_text()
-        self._conf = conf
+        self._conf = (self.dbd.slurm_conf if self.dbd else "") + conf
         self._files = (files or {}) | ({"gres.conf": self._gres} if self._gres else {})
         self._port, self._slurmd_port, self._relay_port, self._rest_port = (free_port() for _ in range(4))
 
@@ -127,21 +136,27 @@ class Lab:
         # Not in pytest's folder: slurmrestd's user must read it, and a socket's path must be short.
         self.home = Path(tempfile.mkdtemp(prefix="slurm-lab-", dir=self.build.root / "tmp"))
         self.home.chmod(0o755)
-        self._inside = "/" / self.home.relative_to(self.build.root)
+        self.inside = "/" / self.home.relative_to(self.build.root)
         self.bin_dir = self.home / "bin"
         self.slurm_conf = self.home / "slurm.conf"
         # A job of another user may not enter the folders with which the tests hide the host's programs.
         self.env = {"PATH": f"{self.bin_dir}:{os.environ['PATH']}:/usr/bin:/bin", "SLURM_CONF": str(self.slurm_conf)}
         try:
-            nodes, script = self._cluster.replace("@HOME@", str(self._inside)).split("\n---\n", 1)
+            nodes, script = self._cluster.replace("@HOME@", str(self.inside)).split("\n---\n", 1)
             self._write(nodes)
-            self._serve("slurmd", [*HELPERS, "slurmd", self._slurmd_port], lambda: listening(self._slurmd_port))
-            self._serve("slurmctld", [*self.build.server("slurmctld"), "-D", "-c", "-i"], lambda: listening(self._port))
+            if self.dbd:
+                self.dbd.create()
+            self.serve("slurmd", [*HELPERS, "slurmd", self._slurmd_port], lambda: listening(self._slurmd_port))
+            self.serve("slurmctld", [*self.build.server("slurmctld"), "-D", "-c", "-i"], lambda: listening(self._port))
             if "NodeAddr=" not in nodes:  # a test that brings its own slurmd waits for it
                 self.shell("until_count 0 sinfo -h -a -t unknown,no_respond -o %D")
             if self._gres:
                 self._register()
             self.shell(script)
+            if self._jobs:
+                self.dbd.add_jobs(self._jobs)
+            if self._sql:
+                self.dbd.sql(self._sql)
         except BaseException:
             self.__exit__()
             raise
@@ -159,28 +174,28 @@ class Lab:
         (self.home / "jwt.key").write_bytes(secrets.token_bytes(32))
         host = socket.gethostname().partition(".")[0]
         conf = CONF.format(
-            host=host, port=self._port, slurmd_port=self._slurmd_port, home=self._inside, user=self.user
+            host=host, port=self._port, slurmd_port=self._slurmd_port, home=self.inside, user=self.user
         ) + "\n".join([self.build.conf, _with_addresses(nodes), self._conf, ""])
         relayed = conf.replace(f"SlurmctldPort={self._port}", f"SlurmctldPort={self._relay_port}")
         for name, text in {"slurm.conf": conf, "relay.conf": relayed, **self._files}.items():
-            (self.home / name).write_text(text.replace("@HOME@", str(self._inside)))
-        for name in (*CLIENTS, "sbatch-relayed"):
+            (self.home / name).write_text(text.replace("@HOME@", str(self.inside)))
+        for name in (*CLIENTS, *slurmdbd.CLIENTS, "sbatch-relayed"):
             client, _, relay = name.partition("-")
-            env = self.build.env | {"SLURM_CONF": f"{self._inside}/{'relay' if relay else 'slurm'}.conf"}
+            env = self.build.env | {"SLURM_CONF": f"{self.inside}/{'relay' if relay else 'slurm'}.conf"}
             assignments = " ".join(f"{key}={shlex.quote(value)}" for key, value in env.items())
             wrapper = self.bin_dir / name
             wrapper.write_text(f'#!/bin/sh\n{assignments} exec {shlex.join(self.build.client(client))} "$@"\n')
             wrapper.chmod(0o755)
 
-    def _serve(self, name, command, ready, **env):
-        env = self.build.env | {"SLURM_CONF": f"{self._inside}/slurm.conf"} | env
+    def serve(self, name, command, ready, **env):
+        env = self.build.env | {"SLURM_CONF": f"{self.inside}/slurm.conf"} | env
         self.servers[name] = Server(command, self.home / f"{name}.log", env)
         self.servers[name].wait_until(ready)
 
     def _conf_with(self, name, lines):
         """The path, for a daemon, of a slurm.conf whose last word is `lines`."""
         (self.home / name).write_text(self.slurm_conf.read_text() + lines)
-        return f"{self._inside}/{name}"
+        return f"{self.inside}/{name}"
 
     def _register(self):
         """The controller learns a node's device files, and their order, only from a real slurmd."""
@@ -188,8 +203,8 @@ class Lab:
             (self.home / f"nvidia{number}").symlink_to(f"/dev/{device}")
         (self.home / "cgroup.conf").write_text(f"CgroupPlugin={self.build.no_cgroups}\n")
         for node in dict.fromkeys(re.findall(r"^NodeName=(\w+) ", self._gres, re.M)):
-            conf = self._conf_with(f"{node}.conf", SLURMD_CONF.format(port=free_port(), home=self._inside))
-            self._serve(
+            conf = self._conf_with(f"{node}.conf", SLURMD_CONF.format(port=free_port(), home=self.inside))
+            self.serve(
                 node,
                 [*self.build.server("slurmd"), "-D", "-N", node, "-d", "/bin/true"],
                 lambda node=node: " Version=" in self.shell(f"scontrol -o show node {node}"),
@@ -219,13 +234,13 @@ class Lab:
         if name not in self.servers:
             path.parent.mkdir(exist_ok=True)
             path.parent.chmod(0o777)
-            address = f"unix:{self._inside}/sockets/rest" if unix else f"127.0.0.1:{self._rest_port}"
+            address = f"unix:{self.inside}/sockets/rest" if unix else f"127.0.0.1:{self._rest_port}"
             command = [*self.build.server("slurmrestd", True), "-a", "rest_auth/jwt", *self.build.rest_options, address]
             checks = "disable_unshare_sysv,disable_unshare_files"
             checks += "" if isinstance(self.build, Chrooted) else ",disable_user_check"
             ready = path.exists if unix else lambda: listening(self._rest_port)
             env = {"SLURM_JWT": "daemon", "SLURMRESTD_SECURITY": checks, "SLURM_BITSTR_LEN": "0"}
-            self._serve(name, command, ready, SLURM_CONF=self._conf_with("rest.conf", self.rest_conf), **env)
+            self.serve(name, command, ready, SLURM_CONF=self._conf_with("rest.conf", self.rest_conf), **env)
         return f"unix://{path}" if unix else f"http://127.0.0.1:{self._rest_port}"
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import debian
+from tests.support.servers import debian, slurmdbd
 
 PACKAGES = ("slurmctld", "slurm-client", "slurm-wlm-basic-plugins", "slurmrestd", "slurm-wlm-jwt-plugin")
 SUITES = {"24.11": "trixie", "26.05": "forky"}
@@ -50,8 +50,8 @@ class Chrooted:
             pytest.skip(f"needs root, to run Slurm {release} in a chroot")
         self.env = {}
         self.root = Path.home() / ".cache/slurm-lab" / SUITES[release]
-        if not os.path.lexists(self.root / "usr/sbin/slurmd"):  # a link that only holds inside
-            bootstrap(SUITES[release], self.root, (*PACKAGES, "slurmd"))
+        if not os.path.lexists(self.root / "usr/sbin/slurmdbd"):  # a link that only holds inside
+            bootstrap(SUITES[release], self.root, (*PACKAGES, "slurmd", *slurmdbd.PACKAGES))
         (self.root / "etc/hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
 
     def client(self, name):

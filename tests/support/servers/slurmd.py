@@ -57,7 +57,7 @@ class GpuLab(Lab):
             stepd.chmod(0o755)
             for node, port in self._ports.items():
                 command = [*self.build.server("slurmd"), "-D", "-N", node, "-d", stepd]
-                self._serve(f"slurmd-{node}", command, lambda port=port: listening(port))
+                self.serve(f"slurmd-{node}", command, lambda port=port: listening(port))
             self.shell(f"until_count {len(self._ports)} sinfo -h -N -p gpu -t idle -o %N")
         except BaseException:
             self.__exit__()

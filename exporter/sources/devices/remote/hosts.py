@@ -4,7 +4,8 @@ Its NodeSet is not used: it builds a range before its size can be asked, and fol
 """
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 from ClusterShell.RangeSet import RangeSet, RangeSetException
@@ -18,6 +19,7 @@ NODE_NAME = re.compile(rf"\w[\w.:-]{{0,{_MAX_NAME_CHARS - 1}}}", re.ASCII)
 
 _TERM = re.compile(r"((?:[^,!&^\s\[]|\[[^\]]*\]?)+)")
 _BRACKET = re.compile(r"\[([^\[\]]*)\]")
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 _OPERATIONS = {
     "": set[str].update,
     "!": set[str].difference_update,
@@ -97,3 +99,15 @@ def expand(text: str) -> list[str]:
         limit -= len(names)
         _OPERATIONS[operator](nodes, names)
     return sorted(nodes, key=_natural_order) or [_checked("")]
+
+
+def fold(names: Iterable[str]) -> str:
+    """By each name's last number."""
+    numbers = defaultdict(list)
+    for name in names:
+        before, number, after = match.groups() if (match := _LAST_NUMBER.fullmatch(name)) else (name, "", "")
+        numbers[before, bool(number), after].append(number)
+    return ",".join(
+        f"{before}[{RangeSet(','.join(some))}]{after}" if len(some) > 1 else before + some[0] + after
+        for (before, _, after), some in sorted(numbers.items())
+    )

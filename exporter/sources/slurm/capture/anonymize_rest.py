@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from exporter.sources.slurm.capture.aliases import Aliases, mask_letters
+from exporter.sources.slurm.clients import user_name
 from exporter.sources.slurm.rest import records
-from exporter.sources.slurm.rest.parsers import user_name
 
 _READ = {
     "nodes": (records.NodeRecord, records.Energy),

@@ -45,6 +45,11 @@ _STAT = re.compile(r"\s*(Data since|[^:]+):?(?:.*\((\d{1,20})\)|\s*(\d{1,20}))\s
 _RPC = re.compile(r"\s+(\w+)\s*\(\s*\d+\) count:(\d{1,20})\s+ave_time:\d+\s+total_time:(\d{1,20})")
 
 
+def printed_at(data: bytes) -> int | None:
+    """By the controller's clock."""
+    return int(found[1]) if (found := re.search(rb"sdiag output at .*\((\d{1,12})\)", data)) else None
+
+
 def diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
     stats = {}
     rpcs = []

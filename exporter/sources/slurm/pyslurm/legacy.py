@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from exporter.sources.slurm.rest.parsers import user_name
+from exporter.sources.slurm.clients import user_name
 
 Record = dict[str, Any]
 

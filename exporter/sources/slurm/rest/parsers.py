@@ -1,15 +1,15 @@
 """The parsers of slurmrestd's JSON, v0.0.38 to v0.0.45."""
 
-import pwd
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from sys import intern
 from typing import Any, TypeVar
 
 import msgspec
 
 from exporter.core.errors import Failure, excerpt
+from exporter.sources.slurm.clients import user_name
 from exporter.sources.slurm.formats import node_state, reason_code, task_count
 from exporter.sources.slurm.gres import Request, node_gpus, whole_gpus
 from exporter.sources.slurm.rest import records
@@ -99,14 +99,6 @@ def _node(record: records.NodeRecord) -> Node:
 def _partition(record: records.PartitionRecord) -> Partition:
     state = words(record.partition.state if record.partition else record.state)
     return Partition(record.name, state[0].lower() if state else None)
-
-
-@lru_cache(maxsize=4096)
-def user_name(uid: int | None) -> str:
-    try:
-        return "" if uid is None else pwd.getpwuid(uid).pw_name
-    except (KeyError, OverflowError):
-        return str(uid)
 
 
 def _label(record: records.JobRecord) -> tuple[str, int]:

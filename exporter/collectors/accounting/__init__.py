@@ -1,0 +1,1 @@
+"""Finished jobs and hourly usage, from slurmdbd."""

@@ -1,0 +1,1 @@
+"""Shares and limits, from the controller."""

@@ -1,0 +1,119 @@
+"""What an exporter would have stored about the demo cluster. It is made when asked for, so a report needs no server."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+from exporter.collectors.accounting.jobs import job_points
+from exporter.collectors.accounting.usage import Period, usage_points
+from exporter.collectors.gpu_jobs.measurements import SUMMARY
+from exporter.core.deadline import Deadline
+from exporter.core.points import Measurement, Point
+from exporter.demo import cluster, jobs
+from exporter.demo.accounting import DemoHistory, gpu_watts
+from exporter.demo.cluster import DAY, HOUR
+from exporter.store.influxql import Series
+from exporter.store.store import Below, Condition, Selection, Window
+
+_DAYS = 400  # of the past that it has
+
+
+def _gpu_periods(start: int, end: int) -> Iterator[Point]:
+    """A period for each quarter of a day. MIG instances have no readings."""
+    for first in range(start, end, 6 * HOUR):
+        for job in jobs.between(first, last := min(first + 6 * HOUR, end)):
+            since, until = max(job.start, first), min(job.end, last)
+            for gpu in job.gpus if since < until else ():
+                seen = (until - since) * (job.node != cluster.MIG_NODE)
+                yield SUMMARY.point(
+                    *(until, job.node, str(gpu), "head"),
+                    job=str(job.id),
+                    user=f"user{job.user}",
+                    account=job.account,
+                    partition=job.partition,
+                    job_start=job.start,
+                    job_gpus=len(job.gpus),
+                    since=since,
+                    seen_seconds=seen,
+                    idle_seconds=seen * (gpu not in job.busy),
+                    instant_idle_seconds=0,
+                    energy=seen * gpu_watts(job, gpu) or None,
+                    energy_estimated=0,
+                )
+
+
+@lru_cache(maxsize=70)
+def _points(start: int, end: int) -> dict[Measurement, list[Point]]:
+    history, deadline = DemoHistory(), Deadline(0)
+    runs = history.listed(start, end, deadline, suspended=False)
+    period = Period(start, end, runs, {}, history.node_events(start, end, deadline))
+    found = defaultdict(list)
+    for point in (
+        *job_points((run for run in runs if (run.end or end) < end), user_names=True, counts_gpus=True),
+        *usage_points(period, history.access(deadline), user_names=True),
+        *_gpu_periods(start, end),
+    ):
+        found[point.measurement].append(point)
+    return found
+
+
+def _passes(value: Any, test: Condition) -> bool:
+    if value is None or isinstance(test, str):
+        return bool(value == test)
+    return bool(value < test.limit if isinstance(test, Below) else test.search(value))
+
+
+class DemoStore:
+    def __init__(self) -> None:
+        self._now = int(time.time()) + 1
+        self._mutex = threading.Lock()  # so that no day is made twice
+
+    def select(
+        self,
+        measurement: Measurement,
+        fields: Sequence[str],
+        window: Window,
+        deadline: Deadline,
+        *,
+        by: Sequence[str],
+        where: Mapping[str, Condition] = {},
+        only: Literal["first", "last"] | None = None,
+    ) -> Selection:
+        rows = defaultdict(list)
+        for point in self._stored(measurement, window):
+            named = {**point.named_tags, **point.fields}
+            if all(_passes(named[name], test) for name, test in where.items()):
+                rows[tuple(str(named[tag]) for tag in by)].append([point.time * 1000, *map(named.get, fields)])
+        series = []
+        for tags, values in rows.items():
+            values.sort(key=lambda row: row[0] or 0, reverse=only == "last")
+            series.append(
+                Series(measurement.name, dict(zip(by, tags, strict=True)), values=values[: 1 if only else None])
+            )
+        return Selection(series, set())
+
+    def sums(
+        self,
+        measurement: Measurement,
+        fields: Sequence[str],
+        window: Window,
+        deadline: Deadline,
+        *,
+        by: Sequence[str],
+        where: Mapping[str, Condition] = {},
+        hourly: bool = False,
+    ) -> Selection:
+        return self.select(measurement, fields, window, deadline, by=by, where=where)
+
+    def _stored(self, measurement: Measurement, window: Window) -> Iterator[Point]:
+        first = max(int(window.start - 1) // DAY, self._now // DAY - _DAYS)
+        for start in range(first * DAY, min(int(window.end) + 1, self._now), DAY):
+            with self._mutex:
+                points = _points(start, min(start + DAY, self._now)).get(measurement, [])
+            yield from (point for point in points if window.start <= point.time <= window.end)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Who used the cluster in a month or any other window, and how well."""

@@ -1,0 +1,1 @@
+"""What slurmdbd knows of jobs and nodes, and what the controller knows of shares and limits."""

@@ -1,0 +1,55 @@
+"""How a site has set up accounting, and what it lets this user see."""
+
+import re
+from typing import NamedTuple
+
+from exporter.core.deadline import Deadline
+from exporter.sources.slurm.clients import Clients, asking_user
+
+_SETTING = re.compile(r"^(\w+) += *(\S*)", re.M)
+
+
+class DatabaseSetup(NamedTuple):
+    hides_jobs: bool | None  # from this user; None if slurmdbd does not tell
+    private: bool  # slurm.conf or slurmdbd.conf has any PrivateData
+    privileged: bool  # PrivateData does not apply to this user
+
+
+class ControllerSetup(NamedTuple):
+    private_data: frozenset[str]
+    slurm_user: str
+    has_fair_share: bool
+    enforces_limits: bool  # else it does not count what is used of them
+    counts_gpus: bool  # false if there are GPUs that AccountingStorageTRES leaves out
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.lower().split(",")) - {"none", "(null)", ""}
+
+
+def database_setup(clients: Clients, deadline: Deadline) -> DatabaseSetup:
+    """It fails at once if slurmdbd is down."""
+    text = clients.run("sacctmgr show config", ["sacctmgr", "show", "config"], deadline).decode(errors="replace")
+    local, database = (dict(_SETTING.findall(part)) for part in text.partition("SlurmDBD configuration")[::2])
+    private_data, user = _words(database.get("PrivateData", "")), asking_user()
+    privileged = user in ("root", database.get("SlurmUser", "").partition("(")[0])
+    if user and not privileged:
+        command = ["sacctmgr", "-nP", "show", "user", f"Names={user}", "format=AdminLevel"]
+        privileged = clients.run("sacctmgr show user", command, deadline).strip() in (b"Operator", b"Administrator")
+    # 26.05 prints slurm.conf's values in place of slurmdbd's own, for this key and for PrivateData.
+    tells = database.get("StorageType") != "accounting_storage/slurmdbd"
+    hides_jobs = False if privileged else "jobs" in private_data if tells else None
+    return DatabaseSetup(hides_jobs, bool(private_data or _words(local.get("PrivateData", ""))), privileged)
+
+
+def controller_setup(clients: Clients, deadline: Deadline) -> ControllerSetup:
+    text = clients.run("scontrol show config", ["scontrol", "show", "config"], deadline).decode(errors="replace")
+    keys = dict(_SETTING.findall(text))
+    counted = _words(keys.get("AccountingStorageTRES", ""))
+    return ControllerSetup(
+        _words(keys.get("PrivateData", "")),
+        keys.get("SlurmUser", "").partition("(")[0],
+        keys.get("PriorityType") == "priority/multifactor",
+        not _words(keys.get("AccountingStorageEnforce", "")).isdisjoint({"limits", "safe", "all"}),
+        "gpu" not in _words(keys.get("GresTypes", "")) or any(re.match("gres/gpu(:|$)", name) for name in counted),
+    )

@@ -1,0 +1,85 @@
+"""The store in InfluxDB."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Literal
+
+from exporter.core.deadline import Deadline
+from exporter.core.points import Measurement
+from exporter.sources.influxdb.settings import InfluxSettings
+from exporter.store.influxql import Reader, identifier, literal
+from exporter.store.store import Below, Condition, Selection, Window
+
+_LIMITS = {None: "", "first": "LIMIT 1", "last": "ORDER BY time DESC LIMIT 1"}
+
+
+class InfluxStore:
+    """Each thread has its own connection."""
+
+    def __init__(self, settings: InfluxSettings, cluster: str | None) -> None:
+        self._cluster = cluster or ""
+        self._readers: defaultdict[int, Reader] = defaultdict(lambda: Reader(settings))
+
+    def select(
+        self,
+        measurement: Measurement,
+        fields: Sequence[str],
+        window: Window,
+        deadline: Deadline,
+        *,
+        by: Sequence[str],
+        where: Mapping[str, Condition] = {},
+        only: Literal["first", "last"] | None = None,
+    ) -> Selection:
+        rest = f"{_conditions(where)} {_grouped(by)} {_LIMITS[only]}"
+        found = self._ask(", ".join(map(identifier, fields)), measurement, rest, window, deadline)
+        for series in found.series if only else ():
+            # LIMIT 1 gives a row for each slice of a long window, and from InfluxDB 3.9 for each field.
+            series.values = [(min if only == "first" else max)(series.values, key=itemgetter(0))]
+        return found
+
+    def sums(
+        self,
+        measurement: Measurement,
+        fields: Sequence[str],
+        window: Window,
+        deadline: Deadline,
+        *,
+        by: Sequence[str],
+        where: Mapping[str, Condition] = {},
+        hourly: bool = False,
+    ) -> Selection:
+        columns = ", ".join(f"sum({name}) AS {name}" for name in map(identifier, fields))
+        rest = f"{_conditions(where)} {_grouped(by)}" + ", time(1h) fill(none)" * hourly
+        return self._ask(columns, measurement, rest, window, deadline)
+
+    def _ask(self, columns: str, measurement: Measurement, rest: str, window: Window, deadline: Deadline) -> Selection:
+        select = f"SELECT {columns} FROM {identifier(measurement.name)}"
+        reader = self._readers[threading.get_ident()]
+        found = reader.query_window(lambda during: f"{select} WHERE {during}{rest}", *window, deadline)
+        # Not in the query, because servers differ on a condition about a tag that no point has.
+        ours = [series for series in found if series.tags.get("cluster", "") == self._cluster and series.values]
+        return Selection(ours, {series.tags.get("cluster", "") for series in found} - {self._cluster})
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+
+
+def _grouped(by: Sequence[str]) -> str:
+    return f"GROUP BY {', '.join(map(identifier, ('cluster', *by)))}"
+
+
+def _conditions(where: Mapping[str, Condition]) -> str:
+    text = ""
+    for name, value in where.items():
+        if isinstance(value, str):
+            test = f"= {literal(value)}"
+        elif isinstance(value, Below):
+            test = f"< {value.limit}"
+        else:
+            test = "=~ /" + value.pattern.replace("/", r"\/") + "/"
+        text += f" AND {identifier(name)} {test}"
+    return text
