@@ -14,9 +14,10 @@ pytest_plugins = [
     "tests.support.standins.nvml",
     "tests.support.servers.sshd",
     "tests.support.servers.slurm",
+    "tests.support.slurm.history",
 ]
 
-SERVER_FIXTURES = {"influxdb", "small", "lab", "sshd", "browser"}
+SERVER_FIXTURES = {"influxdb", "small", "lab", "history", "sshd", "browser"}
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

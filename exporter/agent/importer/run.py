@@ -24,8 +24,7 @@ from exporter.core.wording import local_minute, span
 from exporter.outputs.influxdb.direct import DirectWriter, Refused
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.slurm.accounting.settings import AccountingSettings
-from exporter.sources.slurm.accounting.source import Access, History
-from exporter.sources.slurm.clients import asking_user
+from exporter.sources.slurm.accounting.source import Access, History, shows_others
 from exporter.store.influxdb import InfluxStore
 from exporter.store.retention import retention_seconds
 from exporter.store.store import Window
@@ -51,7 +50,7 @@ class Importer:
         self._influxdb = influxdb
         self._context = context
         self._progress = Progress(context.state, f"{influxdb.url} {influxdb.target} {config.cluster}")
-        self._saw_others = False
+        self._users: set[str] = set()
 
     def run(self, window: Window, pace: Pace, *, restart: bool, show: Callable[[Status], None]) -> Status:
         """The window grows to whole hours, and stops where the daemon would."""
@@ -78,7 +77,7 @@ class Importer:
             self._start_daemon_at(end)
         if access.unsettled:
             log.warning("%s. Jobs that slurmdbd has not heard of are missing: import again later", access.unsettled)
-        if access.jobs_hidden is None and not self._saw_others:
+        if access.jobs_hidden is None and not shows_others(self._users):
             log.warning("slurmdbd listed no job of another user. If it has PrivateData set, %s", operator_hint())
         return status
 
@@ -107,7 +106,7 @@ class Importer:
                     ) from None
                 if period.end - period.start >= HOUR:
                     self._progress.add(period.start, hour_start(period.end))
-                self._saw_others = self._saw_others or bool({run.user for run in ended} - {asking_user()})
+                self._users.update(run.user for run in ended)
                 done = status.done + (period.end - period.start) / (end - start)
                 show(status := status._replace(reached=period.start, done=done, jobs=status.jobs + len(ended)))
         return status

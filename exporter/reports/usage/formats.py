@@ -49,7 +49,7 @@ def columns(total: Row, currency: str | None) -> dict[str, Column]:
         Column("Memory efficiency", ("memory_efficiency_percent",), _percent),
         Column("Energy kWh", ("energy_kwh",)),
         Column(f"Cost {currency or ''}".strip(), ("cost",), "{:,.2f}".format),
-        Column("CO₂ kg", ("co2_kg",)),
+        Column("CO2 kg", ("co2_kg",)),
     ]
     shown = {column.keys[0]: column for column in every if column.value(total) is not None}
     return {key: column for key, column in shown.items() if key != "gpu_hours" or column.value(total)}

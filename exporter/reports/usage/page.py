@@ -18,7 +18,7 @@ from exporter.store.store import Window
 
 _OUTCOMES = {
     "completed": ("Completed", "#16a34a"),
-    "failed": ("Failed", "#dc2626"),
+    "failed": ("Ended with an error", "#dc2626"),
     "timeout": ("Out of time", "#ea580c"),
     "out_of_memory": ("Out of memory", "#c026d3"),
     "node_fail": ("Node failed", "#7f1d1d"),
@@ -87,8 +87,8 @@ def _change(column: Column, row: Row, before: Row | None) -> str:
     if now is None or then is None:
         return ""
     if column.keys[0].endswith("percent"):
-        return f"{now - then:+.1f} points"
-    return f"{now / then - 1:+.0%}" if then else ""
+        return f"{now - then:+z.1f} points"
+    return f"{now / then - 1:+z.0%}" if then else ""
 
 
 def _cards(shown: dict[str, Column], total: Row, before: Row | None) -> Iterator[str]:

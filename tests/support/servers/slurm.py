@@ -27,6 +27,8 @@ from tests.support.servers.slurm_releases import SUITES, Chrooted, Unpacked
 CLUSTERS = Path(__file__).resolve().parents[1] / "testdata/clusters"
 HELPERS = [sys.executable, "-I", str(Path(__file__).with_name("slurm_helpers.py"))]
 CLIENTS = ("sinfo", "squeue", "scontrol", "sdiag", "sbatch", "scancel", "srun")
+# The first runs in `make test`, and all in `make test-releases`.
+RELEASES = ["22.05", *(pytest.param(release, marks=pytest.mark.releases) for release in SUITES)]
 GROUPS = '[slurm.groups]\ncpu = ["batch", "debug"]\n'
 
 CONF = """\
@@ -118,11 +120,11 @@ class Lab:
     `files` go beside slurm.conf, such as gres.conf. In them and in the cluster, @HOME@ is that folder.
     """
 
-    def __init__(self, cluster="small", *, conf="", files=None, release=None, build=None, accounting=False):
+    def __init__(self, cluster="small", *, conf="", files=None, release=None, accounting=False, slurmd=False):
         self._gres, self._jobs, self._sql = (_beside(cluster, suffix) for suffix in ("gres", "jobs", "sql"))
         accounting = accounting or self._jobs or self._sql
-        packages = ["slurmd", *slurmdbd.PACKAGES] if accounting else ["slurmd"] if self._gres else []
-        self.build = build or (Chrooted(release) if release in SUITES else Unpacked(packages))
+        packages = ["slurmd", *slurmdbd.PACKAGES] if accounting else ["slurmd"] if slurmd or self._gres else []
+        self.build = Chrooted(release) if release in SUITES else Unpacked(packages)
         self.dbd = slurmdbd.Slurmdbd(self) if accounting else None
         self.user = pwd.getpwuid(os.geteuid()).pw_name
         self.servers = {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support.program import eventually
 from tests.support.servers.launch import free_port, listening
 from tests.support.servers.slurm import Lab
-from tests.support.servers.slurm_releases import Unpacked
+from tests.support.servers.slurm_releases import Chrooted
 
 CONF = """\
 GresTypes=gpu
@@ -28,7 +28,7 @@ DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 class GpuLab(Lab):
     """`gpus` has the number of each node's GPUs. All nodes are in the partitions `gpu` and `short`."""
 
-    def __init__(self, gpus, *, conf=""):
+    def __init__(self, gpus, *, conf="", **options):
         self._ports = {node: free_port() for node in gpus}
         nodes = [
             f"NodeName={node} NodeAddr=127.0.0.1 NodeHostname={node} Port={self._ports[node]} "
@@ -41,28 +41,32 @@ class GpuLab(Lab):
             for node, count in gpus.items()
             for number in range(count)
         )
-        files = {"gres.conf": gres, "cgroup.conf": "CgroupPlugin=cgroup/v1\n"}
         cluster = "\n".join([CONF, *nodes, *partitions, "---", ""])
-        super().__init__(cluster, conf=conf, files=files, build=Unpacked(["slurmd"]))
+        super().__init__(cluster, conf=conf, files={"gres.conf": gres}, slurmd=True, **options)
 
     def __enter__(self):
         super().__enter__()
         try:
             for number, device in enumerate(DEVICES):
                 (self.home / f"nvidia{number}").symlink_to(f"/dev/{device}")
-            # slurmd starts slurmstepd with an empty environment.
-            stepd = self.home / "slurmstepd"
-            libraries, (program,) = self.build.env["LD_LIBRARY_PATH"], self.build.server("slurmstepd")
-            stepd.write_text(f"#!/bin/sh\nSLURM_CONF={self.slurm_conf} LD_LIBRARY_PATH={libraries} exec {program}\n")
-            stepd.chmod(0o755)
+            (self.home / "cgroup.conf").write_text(f"CgroupPlugin={self.build.no_cgroups}\n")
+            stepd = [] if isinstance(self.build, Chrooted) else ["-d", self._slurmstepd()]
             for node, port in self._ports.items():
-                command = [*self.build.server("slurmd"), "-D", "-N", node, "-d", stepd]
+                command = [*self.build.server("slurmd"), "-D", "-N", node, *stepd]
                 self.serve(f"slurmd-{node}", command, lambda port=port: listening(port))
             self.shell(f"until_count {len(self._ports)} sinfo -h -N -p gpu -t idle -o %N")
         except BaseException:
             self.__exit__()
             raise
         return self
+
+    def _slurmstepd(self):
+        """slurmd starts it with an empty environment."""
+        stepd = self.home / "slurmstepd"
+        libraries, (program,) = self.build.env["LD_LIBRARY_PATH"], self.build.server("slurmstepd")
+        stepd.write_text(f"#!/bin/sh\nSLURM_CONF={self.slurm_conf} LD_LIBRARY_PATH={libraries} exec {program}\n")
+        stepd.chmod(0o755)
+        return stepd
 
     def __exit__(self, *_):
         if "slurmctld" in self.servers and self.servers["slurmctld"].popen.poll() is None:
@@ -71,7 +75,7 @@ class GpuLab(Lab):
         # What is left of a job has a session of its own, but has this lab's slurm.conf in its environment.
         for environment in Path("/proc").glob("[0-9]*/environ"):
             with suppress(OSError):
-                if f"SLURM_CONF={self.slurm_conf}".encode() in environment.read_bytes().split(b"\0"):
+                if f"SLURM_CONF={self.inside}/slurm.conf".encode() in environment.read_bytes().split(b"\0"):
                     os.kill(int(environment.parent.name), signal.SIGKILL)
         super().__exit__()
 

@@ -24,6 +24,8 @@ DbdHost=localhost
 DbdPort={port}
 CommunicationParameters=NoInAddrAny
 AuthType=auth/none
+AuthAltTypes=auth/jwt
+AuthAltParameters=jwt_key={home}/jwt.key
 SlurmUser={user}
 PidFile={home}/slurmdbd.pid
 DebugLevel=error

@@ -94,7 +94,7 @@ def statements(table, *, tres, associations, qos):
     def literal(value):
         if isinstance(value, dict):
             value = ",".join(f"{number}={value[name]}" for name, number in tres.items() if name in value)
-        return f"x'{str(value).encode().hex()}'" if isinstance(value, str) and not value.isdigit() else str(value)
+        return f"_utf8mb4 x'{value.encode().hex()}'" if isinstance(value, str) and not value.isdigit() else str(value)
 
     def insert(kind, row):
         columns = ", ".join(f"`{key}`={literal(value)}" for key, value in row.items())

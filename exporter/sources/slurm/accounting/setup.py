@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from exporter.core.deadline import Deadline
-from exporter.sources.slurm.clients import Clients, asking_user
+from exporter.core.errors import Failure
+from exporter.sources.slurm.clients import Clients, asking_user, hint_for
 
 _SETTING = re.compile(r"^(\w+) += *(\S*)", re.M)
 
@@ -31,6 +32,8 @@ def database_setup(clients: Clients, deadline: Deadline) -> DatabaseSetup:
     """It fails at once if slurmdbd is down."""
     text = clients.run("sacctmgr show config", ["sacctmgr", "show", "config"], deadline).decode(errors="replace")
     local, database = (dict(_SETTING.findall(part)) for part in text.partition("SlurmDBD configuration")[::2])
+    if not database:  # 22.05 still exits with 0
+        raise Failure(f"sacctmgr show config got no answer from slurmdbd{hint_for('persistent connection')}")
     private_data, user = _words(database.get("PrivateData", "")), asking_user()
     privileged = user in ("root", database.get("SlurmUser", "").partition("(")[0])
     if user and not privileged:
@@ -39,6 +42,8 @@ def database_setup(clients: Clients, deadline: Deadline) -> DatabaseSetup:
     # 26.05 prints slurm.conf's values in place of slurmdbd's own, for this key and for PrivateData.
     tells = database.get("StorageType") != "accounting_storage/slurmdbd"
     hides_jobs = False if privileged else "jobs" in private_data if tells else None
+    if hides_jobs and not user:  # a token may be an operator's
+        hides_jobs = None
     return DatabaseSetup(hides_jobs, bool(private_data or _words(local.get("PrivateData", ""))), privileged)
 
 

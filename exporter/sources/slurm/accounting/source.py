@@ -1,7 +1,7 @@
 """The two sources of the `[accounting]` section. Both use Slurm's clients, whatever `[slurm]` uses."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -26,6 +26,11 @@ class Access(NamedTuple):
     jobs_hidden: bool | None  # None if nothing tells
     counts_gpus: bool
     unsettled: str | None  # why slurmdbd may not have heard of every job that has ended
+
+
+def shows_others(users: Set[str]) -> bool:
+    """Whether a list of these users' jobs has any that is not the asking user's own."""
+    return len(users - {asking_user()}) > (0 if asking_user() else 1)
 
 
 class History(Protocol):
@@ -73,7 +78,7 @@ class SlurmHistory(Sacct):
         if not running:
             return None
         seen = self.listed(now - _SDIAG_LAG_SECONDS, now + 1, deadline, suspended=False)
-        if {run.user for run in seen} - {asking_user()}:
+        if shows_others({run.user for run in seen}):
             self._sees_all = Deadline(HOUR)
             return False
         return len(seen) < running or None
