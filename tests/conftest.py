@@ -35,8 +35,11 @@ def pytest_configure():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SERVER_FIXTURES.intersection(getattr(item, "fixturenames", ())):
+        fixtures = getattr(item, "fixturenames", ())
+        if SERVER_FIXTURES.intersection(fixtures):
             item.add_marker("server")
+        if "program" in fixtures:
+            item.add_marker("slow")
 
 
 @pytest.hookimpl(tryfirst=True)

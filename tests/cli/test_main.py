@@ -26,7 +26,7 @@ def test_every_command_has_help_with_examples(program):
         ("--only slurm,gpus", "'gpus' is not one of slurm, gpu, room"),
         ("--once --only room", "the config collects none of that"),
         ("--once status", "cannot be used with status"),
-        ("--demo spool", "--demo works with check and status"),
+        ("--demo spool", "but not with spool"),
         ("stauts", "No such command"),
     ],
 )

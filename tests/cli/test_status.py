@@ -9,8 +9,8 @@ from contextlib import suppress
 import pytest
 from ClusterShell.NodeSet import NodeSet
 
-from exporter.cli.status.tables import _folded
 from exporter.demo import jobs
+from exporter.sources.devices.remote.hosts import fold
 from tests.support.program import COMMAND
 from tests.support.servers.launch import free_port
 from tests.support.servers.slurm import GROUPS
@@ -193,8 +193,8 @@ def test_a_check_that_cannot_be_made_is_unknown_and_not_critical(program):
 
 def test_irregular_node_names_are_folded_and_none_is_lost():
     names = [f"r{at % 71}n{at * 7 % 997:02}{'.ib' * (at % 2)}" for at in range(300)] + ["login", "n1", "n01", "n2"]
-    assert sorted(NodeSet(_folded(names))) == sorted(names)
-    assert _folded(["r1n1", "r1n2", "r2n1", "r2n2"]) == "r1n[1-2],r2n[1-2]"
+    assert sorted(NodeSet(fold(names))) == sorted(names)
+    assert fold(["r1n1", "r1n2", "r2n1", "r2n2"]) == "r1n[1-2],r2n[1-2]"
 
 
 def test_a_folder_as_the_config_is_unknown_to_the_check(program, tmp_path):

@@ -27,4 +27,5 @@ def test_text_is_text_and_the_classic_values_are_gauges():
 
 
 def test_the_events():
-    assert {name for name, one in declared().items() if one.event} == {"gpu_xid", "gpu_job_summary"}
+    accounting = {"slurm_job", "slurm_usage", "slurm_usage_user", "slurm_accounting"}
+    assert {name for name, one in declared().items() if one.event} == {"gpu_xid", "gpu_job_summary", *accounting}

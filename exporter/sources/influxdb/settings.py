@@ -24,10 +24,10 @@ class InfluxSettings(Struct, kw_only=True, frozen=True):
     org: Annotated[str | None, Key("InfluxDB 2: the bucket's organization.", '"hpc"')] = None
     token: Annotated[Secret | None, Key("InfluxDB 2, 3 and Cloud: a token that may write to the bucket.")] = None
     read_username: Annotated[
-        str | None, Key("The user that `waste` and `check` query as, if `username` may only write.", '"reader"')
+        str | None, Key("The user that reports and `check` query as, if `username` may only write.", '"reader"')
     ] = None
     read_password: Annotated[Secret | None, Key("The password of `read_username`.")] = None
-    read_token: Annotated[Secret | None, Key("A token for `waste` and `check`, if `token` may only write.")] = None
+    read_token: Annotated[Secret | None, Key("A token for reports and `check`, if `token` may only write.")] = None
     ca_file: Annotated[
         Path | None, Key("The CA of the server's certificate. Default: the system's.", '"/etc/pki/site-ca.pem"')
     ] = None

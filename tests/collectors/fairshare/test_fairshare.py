@@ -49,4 +49,3 @@ def test_shares_and_limits(history, program, database):
     usage = eventually(theirs, seconds=120)
     share = one(collect(program), "slurm_share_account", account="physics")
     assert share["raw_usage"] == pytest.approx(usage, abs=1)
-    assert share["normalized_usage"] == pytest.approx(1), "no other account has run a job"

@@ -32,6 +32,7 @@ def requests_for(rig, standin, batch):
 
 
 @pytest.mark.parametrize("answer", [HANG, *TIMEOUTS], ids=str)
+@pytest.mark.slow
 def test_cron_runs_get_a_large_file_to_a_server_that_times_out(each_api, standin, answer):
     each_api.backlog(lines(20000))
     each_api.spool["drain_time"] = 0.01  # one batch a run, so that each must start from what the last one learnt

@@ -191,6 +191,7 @@ def test_a_round_does_not_list_a_long_backlog_again(rig, monkeypatch):
     assert rig.folder not in [call.args[0] for call in listdir.call_args_list]
 
 
+@pytest.mark.slow
 def test_a_backlog_is_never_in_memory_as_a_whole(tmp_path, standin):
     rig = Rig(tmp_path, standin.url, database="cluster")
     rig.backlog(lines(40000))

@@ -95,6 +95,7 @@ def test_between_polls_the_reading_is_repeated_with_its_own_time(netatmo, room, 
         (STATIONS, (429, {"error": {"code": 11}}, {"Retry-After": "1800"}), 3),
     ],
 )
+@pytest.mark.slow
 def test_an_hour_of_rounds_stays_far_inside_the_limit_of_500(netatmo, room, clock, context, path, reply, most):
     netatmo.faults[path] = reply
     thermometer = open_thermometer(room.settings(), context)
