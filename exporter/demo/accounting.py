@@ -62,8 +62,11 @@ def _run(job: Job) -> Run:
 
 
 class DemoHistory:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+
     def access(self, deadline: Deadline) -> Access:
-        return Access(time.time(), private=False, jobs_hidden=False, counts_gpus=True, unsettled=None)
+        return Access(self._clock(), private=False, jobs_hidden=False, counts_gpus=True, unsettled=None)
 
     def ended(self, start: int, end: int, deadline: Deadline) -> list[Run]:
         return [_run(job) for job in jobs.between(start, end) if job.end < end]

@@ -73,7 +73,7 @@ def tasks(config: Config, context: Context, clock: Callable[[], float] = time.ti
         "gpu": hardware.Gpus(config.interval),
         "jobs": lambda commands, _deadline: slurm.job_details(listed_at[0], commands),
         "room": partial(hardware.Station, clock),
-        "accounting": accounting.DemoHistory(),
+        "accounting": accounting.DemoHistory(clock),
         "fairshare": accounting.DemoFairShare(clock),
     }
     return build_tasks(config, context, sources)
