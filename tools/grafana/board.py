@@ -13,9 +13,22 @@ from tools.grafana.panels import DATASOURCE, Panel
 
 _STEPS = ("10s", "30s", "1m", "2m", "5m", "10m", "15m", "30m")
 _WIDTH = 24
-_MENU = {"overview": "Overview", "queue": "Queue", "nodes": "Nodes", "gpus": "GPUs", "room": "Room", "health": "Health"}
+_MENU = {
+    "overview": "Overview",
+    "queue": "Queue",
+    "usage": "Usage",
+    "nodes": "Nodes",
+    "gpus": "GPUs",
+    "room": "Room",
+    "health": "Health",
+}
 # Without a time, InfluxDB 3 lists only the last day's names. Core reads 72 hours at most: a range of two days and this.
 _AROUND_RANGE = "time > ${__from:raw}ms - 23h AND time <= ${__to:raw}ms"
+
+
+def _timing(name: str) -> tuple[str, str]:
+    """The start of a dashboard's default time range, and how often it is refreshed."""
+    return ("now-30d", "15m") if name == "usage" else ("now-6h", "1m")
 
 
 def _option(value: str, text: str | None = None) -> model.VariableOption:
@@ -77,12 +90,12 @@ def _common_variables() -> list[builders.DatasourceVariable | builders.QueryVari
     return [source, tagged, cluster, step]
 
 
-def _menu() -> list[builders.DashboardLink]:
+def _menu(here: str) -> list[builders.DashboardLink]:
+    """Six hours say little about usage, and a month of every GPU is slow, so such a link leaves the range behind."""
     links = []
     for name, title in _MENU.items():
-        link = (
-            builders.DashboardLink(title).type(model.DashboardLinkType.LINK).icon("dashboard").url(Target(name).url())
-        )
+        url = Target(name).url(same_range=_timing(name) == _timing(here))
+        link = builders.DashboardLink(title).type(model.DashboardLinkType.LINK).icon("dashboard").url(url)
         link.build().placement = None  # type: ignore[assignment]  # its default hides the links in a menu
         links.append(link)
     return links
@@ -96,17 +109,18 @@ def board(
     rows: Sequence[str | Sequence[Panel | tuple[Panel, int]]],
 ) -> str:
     """A row is a heading, or panels. Those that are not given a width share what is left of the 24 columns."""
+    start, refresh = _timing(name)
     made = (
         builders.Dashboard(title)
         .uid(Target(name).uid)
         .description(question)
         .tags([TAG])
-        .time("now-6h", "now")
-        .refresh("1m")
+        .time(start, "now")
+        .refresh(refresh)
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .variables([*_common_variables(), *variables])
     )
-    for link in _menu():
+    for link in _menu(name):
         made.link(link)
     for row in rows:
         if isinstance(row, str):

@@ -97,11 +97,15 @@ def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "") 
     return f"{query} fill(null)"
 
 
+def outer_buckets(columns: Columns, source: str, *conditions: str) -> str:
+    """A graph's query over a subquery."""
+    return f"{select(columns, source, *conditions, '$timeFilter', by='time($__interval)')} fill(null)"
+
+
 def total(title: str, field: str, measurement: str, *, of: str) -> str:
     """A graph of the sum over the series `of`. A plain sum would count each once for every point in a bucket."""
     means = select(each("mean", field), measurement, IN_CLUSTER, "$timeFilter", by=f"time($__interval) {of}")
-    query = select({title: f'sum("{field}")'}, f"({means} fill(none))", "$timeFilter", by="time($__interval)")
-    return f"{query} fill(null)"
+    return outer_buckets({title: f'sum("{field}")'}, f"({means} fill(none))")
 
 
 def heard(measurement: str, fields: str, *conditions: str, by: str, windows: tuple[Window, Window]) -> str:

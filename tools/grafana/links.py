@@ -24,7 +24,8 @@ class Target(NamedTuple):
     def uid(self) -> str:
         return f"{TAG}-{self.dashboard}"
 
-    def url(self, *parameters: str) -> str:
+    def url(self, *parameters: str, same_range: bool = True) -> str:
         view = [f"viewPanel={panel_id(self.panel)}"] if self.panel else []
         carried = [f"${{{name}:queryparam}}" for name in self.carries.split()]
-        return f"/d/{self.uid}?" + "&".join([*view, *carried, *parameters, _SHARED, "${__url_time_range}"])
+        time_range = ["${__url_time_range}"] if same_range else []
+        return f"/d/{self.uid}?" + "&".join([*view, *carried, *parameters, _SHARED, *time_range])

@@ -120,7 +120,7 @@ def graph(
         .calcs(values.split())
     )
     if ranked:
-        entries.sort_by("Max").sort_desc(True)
+        entries.sort_by("Total" if values == "sum" else "Max").sort_desc(True)
     panel = (
         new_panel(timeseries.Panel(), title, description, Query(query, alias=legend))
         .height(9)

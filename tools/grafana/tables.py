@@ -82,16 +82,19 @@ def listing(
     *conditions: str,
     order: Sequence[str],
     time: str | None = None,
+    newest: int | None = None,
     empty: str = "no data",
     height: int = 7,
 ) -> table.Panel:
     """A column is the name of a count in `source`, or a Column. `order` has titles, with `-` for descending.
 
-    `time` is a title for the points' own time. Tags are selected as columns, because Grafana puts those of a
-    GROUP BY in a different order each time.
+    `time` is a title for the points' own time, and `newest` the most points to list. Tags are selected as columns,
+    because Grafana puts those of a GROUP BY in a different order each time.
     """
     full = {heading: number(one) if isinstance(one, str) else one for heading, one in columns.items()}
     query = select({heading: column.expression for heading, column in full.items()}, source, *conditions)
+    if newest:
+        query += f" ORDER BY time DESC LIMIT {newest}"
     arrangement = {
         "excludeByName": {} if time else {"Time": True},
         "indexByName": {heading: place for place, heading in enumerate([*full, "Time"])},

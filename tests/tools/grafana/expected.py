@@ -1,13 +1,14 @@
-"""What each panel must show, worked out from replies.py and scenario.py."""
+"""What each panel must show, worked out from replies.py, slurmdbd.py and scenario.py."""
 
 import re
 from collections.abc import Callable
 from operator import itemgetter
-from statistics import fmean
+from statistics import fmean, median_low
 from typing import NamedTuple
 
 from exporter import __version__
 from tests.tools.grafana.replies import CHANGE, STOPPED, at
+from tests.tools.grafana.slurmdbd import MARKUP
 
 MIB = 2**20
 
@@ -36,6 +37,20 @@ FIGURES = {
     ("queue", "Longest wait"): (284 * 60, 216 * 60),
     ("queue", "Blocked jobs"): (0, 24),
     ("queue", "Job counts"): (0, 0),
+    # Three hours are over. Jobs held 36, 48 and 26 CPU-hours in them, and the first has no capacity.
+    ("usage", "CPU-hours"): (110, 110),
+    ("usage", "GPU-hours"): (5.5, 5.5),
+    ("usage", "CPUs allocated"): (74 / 640, 74 / 640),
+    ("usage", "CPUs in service"): (1 - 48 / 640, 1 - 48 / 640),
+    ("usage", "Hours read"): (3, 3),
+    ("usage", "Hours incomplete"): (1, 1),
+    ("usage", "Jobs ended"): (6, 7),
+    ("usage", "Jobs failed"): (3, 4),
+    ("usage", "Median wait"): (600, 300),
+    ("usage", "90% wait"): (7200, 1800),  # InfluxQL rounds the rank: the fifth of five, and the fifth of six
+    # In CPU-hours and GiB-hours, of jobs 101 to 104 and then 107. The use of job 105 is not known.
+    ("usage", "CPU efficiency"): ((57.6 + 1 + 2 + 1.6) / (64 + 4 + 4 + 16), (62.2 + 1) / (88 + 1)),
+    ("usage", "Memory efficiency"): ((64 + 4 + 16 + 6) / (128 + 16 + 16 + 8), (90 + 2) / (168 + 2)),
     ("nodes", "Nodes failed"): (0, 1),
     ("nodes", "Out by plan"): (2, 1),
     ("nodes", "Working"): (3, 4),
@@ -69,6 +84,7 @@ FIGURES = {
 }
 
 _OWNED = ("Running", "CPUs", "GPUs", "Pending", "CPUs wanted", "GPUs wanted")
+_HELD = ("CPU-hours", "GPU-hours")
 _WASTE = ("Idle GPU-hours", "Held GPU-hours", "Idle share", "Energy")
 # Energy counts the minutes between two rounds: 205 up to the end, and 203 up to the change.
 _WASTED = [
@@ -109,6 +125,49 @@ TABLES = {
     ("queue", "Accounts"): [("Account", *_OWNED), ("physics", 2, 36, 2, 24, 24, 0), ("biology", 2, 12, 1, 3, 7, 4)],
     ("queue", "Requests"): [("Type", "Calls", "Time spent"), ("REQUEST_JOB_INFO", 6 * 216, 0.003 * 216)],
     ("queue", "Licences"): [("Licence", "Total", "Used", "Free"), ("matlab", 20, 3, 17)],
+    ("usage", "Accounts"): [("Account", *_HELD), ("physics", 68, 0.5), ("climate", 22, 3), ("biology", 20, 2)],
+    ("usage", "Users"): [("User", *_HELD), ("user1", 68, 0.5), ("user3", 22, 3), ("user2", 20, 2)],
+    ("usage", "Partitions"): [("Partition", *_HELD), ("batch", 96, 0), ("gpu", 14, 5.5)],
+    ("usage", "Outcomes"): [
+        ("State", "Jobs"),
+        ("completed", 2),
+        *((state, 1) for state in ("cancelled", "failed", "node_fail", "out_of_memory", "timeout")),
+    ],
+    ("usage", "Waits by partition"): [
+        ("Partition", "Median", "90th percentile", "Longest"),
+        ("gpu", 600, 1800, 1800),
+        ("batch", 60, 7200, 7200),
+    ],
+    ("usage", "Efficiency by account"): [
+        ("Account", "CPU", "Memory"),
+        ("biology", (1 + 1.6 + 1) / (4 + 16 + 1), (4 + 6 + 2) / (16 + 8 + 2)),
+        ("physics", (57.6 + 2) / (64 + 4), (64 + 16) / (128 + 16)),
+    ],
+    ("usage", "Latest failed jobs"): [
+        ("Job", "Name", "User", "Account", "Partition", "State", "Exit code", "Signal", "Run time", "Ended"),
+        ("107", "sim", "user1", "biology", "batch", "out_of_memory", 0, 9, 1800, ms(CHANGE)),
+        ("104", MARKUP, "user2", "biology", "batch", "timeout", 0, 0, 3600, ms(150)),
+        ("105", "1e3", "user3", "climate", "batch", "node_fail", 0, 0, 900, ms(135)),
+        ("103_7", "sim", "user1", "physics", "gpu", "failed", 2, 0, 1800, ms(90)),
+    ],
+    ("usage", "Share and usage"): [
+        ("Account", "Parent", "Share", "Usage"),
+        ("science", "root", 1, 1),
+        ("biology", "science", 0.4, 0.7),
+        ("physics", "science", 0.6, 0.3),
+    ],
+    ("usage", "Fair-share factors"): [
+        ("User", "Account", "Partition", "Factor"),
+        ("user2", "biology", "", 0.125),
+        ("user1", "biology", "batch", 0.5),
+        ("user1", "physics", "", 0.75),
+    ],
+    ("usage", "Nearest limits"): [
+        ("Limit", "Resource", "Account", "User", "Partition", "QOS", "Used", "Maximum", "Reached"),
+        ("MaxTRESPU", "gres/gpu", "", "user2", "", "normal", 4, 4, 100),
+        ("MaxJobs", "", "biology", "user1", "batch", "", 4, 8, 50),
+        ("GrpTRES", "cpu", "physics", "", "", "", 36, 200, 18),
+    ],
     ("nodes", "Out of service"): [
         ("Node", "Cause", "State", "Reason", "By", "Since", "CPUs held", "Partitions"),
         ("c4", 1, "down", "Not responding", "slurm", ms(CHANGE), 0, "batch"),
@@ -197,6 +256,7 @@ TABLES = {
 class Line(NamedTuple):
     value: Callable  # from a round's minute to its value, to None, or to a list with a value for each series
     reduce: Callable = fmean  # from a bucket's values to the one that is drawn
+    empty: int | None = None  # what a bucket without values gives
 
 
 def step(before, after, reduce=fmean):
@@ -266,6 +326,20 @@ def _backlog(minute):
     return {20: 500, 21: 400, 22: 300, 23: 200, 24: 100, 215: 500, 216: 600}.get(minute, 0)
 
 
+def _hours(*values):
+    """A point at the start of each of the three hours."""
+    return Line(dict(zip((0, 60, 120), values, strict=True)).get, sum)
+
+
+def _ended(*minutes):
+    return Line(lambda minute: minutes.count(minute), sum, empty=0)
+
+
+def _wait(pick):
+    waits = {90: [600, 1800], 120: 60, 135: 7200, 150: 300, CHANGE: 20}
+    return Line(waits.get, pick)
+
+
 # What is chosen where the first value of a variable would show little.
 CHOSEN = {
     "health": {"host": "head"},
@@ -294,6 +368,8 @@ _CARDS_OF_G1 = {
     "Temperature": {"GPU 0": step(70, 85, max), "GPU 1": flat(30)},
     "Power": {"GPU 0": flat(300), "GPU 1": flat(50)},
 }
+_CPU_HOURS = _hours(32, 36, None), _hours(2, 10, 8), _hours(2, 2, 18)
+_GPU_HOURS = _hours(0, 0.5, None), _hours(1, 1, 0), _hours(1, 1, 1)
 
 GRAPHS = {
     ("overview", "In use"): {
@@ -332,6 +408,32 @@ GRAPHS = {
     ("queue", "Job events"): {"submitted": _events(3), "started": _events(2), "completed": _events(1)},
     ("queue", "Scheduler cycles"): {"main": step(0.002, 0.004, max), "backfill": step(0.03, 0.05, max)},
     ("queue", "Controller queues"): {"for nodes": step(0, 4, max), "for slurmdbd": step(0, 70, max)},
+    **{
+        ("usage", f"{title} by {tag}"): dict(zip(names, lines, strict=True))
+        for title, lines in (("CPU-hours", _CPU_HOURS), ("GPU-hours", _GPU_HOURS))
+        for tag, names in (("account", ("physics", "biology", "climate")), ("user", ("user1", "user2", "user3")))
+    },
+    ("usage", "CPU-hours by partition"): {"batch": _hours(32, 40, 24), "gpu": _hours(4, 8, 2)},
+    ("usage", "GPU-hours by partition"): {"batch": _hours(0, 0, 0), "gpu": _hours(2, 2.5, 1)},
+    ("usage", "Jobs by outcome"): {
+        "completed": _ended(90, 120),
+        "failed": _ended(90),
+        "node_fail": _ended(135),
+        "cancelled": _ended(140),
+        "timeout": _ended(150),
+        "out_of_memory": _ended(CHANGE),
+    },
+    ("usage", "Waits"): {"median": _wait(median_low), "90th percentile": _wait(max)},
+    ("usage", "Efficiency"): {
+        "CPU": _share({90: [(1, 4), (2, 4)], 120: (57.6, 64), 150: (1.6, 16), CHANGE: (1, 1)}.get),
+        "memory": _share({90: [(4, 16), (16, 16)], 120: (64, 128), 150: (6, 8), CHANGE: (2, 2)}.get),
+    },
+    ("usage", "Availability and allocation"): {
+        "in service": _share({60: (304, 320), 120: (288, 320)}.get),
+        "allocated": _share({60: (48, 320), 120: (26, 320)}.get),
+    },
+    ("usage", "Accounting coverage"): {"complete": _hours(1, 0, 1), "jobs hidden": _hours(0, 1, 0)},
+    ("usage", "Fair-share usage"): {"science": flat(1), "physics": step(0.8, 0.3), "biology": step(0.2, 0.7)},
     ("nodes", "Out of service, by state"): {
         "down": step(0, 1),
         "drained": step(2, 1),
@@ -381,8 +483,18 @@ GRAPHS = {
         "annex": _until_stopped(35),
     },
     ("room", "Humidity"): {"zbox": step(40, 45), "annex": _until_stopped(90)},
-    ("health", "Round time"): {"slurm": flat(1), "gpu": flat(0.4), "jobs": flat(0.2), "room": flat(0.6)},
-    ("health", "Failed rounds"): {"slurm": flat(0), "gpu": flat(0), "jobs": flat(0), "room": Line(_failed_rooms)},
+    ("health", "Round time"): {
+        "slurm": flat(1),
+        "gpu": flat(0.4),
+        "jobs": flat(0.2),
+        "room": flat(0.6),
+        "accounting": flat(0.8),
+        "fairshare": flat(0.1),
+    },
+    ("health", "Failed rounds"): {
+        **dict.fromkeys(("slurm", "gpu", "jobs", "accounting", "fairshare"), flat(0)),
+        "room": Line(_failed_rooms),
+    },
     ("health", "Unsent points"): {"points": Line(_backlog, max)},
     ("health", "Memory"): {"resident": Line(lambda minute: 50_000_000 + 1000 * minute, max)},
     ("health", "CPU time"): {"used": Line(lambda minute: 3 * minute, max)},

@@ -1,7 +1,7 @@
 """Runs the exporter's parsers and collectors on the scripted replies, as five hosts.
 
-The head node reads Slurm, two rooms, and g1, g3 and g4 from afar. g1, g2 and g5 read their own cards, so g1 is
-reported twice. The host lab reads one room.
+The head node reads Slurm, its accounting, two rooms, and g1, g3 and g4 from afar. g1, g2 and g5 read their own cards,
+so g1 is reported twice. The host lab reads one room.
 """
 
 from dataclasses import replace
@@ -21,15 +21,16 @@ from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Fault, MigInstance, NodeReading, Process, Xid
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.sensors.netatmo.replies import parse_devices
+from exporter.sources.slurm.accounting.settings import AccountingSettings
 from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
 from tests.support.standins.collectors import build, one_round
-from tests.tools.grafana import replies
+from tests.tools.grafana import replies, slurmdbd
 from tests.tools.grafana.replies import CHANGE, MINUTES, SLURM_FAILS, STOPPED, at
 
 _SLURM = SlurmSettings(groups={"cpu": ("batch", "debug")})
-_SECONDS = {"slurm": 0.5, "gpu": 0.2, "jobs": 0.1, "room": 0.3}
+_SECONDS = {"slurm": 0.5, "gpu": 0.2, "jobs": 0.1, "room": 0.3, "accounting": 0.4, "fairshare": 0.05}
 
 
 def _reading(node, minute):
@@ -87,6 +88,10 @@ class Host:
         if name == "head":
             source = Source(StaticTransport(lambda _: replies.slurm(self.minute)), CLI_PARSERS)
             tasks.append(build("slurm", _SLURM, context, snapshots=snapshots, source=source))
+            accounting = AccountingSettings(since="1m", delay=0)
+            shares = SimpleNamespace(read=lambda _: slurmdbd.standing(self.minute))
+            tasks.append(build("accounting", accounting, context, source=slurmdbd.History(lambda: self.minute)))
+            tasks.append(build("fairshare", accounting, context, source=shares))
         if nodes:
             readings = Latest()
             cards = SimpleNamespace(

@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from exporter.reports.usage.jobs import OUTCOMES
 from tests.tools.grafana.viewer import DASHBOARDS, FOLDER, PANELS, RULES, VARIABLE
 from tools.metrics_reference import declared
 
@@ -14,6 +15,7 @@ UNITS = {"locale", "short", "percent", "percentunit", "celsius", "humidity", "by
 UNITS |= {"rothz", "none", "time:YYYY-MM-DD HH:mm"}
 # The functions that InfluxDB 3 has too.
 FUNCTIONS = {"abs", "count", "cumulative_sum", "first", "last", "max", "mean", "min", "sum", "time", "fill", "now"}
+FUNCTIONS |= {"percentile"}
 
 dashboards = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))
 panels = pytest.mark.parametrize("key", PANELS, ids=": ".join)
@@ -137,7 +139,7 @@ def test_panel(key):
     assert not re.search(r"\$(?!/|timeFilter|__interval\))", VARIABLE.sub("", query))
     assert "/" not in query.partition("$__interval")[2], "between two slashes, Grafana may escape the macro"
     if panel["type"] == "timeseries":
-        assert (query.rpartition(" ")[2], panel["interval"]) == ("fill(null)", "$step")
+        assert (query.rpartition(" ")[2], panel["interval"]) == ("fill(null)", "1h" if key[0] == "usage" else "$step")
         assert 300_000 < panel["fieldConfig"]["defaults"]["custom"]["spanNulls"] <= 900_000
         assert panel["options"]["legend"]["calcs"]
         if panel["fieldConfig"]["defaults"]["unit"] == "celsius":
@@ -152,8 +154,12 @@ def test_overrides_name_columns(key):
     renamed = [
         name for step in panel.get("transformations", ()) for name in step["options"].get("renameByName", {}).values()
     ]
+    states = OUTCOMES if panel["targets"][0]["alias"] == "$tag_state" else ()
     for override in panel["fieldConfig"]["overrides"]:
-        if override["matcher"]["id"] == "byName" and (name := override["matcher"]["options"]) not in renamed:
+        if override["matcher"]["id"] == "byName" and (name := override["matcher"]["options"]) not in {
+            *renamed,
+            *states,
+        }:
             assert re.search(f'"{name}"(,| FROM)', panel["targets"][0]["query"])
         assert {one["id"]: one["value"] for one in override["properties"]}.get("unit", "short") in UNITS
 
@@ -171,6 +177,14 @@ def test_links_lead_to_dashboards_panels_and_variables_that_exist(dashboard):
         assert set(map(int, re.findall(r"viewPanel=(\d+)", query))) <= _panel_ids(uid)
         variables = {*re.findall(r"var-(\w+)=", query), *re.findall(r"(\w+):queryparam", query)}
         assert {"cluster"} <= variables <= set(_variables(DASHBOARDS[uid.removeprefix("cluster-exporter-")]))
+
+
+@dashboards
+def test_the_menu_keeps_the_time_range_only_between_dashboards_that_open_on_the_same(dashboard):
+    assert "Usage" in [link["title"] for link in dashboard["links"]]
+    for link in dashboard["links"]:
+        target = DASHBOARDS[re.match(r"/d/cluster-exporter-([\w-]+)", link["url"])[1]]
+        assert ("__url_time_range" in link["url"]) == (target["time"] == dashboard["time"])
 
 
 @pytest.mark.parametrize("key", [key for key, panel in PANELS.items() if panel["type"] == "stat"], ids=": ".join)

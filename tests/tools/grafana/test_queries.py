@@ -60,7 +60,7 @@ def _drawn(line, start, minutes):
     for minute in sorted(set(MINUTES).intersection(range(start, start + minutes))):
         value = line.value(minute)
         values += value if isinstance(value, list) else [] if value is None else [value]
-    return line.reduce(values) if values else None
+    return line.reduce(values) if values else line.empty
 
 
 @panels("timeseries")
@@ -182,6 +182,7 @@ def test_quiet_time_from_before_the_range_never_makes_more_idle_than_held(site):
 OPTIONS = {
     "overview": {},
     "queue": {"scope": ["cluster", "group", "partition"], "partition": ["all"], "user": ["user1", "user2", "user3"]},
+    "usage": {"account": ["biology", "climate", "physics"], "partition": ["batch", "gpu"]},
     "nodes": {"node": ["c1", "c2", "c3", "c4", "c5", "c6", "c7", "g1", "g2", "g3"]},
     "node": {"node": ["c1", "c2", "c3", "c4", "c5", "c6", "c7", "g1", "g2", "g3"]},
     "gpus": {"node": ["g1", "g2", "g3", "g4", "g5"]},

@@ -84,6 +84,7 @@ const GRAPH_OPTIONS = {
   fillOpacity: 0,
   gradientMode: "none",
   barAlignment: 0,
+  barWidthFactor: 0.6,
   spanNulls: false,
   insertNulls: false,
   showPoints: "auto",

@@ -12,6 +12,7 @@ _WIDTH = 1600
 _VIEWS = {
     "overview": "from=now-7d",
     "queue": "from=now-2d",
+    "usage": "from=now-7d",
     "nodes": "from=now-2d&var-node=c20",
     "node": "from=now-2d&var-node=c23",
     "gpus": "from=now-2d",

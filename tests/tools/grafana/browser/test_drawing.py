@@ -12,6 +12,7 @@ from exporter.demo import cluster
 from tests.support.servers.influxdb import Database
 from tests.tools.grafana.browser import pages
 from tests.tools.grafana.replies import MINUTES, at
+from tests.tools.grafana.slurmdbd import MARKUP
 from tests.tools.grafana.viewer import DASHBOARDS
 
 pytestmark = pytest.mark.dashboards
@@ -29,6 +30,8 @@ LONG = {
     r"\bbatch\b": "batch-extended",
     r"\bH100\b": r"NVIDIA\\ H100\\ 80GB\\ HBM3",
     r'\bjob="(\d)"': r'job="1234567\1_120"',
+    r'job="10(\d)': r'job="1234560\1',
+    r'job_name="sim"': 'job_name="align_star_sample_0042"',
     "disk swap": "NHC: check_fs_mount: /scratch is not mounted, and the automatic repair has failed twice",
     "timed out": "cannot reach https://influx.example.org:8086 (Connection refused): check the url, and that it runs",
     "no route to host": "ssh: connect to host port 22: No route to host; check that the node is up and on the network",
@@ -153,8 +156,35 @@ class TestTroubled:
         text = grafana.open(*troubled, "health").panels["Silent now"]["text"]
         assert re.findall(r"lab|head|gpu-a100-r12n0\d", text) == ["lab", "gpu-a100-r12n05"]
 
+    def test_usage_flags_the_hour_in_which_jobs_were_hidden(self, grafana, troubled):
+        panels = grafana.open(*troubled, "usage").panels
+        assert {title: panel["text"] for title, panel in panels.items() if panel["colour"]} == {"Hours incomplete": "1"}
+
+    def test_usage_shows_job_names_as_text(self, grafana, troubled):
+        text = grafana.open(*troubled, "usage").panels["Latest failed jobs"]["text"]
+        assert MARKUP in text
+        assert "1e3" in text
+
+    def test_usage_keeps_the_chosen_accounts_in_the_link_to_failed_jobs(self, grafana, troubled):
+        figure = grafana.open(*troubled, "usage?var-account=biology&var-account=climate").panels["Jobs failed"]
+        text = grafana.open(*troubled, *figure["links"]).panels["Latest failed jobs"]["text"]
+        assert (figure["text"], re.findall("biology|climate|physics", text)) == ("3", ["biology", "biology", "climate"])
+
+    @pytest.mark.parametrize("since", ["now-6h", "now-10y"])
+    def test_usage_has_the_same_totals_for_hours_and_for_years(self, grafana, troubled, since):
+        """The scenario's 110 CPU-hours, and 2 in the hour before it."""
+        page = grafana.open(*troubled, f"usage?from={since}&to=now")
+        assert (page.faults, page.figures["CPU-hours"]) == ([], "112")
+        assert re.findall(r"(extended|gpu)(\d+)", page.panels["CPU-hours by partition"]["text"]) == [
+            ("extended", "96"),
+            ("gpu", "16"),
+        ]
+
 
 class TestEmpty:
+    def test_usage_says_what_it_needs(self, grafana, empty):
+        assert "needs [accounting]" in grafana.open(*empty, "usage").panels["Accounts"]["text"]
+
     @dashboards
     def test_it_is_drawn_and_nothing_looks_well(self, grafana, empty, name):
         page = drawn(grafana, empty, name)
