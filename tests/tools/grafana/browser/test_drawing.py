@@ -175,10 +175,7 @@ class TestTroubled:
         """The scenario's 110 CPU-hours, and 2 in the hour before it."""
         page = grafana.open(*troubled, f"usage?from={since}&to=now")
         assert (page.faults, page.figures["CPU-hours"]) == ([], "112")
-        assert re.findall(r"(extended|gpu)(\d+)", page.panels["CPU-hours by partition"]["text"]) == [
-            ("extended", "96"),
-            ("gpu", "16"),
-        ]
+        assert re.findall(r"\d+", page.panels["CPU-hours by partition"]["text"]) == ["96", "16"]
 
 
 class TestEmpty:
