@@ -12,7 +12,7 @@ from exporter.sources.slurm.settings import SlurmSettings
 
 # Each of these filters rows, changes their form, or points the client at another cluster.
 _DROPPED = (
-    *("SQUEUE_", "SINFO_", "SCONTROL_", "SDIAG_", "SACCT", "SSHARE_"),
+    *("SQUEUE_", "SINFO_", "SCONTROL_", "SDIAG_", "SACCT", "SSHARE_", "SPRIO_"),
     *("SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML", "SLURM_DEBUG"),
 )
 

@@ -26,7 +26,7 @@ from tests.support.servers.slurm_releases import SUITES, Chrooted, Unpacked
 
 CLUSTERS = Path(__file__).resolve().parents[1] / "testdata/clusters"
 HELPERS = [sys.executable, "-I", str(Path(__file__).with_name("slurm_helpers.py"))]
-CLIENTS = ("sinfo", "squeue", "scontrol", "sdiag", "sbatch", "scancel", "srun")
+CLIENTS = ("sinfo", "squeue", "scontrol", "sdiag", "sbatch", "scancel", "srun", "sprio", "sstat")
 # The first runs in `make test`, and all in `make test-releases`.
 RELEASES = ["22.05", *(pytest.param(release, marks=pytest.mark.releases) for release in SUITES)]
 GROUPS = '[slurm.groups]\ncpu = ["batch", "debug"]\n'

@@ -21,6 +21,10 @@ class WindowTooWide(Failure):
     """slurmdbd's MaxQueryTimeRange is shorter than the window."""
 
 
+def sacct_command(delimiter: str, columns: Sequence[str]) -> list[str]:
+    return ["sacct", "--local", "-aDnp", "--noconvert", f"--delimiter={delimiter}", "-o", ",".join(columns)]
+
+
 class Sacct:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
@@ -81,7 +85,7 @@ class Sacct:
 
     def _list(self, start: int, end: int, deadline: Deadline, *options: str) -> list[Run]:
         delimiter = f"|{secrets.token_hex(6)}"
-        command = ["sacct", "--local", "-aDnp", "--noconvert", f"--delimiter={delimiter}", "-o", ",".join(COLUMNS)]
+        command = sacct_command(delimiter, COLUMNS)
         command += ["-S", f"uts{max(start, 1)}", "-E", f"uts{end}", *options]  # 0 would mean today
         try:
             return parse_runs(self._clients.run("sacct", command, deadline), delimiter)

@@ -1,8 +1,9 @@
 """Reads what sacct prints. It escapes nothing, so fields are counted between delimiters that no user can guess."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.slurm.accounting.records import Run
@@ -34,17 +35,29 @@ def amount(text: str | None) -> int | None:
 
 
 @lru_cache(maxsize=64)
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     """From `[D-][HH:]MM:SS[.mmm]`."""
     if not (found := _DURATION.fullmatch(text)):
         return 0
-    days, hours, minutes, seconds = found.groups("0")
-    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds)
+    days, hours, minutes, rest = found.groups("0")
+    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(rest)
+
+
+def amounts(text: str) -> dict[str, int]:
+    """A list of TRES, without those that are no number."""
+    return {name: number for name, value in tres(text).items() if (number := amount(value)) is not None}
+
+
+def set_size(run: Run, held: dict[str, int]) -> None:
+    typed = {key[9:]: number for key, number in held.items() if key.startswith("gres/gpu:")}
+    run.nodes, run.cpus, run.billing = held.get("node", 0), held.get("cpu", 0), held.get("billing")
+    run.memory, run.energy = held.get("mem") or None, held.get("energy") or None
+    run.gpus, run.gpu_type = held.get("gres/gpu") or sum(typed.values()), ",".join(typed) or None
 
 
 def _run(row: list[str]) -> Run:
     raw_id, start, end, _, _, submit, eligible, suspended, elapsed, limit, allocated, exit_code, state, *names = row
-    label, user, account, partition, qos, node_list, name = names
+    label, user, account, partition, qos, node_list, *_, name = names
     minutes = amount(limit)
     run = Run(
         id=int(raw_id),
@@ -63,31 +76,27 @@ def _run(row: list[str]) -> Run:
     )
     if not allocated or (began := amount(start)) is None:
         return run
-    held = tres(allocated)
-    typed = {key[9:]: amount(value) or 0 for key, value in held.items() if key.startswith("gres/gpu:")}
     code, _, signal = exit_code.partition(":")
     run.start = max(began, run.submit)  # after a resize, the new run may keep the start of the old one
-    run.suspended = int(_seconds(suspended))
+    run.suspended = int(seconds(suspended))
     run.elapsed = max((amount(elapsed) or 0) - (run.start - began), 0)
     run.exit_code, run.signal, run.node_list = amount(code), amount(signal), node_list
-    run.nodes, run.cpus = amount(held.get("node")) or 0, amount(held.get("cpu")) or 0
-    run.memory, run.energy = amount(held.get("mem")) or None, amount(held.get("energy")) or None
-    run.gpus, run.gpu_type = amount(held.get("gres/gpu")) or sum(typed.values()), ",".join(typed) or None
-    run.billing = amount(held.get("billing"))
+    set_size(run, amounts(allocated))
     return run
 
 
 def _add_usage(run: Run, steps: list[list[str]]) -> None:
     """As seff does: the CPU time of all steps, and the memory of the fullest one."""
     cpu_time, memory, gpu = 0.0, 0, None
-    for step_id, start, end, total_cpu, usage in steps:
+    for step in steps:
+        step_id, start, end, total_cpu, usage = step[:_STEP_COLUMNS]
         used = tres(usage)
-        seconds = _seconds(total_cpu) or _seconds(used.get("cpu", ""))  # some sites have only the second
-        if not seconds and not used and not step_id.endswith(".extern"):
+        busy = seconds(total_cpu) or seconds(used.get("cpu", ""))  # some sites have only the second
+        if not busy and not used and not step_id.endswith(".extern"):
             if (amount(end) or run.end or 0) - (amount(start) or 0) > _LOST_STEP * run.elapsed:
                 return
             continue
-        cpu_time += seconds
+        cpu_time += busy
         memory = max(memory, amount(used.get("mem")) or 0)
         # Slurm stores zeros where it cannot read the cards.
         if (load := amount(used.get("gres/gpuutil"))) is not None and (load or amount(used.get("gres/gpumem"))):
@@ -97,31 +106,40 @@ def _add_usage(run: Run, steps: list[list[str]]) -> None:
         run.gpu_peak = min(gpu / run.gpus, 100)
 
 
-def _rows(data: bytes, delimiter: str) -> Iterator[list[str]]:
+def rows(data: bytes, delimiter: str, width: int, client: str) -> Iterator[list[str]]:
+    """Each field ends in the delimiter. Only a row's last field may begin with a line end."""
     *lines, rest = data.decode(errors="replace").split(f"{delimiter}\n")
     fields: list[str] = []
     for line in lines:
-        if fields:  # the row's last field, the job's name, began with a line end
+        if fields:
             line = "\n" + line
         fields += line.split(delimiter)
-        if len(fields) >= len(COLUMNS):
+        if len(fields) >= width:
             yield fields
             fields = []
     if fields or rest.strip():
-        raise Failure(f"sacct printed something other than jobs ({excerpt(rest or fields[0], 80)}): check bin_dir")
+        raise Failure(f"{client} printed something other than jobs ({excerpt(rest or fields[0], 80)}): check bin_dir")
+
+
+def parse_jobs(table: Iterable[list[str]]) -> Iterator[tuple[Run, list[str], list[list[str]]]]:
+    """Each run, with its row and those of its steps. More columns than COLUMNS may stand before the last."""
+    row: list[str] = []
+    steps: list[list[str]] = []
+    for following in chain(table, [[""]]):
+        if row and "." in following[0]:
+            steps.append(following)
+            continue
+        if row:
+            try:
+                run = _run(row)
+            except ValueError:
+                job = excerpt(row[0], 40)
+                raise Failure(f"cannot read what sacct printed for job {job}: please report it") from None
+            if steps and run.start is not None:
+                _add_usage(run, steps)
+            yield run, row, steps
+        row, steps = following, []
 
 
 def parse_runs(data: bytes, delimiter: str) -> list[Run]:
-    runs: list[tuple[Run, list[list[str]]]] = []
-    for row in _rows(data, delimiter):
-        if "." in row[0] and runs:
-            runs[-1][1].append(row[:_STEP_COLUMNS])
-            continue
-        try:
-            runs.append((_run(row), []))
-        except ValueError:
-            raise Failure(f"cannot read what sacct printed for job {excerpt(row[0], 40)}: please report it") from None
-    for run, steps in runs:
-        if steps and run.start is not None:
-            _add_usage(run, steps)
-    return [run for run, _ in runs]
+    return [run for run, _, _ in parse_jobs(rows(data, delimiter, len(COLUMNS), "sacct"))]

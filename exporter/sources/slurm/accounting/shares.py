@@ -15,8 +15,8 @@ SSHARE = (
 )
 ASSOC_MGR = ("scontrol", "-o", "show", "assoc_mgr", "flags=assoc,qos")
 
-_OWNER = re.compile(r"ClusterName=\S* Account=(.*?) UserName=(\S*?)(?:\(\d+\))? Partition=(\S*) ")
-_QOS = re.compile(r"QOS=(.*?)\(\d+\) ")
+OWNER = re.compile(r"ClusterName=\S* Account=(.*?) UserName=(\S*?)(?:\(\d+\))? Partition=(\S*) ")
+QOS = re.compile(r"QOS=(.*?)\(\d+\) ")
 _MEMBER = re.compile(r" ([^{}=]+?)(?:\(\d+\))?=\{(.*?)\}")
 # Limits on single jobs have no use in brackets, and one that is not set is N.
 _LIMIT = re.compile(r"(?:^| )((?:Grp|Max)\w+)=(\S*\d\(\S*)")
@@ -54,11 +54,11 @@ def _limits(text: str, account: str = "", user: str = "", partition: str = "", q
 
 def parse_limits(data: bytes) -> Iterator[Limit]:
     for line in data.decode(errors="replace").splitlines():
-        if owner := _OWNER.match(line):
+        if owner := OWNER.match(line):
             limits = _limits(line.partition(" Comment=")[0], *owner.groups())
             # An account's Max limit applies to each of its users, and not to their total.
             yield from (limit for limit in limits if limit.user or limit.name.startswith("Grp"))
-        elif qos := _QOS.match(line):
+        elif qos := QOS.match(line):
             rest, _, users = line.partition(" User Limits=")
             own, _, accounts = rest.partition(" Account Limits=")
             yield from _limits(own, qos=qos[1])

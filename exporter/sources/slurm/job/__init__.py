@@ -1,0 +1,1 @@
+"""All that Slurm tells the asking user about one job."""
