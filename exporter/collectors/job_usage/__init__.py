@@ -1,0 +1,1 @@
+"""The CPU and memory of each job on this node."""
