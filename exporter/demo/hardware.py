@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from exporter.collectors.gpu.health import Expected
 from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
 from exporter.demo import cluster, jobs
 from exporter.demo.jobs import Job
-from exporter.sources.devices.records import DeviceReading, MigInstance, NodeReading, Process, Summary, Xid
+from exporter.sources.devices.records import DeviceReading, Expected, MigInstance, NodeReading, Process, Summary, Xid
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.sensors.records import SensorReading

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from exporter.collectors.gpu.cards import card_points
-from exporter.collectors.gpu.health import Expected, health_points
+from exporter.collectors.gpu.health import health_points
 from exporter.core.contracts import Round
 from exporter.core.counters import Baseline
 from exporter.core.energy import counter_step
@@ -13,7 +13,7 @@ from exporter.core.errors import Failure
 from exporter.core.latest import Latest
 from exporter.core.points import Point
 from exporter.core.state import State
-from exporter.sources.devices.records import Fault, NodeReading
+from exporter.sources.devices.records import Expected, Fault, NodeReading
 
 
 class Source(Protocol):

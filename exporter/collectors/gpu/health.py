@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from exporter.collectors.gpu.cards import CARD_TAGS
 from exporter.core.points import Field, Kind, Measurement, Point
-from exporter.sources.devices.records import DeviceReading, Fault, NodeReading
+from exporter.sources.devices.records import DeviceReading, Expected, Fault, NodeReading
 
 # Double-bit ECC, row remapping, NVLink, off the bus, uncontained and unrecovered ECC, GSP faults and a failed start.
 # Most others are a program's.
@@ -73,13 +72,6 @@ NODE = Measurement(
 
 _NOT_REACHED = {Fault.UNREACHABLE, Fault.LOGIN_REFUSED, Fault.PAM_SLURM_ADOPT, Fault.STALE, Fault.NO_FILE}
 _NOT_TRIED = {Fault.OUT_OF_TIME, Fault.RELEASED}
-
-
-class Expected(NamedTuple):
-    """What Slurm has on a node."""
-
-    gpus: int
-    mig: bool = False
 
 
 def _fabric_problem(card: DeviceReading) -> str | None:

@@ -1,9 +1,9 @@
 """What Slurm says about GPU nodes: which there are, and what each should have."""
 
-from exporter.collectors.gpu.health import Expected
 from exporter.core.errors import Failure
 from exporter.core.latest import Latest
 from exporter.core.state import State
+from exporter.sources.devices.records import Expected
 from exporter.sources.slurm.snapshot import Snapshot
 
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 
-from exporter.collectors.gpu.health import Expected
-from exporter.collectors.gpu.local_node import LocalNode
 from exporter.collectors.gpu.slurm_nodes import SlurmNodes
 from exporter.core.context import Context
 from exporter.core.contracts import Round
 from exporter.core.errors import ConfigError, Failure
 from exporter.core.latest import Latest
-from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
+from exporter.sources.devices.records import Expected, Fault, NodeFailure, NodeReading
 from exporter.sources.devices.registry import local_reader
 from exporter.sources.devices.remote.files import FilesReader
 from exporter.sources.devices.sampler import Sampler
 from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.slurm.local_node import LocalNode
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Snapshot
 
@@ -118,7 +117,10 @@ def open_source(
 ) -> LocalSource | SshSource | FilesSource:
     slurm_nodes = SlurmNodes(snapshots, context.state)
     if settings.local:
-        return LocalSource(settings, LocalNode(settings.node_name, slurm, context), slurm_nodes, context)
+        # Without [slurm] the controller is never asked; where Slurm is collected, its snapshot has the answer.
+        counts = bool(slurm and not slurm.collect)
+        local_node = LocalNode(settings.node_name, slurm, context, "gpu-own-node", count_gpus=counts)
+        return LocalSource(settings, local_node, slurm_nodes, context)
     if settings.source == "files":
         return FilesSource(settings, slurm_nodes, context)
     if not settings.nodes and not slurm:

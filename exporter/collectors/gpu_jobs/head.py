@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from exporter.collectors.gpu_jobs.job_details import JobDetailCache
 from exporter.collectors.gpu_jobs.job_source import JobListing, NodeJobs
 from exporter.core.contracts import Round
 from exporter.core.errors import Failure
@@ -13,6 +12,7 @@ from exporter.core.latest import Latest
 from exporter.sources.cgroups.jobs import job_of, job_of_local
 from exporter.sources.devices.records import Process
 from exporter.sources.slurm.node_jobs.allocations import ALLOCATED_STATES, Allocation, from_detail, hosts_or_empty
+from exporter.sources.slurm.node_jobs.details import JobDetailCache
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Gpus, Job, Snapshot
 
@@ -61,7 +61,7 @@ class HeadJobSource:
         unknown = sorted((job for job in jobs.values() if job.id not in known), key=lambda job: job.start or 0)
         # With any other source, scontrol may be missing or may belong to another cluster.
         wanted = {_run_key(job): str(job.id) for job in unknown} if self.settings.source in ("cli", "pyslurm") else {}
-        details = self.details.get(wanted, round)
+        details = self.details.get(wanted, round.time, round.deadline)
         for job in unknown:
             if (detail := details.jobs.get(_run_key(job))) and detail.start == job.start:
                 known[job.id] = replace(detail, user=job.user, account=job.account)

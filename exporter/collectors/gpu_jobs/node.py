@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from exporter.collectors.gpu_jobs.job_details import JobDetailCache
 from exporter.collectors.gpu_jobs.job_source import JobListing, NodeJobs
 from exporter.core.context import Context
 from exporter.core.contracts import Round
@@ -19,6 +18,7 @@ from exporter.sources.cgroups.jobs import frozen_jobs, jobs_in
 from exporter.sources.slurm.cli.scontrol import config
 from exporter.sources.slurm.clients import Clients
 from exporter.sources.slurm.gres import node_gpus
+from exporter.sources.slurm.node_jobs.details import JobDetailCache
 from exporter.sources.slurm.node_jobs.scontrol import NoSlurmd, list_pids
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,8 @@ class NodeJobSource:
         again = f" stopped {round.time // _STOPPED_RECHECK_SECONDS:.0f}"
         runs = {f"{job} {min(first)}{again * (job in stopped)}": job for job, first in saved.first_pids.items()}
         due = abs(round.time - saved.config_read_at) >= _CONFIG_REFRESH_SECONDS
-        details = self._details.get(runs, round, [f"show node {node}", "show config"] if due else ())
+        extras = [f"show node {node}", "show config"] if due else []
+        details = self._details.get(runs, round.time, round.deadline, extras)
         if len(details.extras) == 2:
             _parse_config(saved, round.time, *details.extras)
         if saved != before:

@@ -19,10 +19,10 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
     """Builds no task on a host without Slurm. `build.sources` may replace `scontrol show job`."""
     from exporter.collectors.gpu_jobs.collector import JobsCollector
     from exporter.collectors.gpu_jobs.head import HeadJobSource
-    from exporter.collectors.gpu_jobs.job_details import JobDetailCache
     from exporter.collectors.gpu_jobs.node import NodeJobSource
     from exporter.sources.slurm.clients import Clients
     from exporter.sources.slurm.node_jobs import scontrol
+    from exporter.sources.slurm.node_jobs.details import JobDetailCache
 
     context, interval = build.context, build.interval
     slurm, show = build.sections.get("slurm"), build.sources.get("jobs")
@@ -43,7 +43,7 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
         show or partial(scontrol.show, clients),
         None if show else partial(scontrol.with_owner, clients),
         context.state,
-        view,
+        f"gpu-jobs-{view}-answers",
         max_queries=settings.max_questions,
         interval=interval,
         jitter=0 if snapshots else min(interval, timeout) / 4,

@@ -4,7 +4,7 @@ None is always "not known": unsupported, not asked for, or unreadable (and then 
 """
 
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -153,3 +153,10 @@ class NodeReading(msgspec.Struct):
     @classmethod
     def failed(cls, node: str, time: float, failure: NodeFailure) -> Self:
         return cls(node, time, fault=failure.fault, error=str(failure))
+
+
+class Expected(NamedTuple):
+    """What Slurm has on a node."""
+
+    gpus: int
+    mig: bool = False

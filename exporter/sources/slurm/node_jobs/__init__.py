@@ -1,1 +1,1 @@
-"""Which job holds which GPUs on a node."""
+"""What Slurm knows of a node's jobs, and of the GPUs that they hold."""

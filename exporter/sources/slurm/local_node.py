@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import msgspec
 
-from exporter.collectors.gpu.health import Expected
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
+from exporter.sources.devices.records import Expected
 from exporter.sources.slurm.clients import Clients
 from exporter.sources.slurm.gres import node_gpus
 from exporter.sources.slurm.settings import SlurmSettings
@@ -30,15 +30,16 @@ class _Known(msgspec.Struct):
 
 
 class LocalNode:
-    def __init__(self, given: str | None, slurm: SlurmSettings | None, context: Context) -> None:
+    def __init__(
+        self, given: str | None, slurm: SlurmSettings | None, context: Context, file: str, *, count_gpus: bool
+    ) -> None:
         self._given = given
         self._host = context.host
         settings = slurm or SlurmSettings()
         self._clients = Clients(settings, context.children)
         self._timeout = min(_TIMEOUT_SECONDS, settings.timeout / 4)
-        # Without [slurm] the controller is never asked; where Slurm is collected, its snapshot has the answer.
-        self._counts = bool(slurm and not slurm.collect)
-        self._file = context.state.file("gpu-own-node", _Known)
+        self._counts = count_gpus
+        self._file = context.state.file(file, _Known)
 
     def get(self, deadline: Deadline) -> tuple[str, Expected | None]:
         """Its name, and the GPUs that Slurm has on it. After a failure, the name from before and no count."""

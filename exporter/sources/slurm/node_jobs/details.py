@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.state import State
@@ -41,23 +40,25 @@ class JobDetailCache:
         show: ShowCommands,
         lookup_owner: OwnerLookup | None,
         state: State,
-        view: str,
+        file: str,
         *,
         max_queries: int,
         interval: float,
         jitter: float,
+        retry_refused: bool = True,
     ) -> None:
         """Queries wait for a random time up to `jitter`, because all nodes run their rounds at the same instant."""
         self._show = show
         self._lookup_owner = lookup_owner
-        self._file = state.file(f"gpu-jobs-{view}-answers", _SavedState)
+        self._file = state.file(file, _SavedState)
         self._max_queries = max_queries
         self._interval = interval
         self._dry_run = state.dry
         self._jitter = jitter
+        self._retry_refused = retry_refused
         self._closed = threading.Event()
 
-    def get(self, jobs: Mapping[str, str], round: Round, extras: Sequence[str] = ()) -> JobDetails:
+    def get(self, jobs: Mapping[str, str], now: float, deadline: Deadline, extras: Sequence[str] = ()) -> JobDetails:
         """`jobs` maps a key for each run of a job to its id or SLUID. All other jobs are dropped from the cache.
 
         `extras` are commands that are added if any job has to be queried.
@@ -69,13 +70,15 @@ class JobDetailCache:
             refused={key: when for key, when in before.refused.items() if key in jobs},
         )
         new = [key for key in jobs if key not in saved.answers and key not in saved.refused]
-        again = [key for key, when in saved.refused.items() if abs(round.time - when) >= _RETRY_SECONDS]
+        again = [
+            key for key, when in saved.refused.items() if self._retry_refused and abs(now - when) >= _RETRY_SECONDS
+        ]
         replies: Sequence[str] = ()
         if not (keys := (new + again)[: self._max_queries]):
             saved.failures = 0
-        elif self._dry_run or not self._backing_off(saved, round.time):
-            replies = self._query([*extras, *(f"show job {jobs[key]}" for key in keys)], saved, round)
-            owners_by = round.deadline.sooner(round.deadline.remaining / 2)
+        elif self._dry_run or not self._backing_off(saved, now):
+            replies = self._query([*extras, *(f"show job {jobs[key]}" for key in keys)], saved, now, deadline)
+            owners_by = deadline.sooner(deadline.remaining / 2)
             for key, reply in zip(keys, replies[len(extras) :], strict=False):
                 if (job := parse_job(reply)) and not job.user and self._lookup_owner:
                     try:
@@ -86,7 +89,7 @@ class JobDetailCache:
                     saved.answers[key] = job
                     saved.refused.pop(key, None)
                 else:
-                    saved.refused[key] = round.time
+                    saved.refused[key] = now
         if saved != before:
             self._file.save(saved)
         return JobDetails(saved.answers, replies[: len(extras)], Failure(saved.error) if saved.failures else None)
@@ -96,14 +99,14 @@ class JobDetailCache:
         pause = min(self._interval * (2.0 ** min(saved.failures - 1, 20) - 1), _RETRY_SECONDS)
         return 0 <= now - saved.failed_at < pause
 
-    def _query(self, commands: Sequence[str], saved: _SavedState, round: Round) -> Sequence[str]:
+    def _query(self, commands: Sequence[str], saved: _SavedState, now: float, deadline: Deadline) -> Sequence[str]:
         if not self._dry_run and self._closed.wait(random.uniform(0, self._jitter)):
             return ()
         try:
             # Only half the timeout, because this round waits for the Slurm and GPU rounds, which may be slow too.
-            replies = self._show(commands, round.deadline.sooner(round.deadline.seconds / 2))
+            replies = self._show(commands, deadline.sooner(deadline.seconds / 2))
         except Failure as failure:
-            saved.failures, saved.failed_at, saved.error = saved.failures + 1, round.time, str(failure)
+            saved.failures, saved.failed_at, saved.error = saved.failures + 1, now, str(failure)
             return ()
         saved.failures = 0
         return replies
