@@ -7,7 +7,7 @@ from typing import Any
 from exporter.core.plugin import Plugin
 
 # A plugin that uses another's records comes after it.
-FOLDERS = ("slurm", "gpu", "gpu_jobs", "room", "accounting", "fairshare")
+FOLDERS = ("slurm", "gpu", "gpu_jobs", "room", "accounting", "fairshare", "job_usage")
 
 
 @cache

@@ -16,7 +16,8 @@ from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, excerpt
-from exporter.demo import accounting, hardware, slurm
+from exporter.demo import accounting, hardware, job_usage, slurm
+from exporter.sources.cgroups.settings import JobUsageSettings
 from exporter.sources.devices.job_settings import JobSettings
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.influxdb.settings import InfluxSettings
@@ -36,6 +37,7 @@ def config(named: Path | None, state_dir: Path) -> Config:
     ours = {
         "slurm": SlurmSettings(groups={"cpu": ("batch", "debug")}),
         "gpu": GpuSettings(source="ssh", jobs=JobSettings(idle_after=60)),
+        "job_usage": JobUsageSettings(),
         "room": tuple(NetatmoSettings(name=room, source="netatmo", **login) for room in hardware.ROOMS),
         "accounting": AccountingSettings(
             interval=given.interval, since="1h", delay=0, currency="EUR", price_per_kwh=0.25, co2_grams_per_kwh=350
@@ -72,6 +74,7 @@ def tasks(config: Config, context: Context, clock: Callable[[], float] = time.ti
         "slurm": Source(StaticTransport(replies), CLI_PARSERS),
         "gpu": hardware.Gpus(config.interval),
         "jobs": lambda commands, _deadline: slurm.job_details(listed_at[0], commands),
+        "job_usage": job_usage.DemoUsage(),
         "room": partial(hardware.Station, clock),
         "accounting": accounting.DemoHistory(clock),
         "fairshare": accounting.DemoFairShare(clock),

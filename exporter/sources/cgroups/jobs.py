@@ -3,15 +3,25 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from exporter.sources.cgroups.files import read, walk
+
+UNIFIED = "v2"  # in place of a v1 controller's name
 
 _FOLDER = r"(?:job_(\d{1,10})|(s[0-9A-HJKMNP-TV-Z]{13}))"
 # A user may make any folder under a cgroup of their own, so only Slurm's place near the root counts.
 _V1 = r"/slurm(?:_[^/\n]+)?/uid_\d+"
 _V2 = r"(?:/(?!user\.slice/)[^/\n]+)*?/(?:[^/\n]+_)?slurmstepd\.scope"
 _PATH = re.compile(rf"^\d+:[^:\n]*:(?:{_V1}|{_V2})/{_FOLDER}(?:/|$)", re.MULTILINE)
+_JOB = re.compile(_FOLDER)
+_TOP = re.compile(r"slurm(?:_(.+))?|(?:(.+)_)?slurmstepd\.scope")
+_TITLE = re.compile(rb"slurmstepd: \[(\d{1,10})\.")
+# Every process of a job is in the freezer's tree; sites that track them otherwise may still confine devices.
+_PROCESS_TREES = ("freezer", "devices")
+_ALL_TREES = ("freezer", "memory", "cpuacct", "cpuset", "devices")
 
 
 def job_of(cgroup: str) -> str | None:
@@ -28,22 +38,41 @@ def job_of_local(pid: int) -> str | None:
         return None
 
 
-def _folders(root: Path, node: str) -> Iterator[tuple[str, Path]]:
-    """Each cgroup of a job of this node, with the job's name."""
-    node = glob.escape(node)
-    v2 = [f"{slices}{scope}slurmstepd.scope/*" for slices in ("*/", "*/*.slice/") for scope in ("", f"{node}_")]
-    # Every process of a job is in the freezer's tree; sites that track them otherwise may still confine devices.
-    v1 = [f"{tree}/slurm{suffix}/uid_*/*" for tree in ("freezer", "devices") for suffix in ("", f"_{node}")]
-    for path in [path for pattern in v2 + v1 for path in glob.glob(pattern, root_dir=root)]:
-        if match := re.fullmatch(_FOLDER, os.path.basename(path)):
-            yield match[1] or match[2], root / path
+def _tops(root: Path, trees: Sequence[str]) -> Iterator[tuple[str, str | None, str]]:
+    """Each top cgroup of a slurmd: its tree, the node that it names if any, and its path."""
+    patterns = [(UNIFIED, f"{slices}*slurmstepd.scope") for slices in ("*/", "*/*.slice/")]
+    for tree, pattern in patterns + [(tree, f"{tree}/slurm*") for tree in trees]:
+        for path in glob.glob(pattern, root_dir=root):
+            if match := _TOP.fullmatch(os.path.basename(path)):
+                yield tree, match[1] or match[2], f"{root}/{path}"
+
+
+def _folders(root: Path, node: str, trees: Sequence[str] = _PROCESS_TREES) -> Iterator[tuple[str, str, str]]:
+    """Each cgroup of a job of this node: the job's name, the tree and the path."""
+    for tree, named, top in _tops(root, trees):
+        for path in glob.glob("*" if tree == UNIFIED else "uid_*/*", root_dir=top) if named in (None, node) else ():
+            if match := _JOB.fullmatch(path.rpartition("/")[2]):
+                yield match[1] or match[2], tree, f"{top}/{path}"
+
+
+def nodes_in(root: Path) -> set[str | None]:
+    """The nodes that have cgroups here. None stands for a slurmd that does not put its name in them."""
+    return {node for _, node, _ in _tops(root, _ALL_TREES)}
+
+
+def job_folders(root: Path, node: str) -> dict[str, dict[str, str]]:
+    """The cgroups of each of this node's jobs, by tree."""
+    jobs: dict[str, dict[str, str]] = {}
+    for job, tree, folder in _folders(root, node, _ALL_TREES):
+        jobs.setdefault(job, {})[tree] = folder
+    return jobs
 
 
 def jobs_in(root: Path, node: str) -> dict[str, set[int]]:
     """The processes of each of this node's jobs. A folder that a dead job left behind has none, and is left out."""
     jobs: dict[str, set[int]] = {}
-    for job, folder in _folders(root, node):
-        if pids := _pids(folder):
+    for job, _, folder in _folders(root, node):
+        if pids := {pid for cgroup in walk(folder) for pid in _pids(cgroup)}:
             jobs.setdefault(job, set()).update(pids)
     return jobs
 
@@ -51,17 +80,35 @@ def jobs_in(root: Path, node: str) -> dict[str, set[int]]:
 def frozen_jobs(root: Path, node: str) -> set[str]:
     """The jobs with a frozen step, which is how proctrack/cgroup suspends a job."""
     frozen = set()
-    for job, folder in _folders(root, node):
-        with suppress(OSError):  # a step that has just ended
-            files = [*folder.glob("step_*/freezer.state"), *folder.glob("step_*/user/cgroup.freeze")]
-            if any(file.read_text().strip() in ("FROZEN", "FREEZING", "1") for file in files):
-                frozen.add(job)
+    for job, tree, folder in _folders(root, node):
+        file = "user/cgroup.freeze" if tree == UNIFIED else "freezer.state"
+        if any(read(f"{step}/{file}").strip() in (b"FROZEN", b"FREEZING", b"1") for step in _steps(folder)):
+            frozen.add(job)
     return frozen
 
 
-def _pids(job: Path) -> set[int]:
-    pids: set[int] = set()
-    for folder, _, _ in os.walk(job):
-        with suppress(OSError, ValueError):  # a step that has just ended
-            pids.update(map(int, Path(folder, "cgroup.procs").read_bytes().split()))
-    return pids
+def has_processes(job: str) -> bool:
+    if events := read(f"{job}/cgroup.events"):
+        return b"populated 1" in events
+    return any(map(_pids, walk(job)))
+
+
+def has_lasting_step(folders: Mapping[str, str]) -> bool:
+    """Whether one of the job's steps lasts for the whole run, and so keeps the job's cgroup between the others."""
+    return any(os.access(f"{job}/step_{step}", os.F_OK) for job in folders.values() for step in ("batch", "extern"))
+
+
+def id_from_slurmstepd(folders: Mapping[str, str]) -> int | None:
+    """The id of a job whose cgroup is named by SLUID, from a process title such as `slurmstepd: [42.batch]`."""
+    pids = (pid for job in folders.values() for step in _steps(job) for pid in _pids(f"{step}/slurm"))
+    return next((int(title[1]) for pid in pids if (title := _TITLE.match(read(f"/proc/{pid}/cmdline")))), None)
+
+
+def _steps(job: str) -> list[str]:
+    with suppress(OSError):  # a job that has just ended
+        return [f"{job}/{name}" for name in os.listdir(job) if name.startswith("step_")]
+    return []
+
+
+def _pids(cgroup: str) -> list[int]:
+    return [int(pid) for pid in read(f"{cgroup}/cgroup.procs").split() if pid.isdigit()]

@@ -49,7 +49,7 @@ class GpuLab(Lab):
         try:
             for number, device in enumerate(DEVICES):
                 (self.home / f"nvidia{number}").symlink_to(f"/dev/{device}")
-            (self.home / "cgroup.conf").write_text(f"CgroupPlugin={self.build.no_cgroups}\n")
+            (self.home / "cgroup.conf").write_text(self._cgroup_conf())
             stepd = [] if isinstance(self.build, Chrooted) else ["-d", self._slurmstepd()]
             for node, port in self._ports.items():
                 command = [*self.build.server("slurmd"), "-D", "-N", node, *stepd]
@@ -59,6 +59,9 @@ class GpuLab(Lab):
             self.__exit__()
             raise
         return self
+
+    def _cgroup_conf(self):
+        return f"CgroupPlugin={self.build.no_cgroups}\n"
 
     def _slurmstepd(self):
         """slurmd starts it with an empty environment."""

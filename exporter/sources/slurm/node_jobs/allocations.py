@@ -29,6 +29,7 @@ _START = re.compile(rf" StartTime=(\d+){TIME_MARK}")
 _PARTITION = re.compile(r" Partition=(\S+) AllocNode:Sid=")
 _BEFORE_NODES = re.compile(" (?:Core|Thread)Spec=")
 _AFTER_NODES = " MinCPUsNode="
+_SIZE = re.compile(r" NumNodes=(\S+) NumCPUs=(\d{1,9}) ", re.ASCII)
 _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 
 
@@ -51,6 +52,7 @@ class Allocation(Struct, frozen=True, array_like=True, gc=False):
     gres: dict[str, str]  # by node
     sluid: str | None = None
     suspended: bool = False
+    node_cpus: int | None = None  # known only for a job of one node
 
 
 @lru_cache(maxsize=4096)
@@ -133,6 +135,12 @@ def resolve_nodes(reply: str, plain: str) -> str:
     return f"{reply[: start + partition.end()]} CoreSpec=* {rest[split_at:]}"
 
 
+def _node_cpus(reply: str) -> int | None:
+    """None also if user text imitates the job's size."""
+    sizes = _SIZE.findall(reply[_after_times(reply) :].partition(TIME_MARK)[0])
+    return int(sizes[0][1]) if len(sizes) == 1 and sizes[0][0] == "1" else None
+
+
 def parse_job(reply: str) -> Allocation | None:
     """The first job in a reply to `scontrol -d -o show job ID`, if it holds its nodes.
 
@@ -155,4 +163,6 @@ def parse_job(reply: str) -> Allocation | None:
         since, suspended = int(start[1]), status[1] == "SUSPENDED"
     except ValueError:
         return None
-    return Allocation(int(ids[1]), label, user, account, partition[1], since, gpus, gres, sluid, suspended)
+    return Allocation(
+        int(ids[1]), label, user, account, partition[1], since, gpus, gres, sluid, suspended, _node_cpus(reply)
+    )

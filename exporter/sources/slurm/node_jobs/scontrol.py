@@ -1,8 +1,9 @@
-"""The scontrol and squeue calls that job attribution needs."""
+"""The scontrol and squeue calls that identify a node's jobs."""
 
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -30,6 +31,22 @@ def show(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[
         plain = iter(_run(clients, [commands[at] for at in ambiguous], [], deadline))
         for at in ambiguous:
             replies[at] = resolve_nodes(replies[at], next(plain, ""))
+    return replies
+
+
+def show_briefly(clients: Clients, commands: Sequence[str], deadline: Deadline) -> list[str]:
+    """As `show`, but without each job's nodes and GRES, for which scontrol would load the whole node table."""
+    # Unless a SLUID is its first command, scontrol loads every job to find it.
+    starts = [at for at, command in enumerate(commands) if not at or not command.split()[-1].isdigit()]
+    replies: list[str] = []
+    for start, end in pairwise([*starts, len(commands)]):
+        try:
+            replies += _run(clients, commands[start:end], [], deadline)
+        except Failure:
+            if not replies:
+                raise
+        if len(replies) < end:
+            break
     return replies
 
 
