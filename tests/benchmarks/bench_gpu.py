@@ -25,7 +25,7 @@ from tests.support.standins.nvml import MIB, Builds, Gpus
 NODE_SECONDS = 120  # two rounds at the default interval
 
 
-def _cpu(process):
+def cpu_seconds(process):
     """Of it and of all its children, living or ended."""
     return sum(sum(member.cpu_times()[:4]) for member in [process, *process.children(recursive=True)])
 
@@ -48,10 +48,11 @@ def on_a_node(folder, gpus):
             program.configure(database.config + "[gpu]")
             daemon = psutil.Process(program.start(env=gpus.env | {"STATE_DIRECTORY": folder / "state"}).pid)
             eventually(lambda: gpus.calls["nvmlEventSetWait_v2"] > 3, "sampling")
-            before = _cpu(daemon), _cpu(loop)
+            before = cpu_seconds(daemon), cpu_seconds(loop)
             time.sleep(NODE_SECONDS)
             ours, theirs = (
-                (_cpu(process) - start) / NODE_SECONDS for process, start in zip((daemon, loop), before, strict=True)
+                (cpu_seconds(process) - start) / NODE_SECONDS
+                for process, start in zip((daemon, loop), before, strict=True)
             )
             memory = [process.memory_full_info() for process in [daemon, *daemon.children(recursive=True)]]
             program.close()

@@ -47,7 +47,7 @@ class GpuLab(Lab):
     def __enter__(self):
         super().__enter__()
         try:
-            for number, device in enumerate(DEVICES):
+            for number, device in enumerate(DEVICES * 2):
                 (self.home / f"nvidia{number}").symlink_to(f"/dev/{device}")
             (self.home / "cgroup.conf").write_text(self._cgroup_conf())
             stepd = [] if isinstance(self.build, Chrooted) else ["-d", self._slurmstepd()]
