@@ -39,7 +39,8 @@ def python_module(module: str) -> list[str]:
 
 def _stat_fields(pid: int | str) -> list[bytes]:
     """The fields of /proc/PID/stat after the name. Raises OSError."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:  # read for every process of every job, so no Path
+        return file.read(4096).rpartition(b")")[2].split()
 
 
 def is_stopped(pid: int) -> bool:

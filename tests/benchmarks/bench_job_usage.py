@@ -34,26 +34,32 @@ PartitionName=gpu Nodes=c1 Default=YES
 
 
 def measure(title, folder, gpus, server, config, node, cgroup_dir):
-    folder.mkdir()
-    program, database = Program(folder), server.new_database()
+    (folder / "alone").mkdir(parents=True)
+    program, alone, database = Program(folder), Program(folder / "alone"), server.new_database()
+    alone.configure(server.new_database().config + "[gpu]\n[gpu.jobs]\ncollect = false")
     program.configure(f'{database.config}{config}[gpu]\nnode_name = "{node}"\n[gpu.jobs]\ncgroup_dir = "{cgroup_dir}"')
     try:
         running = program.start(env=gpus.env | {"STATE_DIRECTORY": program.state_dir})
         daemon = psutil.Process(running.pid)
+        baseline = psutil.Process(alone.start(env=gpus.env | {"STATE_DIRECTORY": alone.state_dir}).pid)
+        eventually((alone.state_dir / "health.json").exists, "the first round")
         for name in ("job-usage", "gpu-jobs-node"):
             eventually((program.state_dir / f"{name}.json").exists, "the first round")
-        before = cpu_seconds(daemon)
+        time.sleep(5)  # for the first write, which imports the HTTP client
+        before = {process: cpu_seconds(process) for process in (daemon, baseline)}
         time.sleep(SECONDS)
-        share = (cpu_seconds(daemon) - before) / SECONDS
+        share, base = ((cpu_seconds(process) - start) / SECONDS for process, start in before.items())
         memory = [process.memory_full_info() for process in [daemon, *daemon.children(recursive=True)]]
     finally:
         program.close()
+        alone.close()
     rows = database.query("SELECT job, cpus_used, memory FROM job_usage")
     assert len({row["job"] for row in rows if None not in row.values()}) == JOBS, running.stderr
     assert database.query("SELECT last(allocated) FROM gpu_jobs_all")[0]["last"] == GPUS, running.stderr
     rss, pss = (sum(getattr(one, kind) for one in memory) / 1e6 for kind in ("rss", "pss"))
     print(f"{GPUS} GPUs and {JOBS} jobs, {title}, writing to InfluxDB, over {SECONDS} s")
     print(f"  the daemon and its children: {share:.2%} of a core (budget 0.5%)")
+    print(f"  at the same time, a daemon that reads only the GPUs: {base:.2%} of a core")
     print(f"  memory of {len(memory)} processes: {rss:.1f} MB RSS, {pss:.1f} MB PSS (budget 60 MB)", flush=True)
 
 

@@ -1,13 +1,11 @@
 """Slurm's jobs as cgroups show them. A job's name there is its id, or from Slurm 26.05 on its SLUID."""
 
-import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from exporter.sources.cgroups.files import read, walk
+from exporter.sources.cgroups.files import names_in, read, subfolders, walk
 
 UNIFIED = "v2"  # in place of a v1 controller's name
 
@@ -17,11 +15,12 @@ _V1 = r"/slurm(?:_[^/\n]+)?/uid_\d+"
 _V2 = r"(?:/(?!user\.slice/)[^/\n]+)*?/(?:[^/\n]+_)?slurmstepd\.scope"
 _PATH = re.compile(rf"^\d+:[^:\n]*:(?:{_V1}|{_V2})/{_FOLDER}(?:/|$)", re.MULTILINE)
 _JOB = re.compile(_FOLDER)
-_TOP = re.compile(r"slurm(?:_(.+))?|(?:(.+)_)?slurmstepd\.scope")
+_V1_TOP = re.compile(r"slurm(?:_(.+))?")
+_V2_TOP = re.compile(r"(?:(.+)_)?slurmstepd\.scope")
 _TITLE = re.compile(rb"slurmstepd: \[(\d{1,10})\.")
 # Every process of a job is in the freezer's tree; sites that track them otherwise may still confine devices.
 _PROCESS_TREES = ("freezer", "devices")
-_ALL_TREES = ("freezer", "memory", "cpuacct", "cpuset", "devices")
+_V1_TREES = ("freezer", "memory", "cpuacct", "cpuset", "devices")
 
 
 def job_of(cgroup: str) -> str | None:
@@ -40,30 +39,34 @@ def job_of_local(pid: int) -> str | None:
 
 def _tops(root: Path, trees: Sequence[str]) -> Iterator[tuple[str, str | None, str]]:
     """Each top cgroup of a slurmd: its tree, the node that it names if any, and its path."""
-    patterns = [(UNIFIED, f"{slices}*slurmstepd.scope") for slices in ("*/", "*/*.slice/")]
-    for tree, pattern in patterns + [(tree, f"{tree}/slurm*") for tree in trees]:
-        for path in glob.glob(pattern, root_dir=root):
-            if match := _TOP.fullmatch(os.path.basename(path)):
-                yield tree, match[1] or match[2], f"{root}/{path}"
+    parents = [f"{root}/{name}" for name in names_in(str(root)) if name not in _V1_TREES]
+    parents += [f"{parent}/{name}" for parent in parents for name in names_in(parent) if name.endswith(".slice")]
+    places = [(UNIFIED, _V2_TOP, parent) for parent in parents] + [(tree, _V1_TOP, f"{root}/{tree}") for tree in trees]
+    for tree, pattern, parent in places:
+        for match in filter(None, map(pattern.fullmatch, names_in(parent))):
+            yield tree, match[1], f"{parent}/{match[0]}"
 
 
 def _folders(root: Path, node: str, trees: Sequence[str] = _PROCESS_TREES) -> Iterator[tuple[str, str, str]]:
     """Each cgroup of a job of this node: the job's name, the tree and the path."""
     for tree, named, top in _tops(root, trees):
-        for path in glob.glob("*" if tree == UNIFIED else "uid_*/*", root_dir=top) if named in (None, node) else ():
-            if match := _JOB.fullmatch(path.rpartition("/")[2]):
-                yield match[1] or match[2], tree, f"{top}/{path}"
+        if named not in (None, node):
+            continue
+        users = (f"{top}/{name}" for name in names_in(top) if name.startswith("uid_"))
+        for parent in [top] if tree == UNIFIED else users:
+            for match in filter(None, map(_JOB.fullmatch, names_in(parent))):
+                yield match[1] or match[2], tree, f"{parent}/{match[0]}"
 
 
 def nodes_in(root: Path) -> set[str | None]:
     """The nodes that have cgroups here. None stands for a slurmd that does not put its name in them."""
-    return {node for _, node, _ in _tops(root, _ALL_TREES)}
+    return {node for _, node, _ in _tops(root, _V1_TREES)}
 
 
 def job_folders(root: Path, node: str) -> dict[str, dict[str, str]]:
     """The cgroups of each of this node's jobs, by tree."""
     jobs: dict[str, dict[str, str]] = {}
-    for job, tree, folder in _folders(root, node, _ALL_TREES):
+    for job, tree, folder in _folders(root, node, _V1_TREES):
         jobs.setdefault(job, {})[tree] = folder
     return jobs
 
@@ -82,7 +85,7 @@ def frozen_jobs(root: Path, node: str) -> set[str]:
     frozen = set()
     for job, tree, folder in _folders(root, node):
         file = "user/cgroup.freeze" if tree == UNIFIED else "freezer.state"
-        if any(read(f"{step}/{file}").strip() in (b"FROZEN", b"FREEZING", b"1") for step in _steps(folder)):
+        if any(read(f"{step}/{file}").strip() in (b"FROZEN", b"FREEZING", b"1") for step in subfolders(folder)):
             frozen.add(job)
     return frozen
 
@@ -100,14 +103,8 @@ def has_lasting_step(folders: Mapping[str, str]) -> bool:
 
 def id_from_slurmstepd(folders: Mapping[str, str]) -> int | None:
     """The id of a job whose cgroup is named by SLUID, from a process title such as `slurmstepd: [42.batch]`."""
-    pids = (pid for job in folders.values() for step in _steps(job) for pid in _pids(f"{step}/slurm"))
+    pids = (pid for job in folders.values() for step in subfolders(job) for pid in _pids(f"{step}/slurm"))
     return next((int(title[1]) for pid in pids if (title := _TITLE.match(read(f"/proc/{pid}/cmdline")))), None)
-
-
-def _steps(job: str) -> list[str]:
-    with suppress(OSError):  # a job that has just ended
-        return [f"{job}/{name}" for name in os.listdir(job) if name.startswith("step_")]
-    return []
 
 
 def _pids(cgroup: str) -> list[int]:
