@@ -63,6 +63,11 @@ def measure(title, folder, gpus, server, config, node, cgroup_dir):
     print(f"  memory of {len(memory)} processes: {rss:.1f} MB RSS, {pss:.1f} MB PSS (budget 60 MB)", flush=True)
 
 
+def gpu_jobs(lab):
+    """Their ids, in the order of their GPUs."""
+    return [int(job) for job in lab.shell("squeue -h -r -j 1 -S K -o %A").split()]
+
+
 def with_folders(folder, gpus, server):
     tree, waited = Cgroups(folder / "cgroup"), {"cpu": 1, "memory": 1, "io": 1}
     with Lab(CLUSTER) as lab:
@@ -78,6 +83,8 @@ def with_real_cgroups(folder, gpus, server):
         lab.shell(f"scontrol update PartitionName=gpu OverSubscribe=FORCE:{JOBS}\n{SUBMIT}")
         steps = f"memory/slurm_{lab.node}/*/job_*/step_batch/task_0"
         eventually(lambda: len(list(slurmd_cgroups.ROOT.glob(steps))) == JOBS, "the jobs to start")
+        tasks = [next(slurmd_cgroups.ROOT.glob(steps.replace("job_*", f"job_{job}"))) for job in gpu_jobs(lab)]
+        gpus.cards([{"processes": [(int((task / "cgroup.procs").read_text()), 1024 * MIB)]} for task in tasks])
         title = "two steps each, in real cgroups v1"
         measure(title, folder / "v1", gpus, server, lab.usage_config, lab.node, slurmd_cgroups.ROOT)
 

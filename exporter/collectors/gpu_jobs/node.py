@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,7 @@ from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.process import is_stopped
-from exporter.sources.cgroups.jobs import frozen_jobs, jobs_in
+from exporter.sources.cgroups.jobs import frozen_jobs, inodes, jobs_in
 from exporter.sources.slurm.cli.scontrol import config
 from exporter.sources.slurm.clients import Clients
 from exporter.sources.slurm.gres import node_gpus
@@ -54,13 +55,18 @@ class NodeJobSource:
         self._file = context.state.file("gpu-jobs-own-node", _SavedState)
         self._per_user = per_user
         self._required = required
+        self._without_gpus: dict[str, int | None] = {}  # the inode of each such job's cgroup
 
     def list_jobs(self, nodes: Sequence[str], round: Round) -> JobListing | None:
         (node,) = nodes
         before = self._file.load() or _SavedState()
         saved = msgspec.structs.replace(before, first_pids={})
+        # Most jobs on a full node hold no GPU. Their processes are not listed again while their cgroup lasts.
+        cgroups = inodes(self._cgroups, node)
+        lasting = (job for job, inode in cgroups.items() if self._without_gpus.get(job) == inode)
+        skipped = {job: set(before.first_pids[job]) for job in lasting if job in before.first_pids}
         try:
-            pids = self._job_pids(node, saved, round.deadline.sooner(round.deadline.seconds / 2))
+            pids = self._job_pids(node, skipped, saved, round.deadline.sooner(round.deadline.seconds / 2))
         except NoSlurmd as absent:
             if self._required:
                 raise
@@ -71,7 +77,8 @@ class NodeJobSource:
             first = before.first_pids.get(job, frozenset())
             saved.first_pids[job] = first if first & now else frozenset(sorted(now)[:_MAX_PIDS])
         # Only the controller knows whether it has suspended a job, or its user has stopped a process.
-        stopped = frozen_jobs(self._cgroups, node) | {job for job, some in pids.items() if any(map(is_stopped, some))}
+        stopped = frozen_jobs(self._cgroups, node, skipped)
+        stopped |= {job for job in pids.keys() - skipped if any(map(is_stopped, pids[job]))}
         again = f" stopped {round.time // _STOPPED_RECHECK_SECONDS:.0f}"
         runs = {f"{job} {min(first)}{again * (job in stopped)}": job for job, first in saved.first_pids.items()}
         due = abs(round.time - saved.config_read_at) >= _CONFIG_REFRESH_SECONDS
@@ -91,10 +98,19 @@ class NodeJobSource:
                 "PrivateData hides this node's jobs from the exporter: run it as root, SlurmUser or a Slurm operator",
             )
         ids = {runs[run]: str(job.id) for run, job in details.jobs.items()}
-        owners = {pid: ids.get(job, job) for job, some in pids.items() for pid in some}
+        self._without_gpus = {
+            runs[run]: cgroups.get(runs[run]) for run, job in details.jobs.items() if node not in job.gres
+        }
+
+        @cache
+        def owners(*, of_skipped: bool) -> dict[int, str]:
+            listed = pids.keys() - skipped
+            found = jobs_in(self._cgroups, node, listed) if of_skipped else {job: pids[job] for job in listed}
+            return {pid: ids.get(job, job) for job, some in found.items() for pid in some}
+
         node_jobs = NodeJobs(
             list(details.jobs.values()),
-            lambda process: owners.get(process.pid),
+            lambda process: owners(of_skipped=False).get(process.pid) or owners(of_skipped=True).get(process.pid),
             saved.total,
             None if unresolved else frozenset(),
             suspended=frozenset(job.id for job in details.jobs.values() if job.suspended),
@@ -102,9 +118,11 @@ class NodeJobSource:
         user_names = saved.private_data == frozenset() if self._per_user is None else self._per_user
         return JobListing({node: node_jobs}, user_names, unresolved, details.failure)
 
-    def _job_pids(self, node: str, saved: _SavedState, deadline: Deadline) -> dict[str, set[int]]:
+    def _job_pids(
+        self, node: str, skipped: Mapping[str, set[int]], saved: _SavedState, deadline: Deadline
+    ) -> dict[str, set[int]]:
         """The processes of each job, by its id or SLUID."""
-        if pids := jobs_in(self._cgroups, node):
+        if pids := {**skipped, **jobs_in(self._cgroups, node, skipped)}:
             saved.in_cgroups = True
             return pids
         try:

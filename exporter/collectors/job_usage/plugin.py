@@ -38,7 +38,7 @@ def _build(settings: JobUsageSettings, build: BuildContext) -> list[Task]:
             jitter=min(interval, settings.timeout) / 4,
             retry_refused=False,
         ),
-        None if context.once else PeakSampler(settings.sample_interval),
+        None if context.once else PeakSampler(settings.sample_interval, interval),
     )
     jitter = 0 if "slurm" in build.records else interval
     return [Task("job_usage", JobUsageCollector(source, context), interval, settings.timeout, jitter=jitter)]

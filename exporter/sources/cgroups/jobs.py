@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from exporter.sources.cgroups.files import names_in, read, subfolders, walk
@@ -71,21 +72,31 @@ def job_folders(root: Path, node: str) -> dict[str, dict[str, str]]:
     return jobs
 
 
-def jobs_in(root: Path, node: str) -> dict[str, set[int]]:
+def inodes(root: Path, node: str) -> dict[str, int]:
+    """The inode number of each job's cgroup, which differs when the cgroup is made anew."""
+    found = {}
+    for job, _, folder in _folders(root, node):
+        with suppress(OSError):  # a job that has just ended
+            found[job] = os.stat(folder).st_ino
+    return found
+
+
+def jobs_in(root: Path, node: str, skip: Container[str] = ()) -> dict[str, set[int]]:
     """The processes of each of this node's jobs. A folder that a dead job left behind has none, and is left out."""
     jobs: dict[str, set[int]] = {}
     for job, _, folder in _folders(root, node):
-        if pids := {pid for cgroup in walk(folder) for pid in _pids(cgroup)}:
+        if job not in skip and (pids := {pid for cgroup in walk(folder) for pid in _pids(cgroup)}):
             jobs.setdefault(job, set()).update(pids)
     return jobs
 
 
-def frozen_jobs(root: Path, node: str) -> set[str]:
+def frozen_jobs(root: Path, node: str, skip: Container[str] = ()) -> set[str]:
     """The jobs with a frozen step, which is how proctrack/cgroup suspends a job."""
     frozen = set()
     for job, tree, folder in _folders(root, node):
         file = "user/cgroup.freeze" if tree == UNIFIED else "freezer.state"
-        if any(read(f"{step}/{file}").strip() in (b"FROZEN", b"FREEZING", b"1") for step in subfolders(folder)):
+        steps = [] if job in skip else subfolders(folder)
+        if any(read(f"{step}/{file}").strip() in (b"FROZEN", b"FREEZING", b"1") for step in steps):
             frozen.add(job)
     return frozen
 

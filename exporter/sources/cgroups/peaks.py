@@ -5,13 +5,15 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from exporter.core.deadline import start_thread
+from exporter.core.deadline import boundary, start_thread
 from exporter.core.errors import ProcessLimit
 from exporter.sources.cgroups.counters import Folders, memory
 
 
 class PeakSampler:
-    def __init__(self, period: float) -> None:
+    def __init__(self, period: float, interval: float) -> None:
+        """`interval` is that of the rounds, which read the memory themselves."""
+        self._interval = interval
         self._period = period
         self._watched: tuple[Mapping[str, Folders], dict[str, int]] = ({}, {})
         self._closed = threading.Event()
@@ -28,6 +30,8 @@ class PeakSampler:
     def _run(self) -> None:
         # On multiples of the period, so that all nodes of a parallel job are disturbed at the same moment.
         while not self._closed.wait(self._period - time.time() % self._period):
+            if boundary(now := time.time(), self._period) == boundary(now, self._interval):
+                continue
             jobs, peaks = self._watched
             for key, folders in jobs.items():
                 if (used := memory(folders)) is not None:

@@ -13,7 +13,7 @@ class JobUsageSettings(Polled, kw_only=True, frozen=True):
     ] = None
     sample_interval: Annotated[
         Seconds, Key("How often the daemon samples the jobs' memory between rounds, for `memory_peak`.", least=0.1)
-    ] = 15
+    ] = 20
     cgroup_dir: Annotated[Path, Key("Where this host's cgroups are mounted: `CgroupMountpoint` in cgroup.conf.")] = (
         Path("/sys/fs/cgroup")
     )
