@@ -65,7 +65,7 @@ def measure(title, folder, gpus, server, config, node, cgroup_dir):
 
 def gpu_jobs(lab):
     """Their ids, in the order of their GPUs."""
-    return [int(job) for job in lab.shell("squeue -h -r -j 1 -S K -o %A").split()]
+    return lab.shell("squeue -h -r -j 1 -o '%K %A' | sort -n | cut -d' ' -f2").split()
 
 
 def with_folders(folder, gpus, server):

@@ -22,9 +22,9 @@ class JobReading(NamedTuple):
     clock: float  # the monotonic time of the reading
     counters: Counters
     id: int | None
-    label: str | None = None
-    cpus: int | None = None
-    sampled_peak: int | None = None  # of its memory, since the last reading
+    label: str | None
+    cpus: int | None
+    sampled_peak: int | None  # of its memory, since the last reading
 
 
 class Usage(NamedTuple):
@@ -39,12 +39,25 @@ class UsageSource(Protocol):
     def close(self) -> None: ...
 
 
+class _Sample(NamedTuple):
+    cgroup: str
+    clock: float
+    counters: Counters
+
+
+class _Run(NamedTuple):
+    name: str
+    key: str  # in the cache of details
+    id: int | None
+
+
 class CgroupUsage:
     def __init__(self, root: Path, node: LocalNode, details: JobDetailCache, sampler: PeakSampler | None) -> None:
         self._root = root
         self._node = node
         self._details = details
         self._sampler = sampler
+        self._runs: dict[str, _Run] = {}  # by cgroup
 
     def read(self, now: float, deadline: Deadline) -> Usage:
         node, _ = self._node.get(deadline)
@@ -52,16 +65,20 @@ class CgroupUsage:
         if not found:
             self._check_for_slurm(node)
         boot = read("/proc/sys/kernel/random/boot_id")[:8].decode()
-        readings = [reading for name, folders in found.items() if (reading := _reading(name, folders, boot))]
-        peaks = self._sampler.watch({one.cgroup: found[one.name] for one in readings}) if self._sampler else {}
-        # Without a lasting step, each step gets a new cgroup. That is no new run, and no reason to query Slurm again.
-        runs = {one.cgroup if jobs.has_lasting_step(found[one.name]) else one.name: one for one in readings}
-        details = self._details.get({key: str(one.id or one.name) for key, one in runs.items()}, now, deadline)
+        samples = {name: sample for name, folders in found.items() if (sample := _sample(name, folders, boot))}
+        cgroups = {sample.cgroup: found[name] for name, sample in samples.items()}
+        peaks = self._sampler.watch(cgroups) if self._sampler else {}
+        known = {cgroup: run for cgroup, run in self._runs.items() if run.id}
+        self._runs = runs = {
+            one.cgroup: known.get(one.cgroup) or _run(name, one, found[name]) for name, one in samples.items()
+        }
+        details = self._details.get({run.key: str(run.id or run.name) for run in runs.values()}, now, deadline)
         readings = []
-        for key, one in runs.items():
-            if job := details.jobs.get(key):
-                one = one._replace(id=job.id, label=job.label, cpus=job.node_cpus or one.cpus)
-            readings.append(one._replace(sampled_peak=peaks.get(one.cgroup)))
+        for name, (cgroup, clock, counters) in samples.items():
+            job = details.jobs.get(runs[cgroup].key)
+            job_id, label, cpus = (job.id, job.label, job.node_cpus) if job else (runs[cgroup].id, None, None)
+            cpus = cpus or confined_cpus(found[name])
+            readings.append(JobReading(name, cgroup, clock, counters, job_id, label, cpus, peaks.get(cgroup)))
         return Usage({node: readings}, details.failure)
 
     def _check_for_slurm(self, node: str) -> None:
@@ -85,15 +102,20 @@ class CgroupUsage:
             self._sampler.close()
 
 
-def _reading(name: str, folders: Folders, boot: str) -> JobReading | None:
+def _sample(name: str, folders: Folders, boot: str) -> _Sample | None:
     """None for a job that has just ended, and for the folder that a dead one left behind."""
-    clock, counters, cpus = time.monotonic(), read_counters(folders), confined_cpus(folders)
+    clock, counters = time.monotonic(), read_counters(folders)
     try:
         # The kernel does not reuse a cgroup's inode number before the next boot.
         inode = os.stat(next(iter(folders.values()))).st_ino
     except OSError:
         return None
-    if not any(map(jobs.has_processes, folders.values())):
-        return None
-    job_id = int(name) if name.isdigit() else jobs.id_from_slurmstepd(folders)
-    return JobReading(name, f"{name} {boot} {inode}", clock, counters, job_id, cpus=cpus)
+    return (
+        _Sample(f"{name} {boot} {inode}", clock, counters) if any(map(jobs.has_processes, folders.values())) else None
+    )
+
+
+def _run(name: str, sample: _Sample, folders: Folders) -> _Run:
+    # Without a lasting step, each step gets a new cgroup. That is no new run, and no reason to query Slurm again.
+    key = sample.cgroup if jobs.has_lasting_step(folders) else name
+    return _Run(name, key, int(name) if name.isdigit() else jobs.id_from_slurmstepd(folders))
