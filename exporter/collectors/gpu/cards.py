@@ -53,6 +53,18 @@ _AS_READ = {
     "bus_id": Field(str, "The PCI address."),
 }
 _as_read = attrgetter(*_AS_READ)
+# Each is the field of that name in an Activity.
+_ACTIVITY = {
+    "sm_activity": Field(float, "The share of the streaming multiprocessors that were busy. GPM only.", "%"),
+    "tensor_activity": Field(float, "The share of time with tensor operations. GPM only.", "%"),
+    "dram_activity": Field(float, "The share of the memory bandwidth in use. GPM only.", "%"),
+}
+_LINKS = {
+    "pcie_tx": Field(float, "PCIe traffic from the card. GPM only.", "bytes/s"),
+    "pcie_rx": Field(float, "PCIe traffic to the card. GPM only.", "bytes/s"),
+    "nvlink_tx": Field(float, "Traffic from the card on all its NVLinks. GPM only.", "bytes/s"),
+    "nvlink_rx": Field(float, "Traffic to the card on all its NVLinks. GPM only.", "bytes/s"),
+}
 _THROTTLES = {
     "throttled_power": POWER_THROTTLE,
     "throttled_thermal": THERMAL_THROTTLE,
@@ -85,6 +97,8 @@ CARD = Measurement(
         "temperature_mean": Field(float, "Mean core temperature.", "°C"),
         "temperature_peak": Field(float, "Highest core temperature.", "°C"),
         **_AS_READ,
+        **_ACTIVITY,
+        **_LINKS,
         "energy_used": Field(
             float, "Energy since the card's point before, for summing. NVML only.", "J", kind=Kind.DELTA
         ),
@@ -100,7 +114,7 @@ CARD = Measurement(
 
 MIG = Measurement(
     "gpu_mig",
-    "A MIG instance. Its memory is known only through NVML, and its utilization not at all.",
+    "A MIG instance. Its memory is known only through NVML, and its use only through GPM.",
     tags=CARD_TAGS | {"instance": "Its number on the card."},
     fields={
         "profile": Field(str, "Its profile, such as 1g.10gb."),
@@ -108,6 +122,8 @@ MIG = Measurement(
         "memory_used": Field(int, "Memory in use in its GPU instance.", "bytes"),
         "memory_total": Field(int, "All memory of its GPU instance.", "bytes"),
         "processes": Field(int, "Compute processes in its GPU instance."),
+        "utilization": Field(float, "The share of time in which a kernel ran in its GPU instance. GPM only.", "%"),
+        **_ACTIVITY,
     },
 )
 

@@ -13,6 +13,7 @@ _JOB = {
     "job_start": Field(int, "When this run of the job started.", "epoch s"),
     "job_gpus": Field(int, "GPUs that the job holds on all its nodes."),
 }
+_UUID = Field(str, "The card, as in the `uuid` tag of the other GPU measurements, or a MIG instance's `mig_uuid`.")
 _INSTANT = "The part of `idle_seconds` that is based on one sample per round, which can miss short bursts of work."
 
 
@@ -24,6 +25,17 @@ def _period(kind: Kind) -> dict[str, Field]:
         "instant_idle_seconds": Field(float, _INSTANT, "s", kind=kind),
         "energy": Field(float, "Energy that the GPU used in the period.", "J", kind=kind),
         "energy_estimated": Field(float, "The part of `energy` that was estimated from power.", "J", kind=kind),
+        "stalled_seconds": Field(
+            float,
+            "The part of `seen_seconds` in which `stalled` held. Absent if the readings lack the evidence.",
+            "s",
+            kind=kind,
+        ),
+        "utilization_seconds": Field(
+            float, "Utilization times the seen time. Divide it by `seen_seconds` for the mean.", "% s", kind=kind
+        ),
+        "memory_peak": Field(int, "The most memory in use in the period.", "bytes"),
+        "memory_total": Field(int, "All memory of the card or MIG instance.", "bytes"),
     }
 
 
@@ -40,12 +52,24 @@ JOB = Measurement(
         "reason": Field(str, "Why the state is unknown, ambiguous or shared."),
         "idle": Field(int, "1 if the GPU is known to be idle, else 0."),
         "idle_for": Field(float, "Time since the GPU became quiet if it is idle, else 0.", "s"),
+        "stalled": Field(
+            int,
+            "1 if the job is suspected to hang, else 0: for `stalled_after`, this GPU has had high utilization with "
+            "memory traffic and power near rest, and no GPU of the job has worked. Only an exporter that reads all "
+            "the job's GPUs writes 1.",
+        ),
+        "stalled_for": Field(float, "Time since a GPU of the job last worked if this one is stalled, else 0.", "s"),
         **_JOB,
-        "uuid": Field(str, "The card, as in the `uuid` tag of the other GPU measurements."),
+        "uuid": _UUID,
         "utilization": Field(float, "Mean utilization over the samples.", "%"),
         "samples": Field(int, "The number of samples in `utilization`."),
         "memory_used": Field(int, "Memory in use.", "bytes"),
+        "memory_utilization": Field(float, "Mean share of time with memory traffic.", "%"),
         "power_draw": Field(float, "Power draw.", "W"),
+        "power_limit": Field(float, "The power limit in force.", "W"),
+        "sm_activity": Field(float, "The share of the streaming multiprocessors that were busy. GPM only.", "%"),
+        "tensor_activity": Field(float, "The share of time with tensor operations. GPM only.", "%"),
+        "dram_activity": Field(float, "The share of the memory bandwidth in use. GPM only.", "%"),
         "processes": Field(int, "Compute processes on the card."),
         **_period(Kind.COUNTER),
     },
@@ -56,7 +80,7 @@ SUMMARY = Measurement(
     "A job's use of one GPU over about six hours, or until the job released it. The periods of one series do not "
     "overlap, so their values can be summed. `waste` reads this measurement.",
     tags=_GPU_TAGS,
-    fields={**_JOB, **_period(Kind.DELTA)},
+    fields={**_JOB, "uuid": _UUID, **_period(Kind.DELTA)},
     event=True,
 )
 
@@ -79,6 +103,7 @@ _TOTAL = {
     "allocated": Field(int, "GPUs held by jobs."),
     "busy": Field(int, "Allocated GPUs with a utilization of at least `idle_below`."),
     "idle": Field(int, "Allocated GPUs that have been below `idle_below` for `idle_after`."),
+    "stalled": Field(int, "Busy GPUs that are `stalled` in `gpu_job`."),
     "unknown": Field(int, "Allocated GPUs that are unknown, ambiguous or shared. The rest are quiet."),
     "allocated_seconds": Field(float, "`allocated` times the time since the last round.", "GPU s", kind=Kind.DELTA),
     "busy_seconds": Field(
@@ -93,6 +118,12 @@ _TOTAL = {
         kind=Kind.DELTA,
     ),
     "instant_idle_seconds": Field(float, _INSTANT, "GPU s", kind=Kind.DELTA),
+    "stalled_seconds": Field(
+        float,
+        "Stalled time found since the last round. A GPU that has just become stalled adds the whole `stalled_after`.",
+        "GPU s",
+        kind=Kind.DELTA,
+    ),
     "energy": Field(float, "Energy that the GPUs used since their last reading.", "J", kind=Kind.DELTA),
     "energy_estimated": Field(float, "The part of `energy` that was estimated from power.", "J", kind=Kind.DELTA),
 }

@@ -46,16 +46,27 @@ class UsageTotals(Struct, array_like=True, gc=False):
     energy: float | None = None
     energy_estimated: float | None = None
     instant_idle_seconds: float | None = None  # a period that 0.1.0 began has none
+    utilization_seconds: float | None = None  # likewise
+    stalled_seconds: float | None = None
+    memory_peak: int | None = None
+    memory_total: int | None = None
 
     @classmethod
     def starting(cls, time: float) -> "UsageTotals":
-        return cls(time, instant_idle_seconds=0)
+        return cls(time, instant_idle_seconds=0, utilization_seconds=0)
 
     def add(self, other: "UsageTotals") -> None:
         self.seen_seconds += other.seen_seconds
         self.idle_seconds += other.idle_seconds
         if self.instant_idle_seconds is not None:
             self.instant_idle_seconds += other.instant_idle_seconds or 0
+        if self.utilization_seconds is not None:
+            self.utilization_seconds += other.utilization_seconds or 0
+        if other.stalled_seconds is not None:
+            self.stalled_seconds = (self.stalled_seconds or 0) + other.stalled_seconds
+        if other.memory_peak is not None:
+            self.memory_peak = max(self.memory_peak or 0, other.memory_peak)
+        self.memory_total = other.memory_total or self.memory_total
         if other.energy is not None:
             self.energy = (self.energy or 0) + other.energy
             self.energy_estimated = (self.energy_estimated or 0) + (other.energy_estimated or 0)
@@ -116,6 +127,10 @@ class GpuUsage(Struct, array_like=True, gc=False):
         self.readings, self.busy_readings = self.readings + 1, self.busy_readings + (quiet is False)
         delta = UsageTotals.starting(self.read_at)
         delta.seen_seconds = step if quiet is not None and self.quiet is not None else 0
+        delta.utilization_seconds = delta.seen_seconds * (utilization or 0)
+        # The samples before the job's first reading may be those of the card's previous job.
+        sampled = (card.summaries or {}).get("memory_used") if delta.seen_seconds else None
+        delta.memory_peak, delta.memory_total = int(sampled.peak) if sampled else card.memory_used, card.memory_total
         if quiet and self.quiet:
             self.quiet_for += step
             self.pending += step

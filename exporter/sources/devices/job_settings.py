@@ -24,6 +24,15 @@ class JobSettings(Struct, kw_only=True, frozen=True):
     idle_after: Annotated[
         Seconds, Key("A GPU is idle once it has stayed below `idle_below` this long.", least=0, most=86400)
     ] = 600
+    stalled_after: Annotated[
+        Seconds,
+        Key(
+            "A job is suspected to hang once its GPUs have had high utilization this long, with memory traffic and "
+            "power near rest.",
+            least=1,
+            most=86400,
+        ),
+    ] = 1800
     slurm_index: Annotated[
         Literal["auto", "nvml", "minor"],
         Key(
