@@ -20,7 +20,7 @@ from exporter.sources.devices.nvidia.smi_csv import DEFAULT_COLUMNS
 from tests.support.program import Program, eventually, parse, select
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.servers.sshd import Sshd
-from tests.support.standins.nvml import MIB, Builds, Gpus
+from tests.support.standins.nvml import MIB, Builds, Gpus, gpm
 
 NODE_SECONDS = 120  # two rounds at the default interval
 
@@ -62,7 +62,9 @@ def on_a_node(folder, gpus):
         loop.kill()
         loop.wait()
     rss, pss = (sum(getattr(one, kind) for one in memory) / 1e6 for kind in ("rss", "pss"))
-    print(f"8 GPUs sampled each second ({samples} samples a round), writing to InfluxDB, over {NODE_SECONDS} s")
+    print(
+        f"8 GPUs with GPM sampled each second ({samples} samples a round), writing to InfluxDB, over {NODE_SECONDS} s"
+    )
     print(f"  the daemon and its child: {ours:.2%} of a core (budget 1%)")
     print(f"  memory of {len(memory)} processes: {rss:.1f} MB RSS, {pss:.1f} MB PSS (budget 70 MB)")
     print(f"  a shell loop that only starts the stand-in nvidia-smi: {theirs:.2%} of a core")
@@ -123,7 +125,9 @@ def main():
         folder = Path(scratch)
         builds = Builds(folder / "builds")
         gpus = Gpus(folder / "gpus", builds, "gpu*")
-        gpus.cards([{"processes": [(os.getpid(), 1024 * MIB)]}] * 8)
+        links = dict.fromkeys(("pcie_tx", "pcie_rx", "nvlink_tx", "nvlink_rx"), 2000)
+        activity = gpm(utilization=97, sm_activity=80, tensor_activity=40, dram_activity=30, **links)
+        gpus.cards([{"processes": [(os.getpid(), 1024 * MIB)]} | activity] * 8)
         on_a_node(folder, gpus)
         from_files(folder, gpus)
         over_ssh(folder, gpus, builds)

@@ -140,6 +140,8 @@ def _figures(card: DeviceReading) -> dict[str, Value]:
             samples = samples or 1
     if samples:
         fields["samples"] = samples
+    if card.activity:
+        fields.update((name, getattr(card.activity, name)) for name in (*_ACTIVITY, *_LINKS))
     if card.clock_reasons is not None:
         fields["throttled"] = card.throttled
         fields.update((name, bool(card.clock_reasons & mask)) for name, mask in _THROTTLES.items())
@@ -176,4 +178,5 @@ def card_points(node: str, time: float, card: DeviceReading, energy: tuple[float
             memory_used=instance.memory_used,
             memory_total=instance.memory_total,
             processes=processes,
+            **{name: getattr(instance.activity, name) for name in ("utilization", *_ACTIVITY) if instance.activity},
         )

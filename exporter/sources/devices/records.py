@@ -24,6 +24,20 @@ class Process(msgspec.Struct):
     cgroup: str | None = None  # the text of the node's /proc/PID/cgroup; only ssh fetches it
 
 
+class Activity(msgspec.Struct):
+    """Means over the time between two samples of NVML's GPU performance monitoring (GPM)."""
+
+    utilization: float | None = None  # % of time in which any engine ran
+    sm_activity: float | None = None  # %
+    tensor_activity: float | None = None
+    dram_activity: float | None = None
+    pcie_tx: float | None = None  # bytes/s
+    pcie_rx: float | None = None
+    nvlink_tx: float | None = None
+    nvlink_rx: float | None = None
+    continuous: bool = False  # they cover all the time since the reading before, and not just a moment
+
+
 class MigInstance(msgspec.Struct):
     index: int  # among its card's instances
     uuid: str
@@ -31,6 +45,7 @@ class MigInstance(msgspec.Struct):
     gpu_instance: int | None = None
     memory_used: int | None = None  # bytes, of its GPU instance
     memory_total: int | None = None
+    activity: Activity | None = None  # likewise
 
 
 class Summary(msgspec.Struct):
@@ -107,6 +122,16 @@ class DeviceReading(msgspec.Struct):
     # temperature. Other readers have the first two, where the driver keeps a buffer of samples.
     summaries: dict[str, Summary] | None = None
     xids: list[Xid] | None = None  # since the reading before; None when nobody was listening
+    activity: Activity | None = None  # NVML only, from Hopper on; under MIG its instances have it instead
+
+    def mean(self, field: str) -> float | None:
+        """Of the field's samples, or else its latest value."""
+        summary = self.summaries and self.summaries.get(field)
+        return summary.mean if summary else getattr(self, field)
+
+    def peak(self, field: str) -> float | None:
+        summary = self.summaries and self.summaries.get(field)
+        return summary.peak if summary else getattr(self, field)
 
     @property
     def throttled(self) -> bool | None:

@@ -297,6 +297,82 @@ static nvmlReturn_t processes(nvmlDevice_t device, unsigned *room, nvmlProcessIn
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *room, nvmlProcessInfo_t *out) { ENTER; return processes(device, room, out); }
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *room, nvmlProcessInfo_v2_t *out) { ENTER; return processes(device, room, out); }
 
+/* GPM, on a card with "gpm". Its metrics are the keys gpm_NAME of the card or instance, in % and MiB/s. "unfilled"
+ * leaves a metric's slot as it was. The utilization of a device with a "load" is its mean between the two samples. */
+struct nvmlGpmSample_st { int device; double time; };
+
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *out) {
+    ENTER;
+    if (out->version != NVML_GPM_SUPPORT_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    out->isSupportedDevice = 0;
+    if (standin_value(ID(device), "gpm")) GET("gpm", &out->isSupportedDevice);
+    return 0;
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *out) { ENTER; return (*out = calloc(1, sizeof **out)) ? 0 : NVML_ERROR_MEMORY; }
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) { ENTER; free(sample); return sample ? 0 : NVML_ERROR_INVALID_ARGUMENT; }
+
+static double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+static nvmlReturn_t take_sample(int card, int device, nvmlGpmSample_t sample) {
+    unsigned long long value;
+    TRY(number(card, "gpm", &value));
+    if (!value) return NVML_ERROR_NOT_SUPPORTED;
+    if (standin_value(device, "gpm_sample")) TRY(number(device, "gpm_sample", &value));
+    *sample = (struct nvmlGpmSample_st){device, seconds_now()};
+    return 0;
+}
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample) { ENTER; return take_sample(ID(device), ID(device), sample); }
+
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned gpuInstanceId, nvmlGpmSample_t sample) {
+    ENTER;
+    for (int at = FIRST_INSTANCE(ID(device)); at < FIRST_INSTANCE(ID(device) + 1); at++) {
+        const char *id = standin_value(at, "gpu_instance");
+        if (id && (unsigned)atoi(id) == gpuInstanceId) return take_sample(ID(device), at, sample);
+    }
+    return NVML_ERROR_INVALID_ARGUMENT;
+}
+
+static const char *const metric_keys[NVML_GPM_METRIC_MAX] = {
+    [NVML_GPM_METRIC_GRAPHICS_UTIL] = "gpm_utilization", [NVML_GPM_METRIC_SM_UTIL] = "gpm_sm_activity",
+    [NVML_GPM_METRIC_ANY_TENSOR_UTIL] = "gpm_tensor_activity", [NVML_GPM_METRIC_DRAM_BW_UTIL] = "gpm_dram_activity",
+    [NVML_GPM_METRIC_PCIE_TX_PER_SEC] = "gpm_pcie_tx", [NVML_GPM_METRIC_PCIE_RX_PER_SEC] = "gpm_pcie_rx",
+    [NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC] = "gpm_nvlink_tx", [NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC] = "gpm_nvlink_rx",
+};
+
+static double mean_load(int device, double from, double to) {
+    double sum = 0, now = seconds_now();
+    for (int at = 0; at < 100; at++) {
+        unsigned long long value = 0;
+        follow_load(device, "utilization", now - from - (to - from) * (at + 0.5) / 100, &value);
+        sum += value;
+    }
+    return sum / 100;
+}
+
+/* The header does not say what samples that are too close give. Here it is an error. */
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *get) {
+    ENTER;
+    if (get->version != NVML_GPM_METRICS_GET_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    nvmlGpmSample_t older = get->sample1, newer = get->sample2;
+    if (!older || !newer || !older->time || older->device != newer->device || newer->time - older->time <= 0.1) return NVML_ERROR_INVALID_ARGUMENT;
+    for (nvmlGpmMetric_t *metric = get->metrics; metric < get->metrics + get->numMetrics; metric++) {
+        const char *text, *key = metric->metricId < NVML_GPM_METRIC_MAX ? metric_keys[metric->metricId] : NULL;
+        nvmlReturn_t result = lookup(newer->device, key ? key : "", &text);
+        if (!result && !strcmp(text, "unfilled")) continue;
+        metric->nvmlReturn = result;
+        metric->value = result ? 50 : strtod(text, NULL); /* junk for whoever ignores the code */
+        if (metric->metricId == NVML_GPM_METRIC_GRAPHICS_UTIL && standin_value(newer->device, "load"))
+            metric->value = mean_load(newer->device, older->time, newer->time);
+    }
+    return 0;
+}
+
 /* Events are the lines "CARD XID" that are added to the file "xids" while the set exists: there is no history. */
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set) {
     struct stat file;

@@ -84,6 +84,11 @@ def healthy_card(node, index):
     }
 
 
+def gpm(**values):
+    """The keys of a card or instance that has GPM. `values` are by field of Activity, in % and MiB/s."""
+    return {"gpm": 1} | {f"gpm_{name}": value for name, value in values.items()}
+
+
 def header():
     """NVIDIA's own nvml.h, from its wheel."""
     files = importlib.metadata.files("nvidia-nvml-dev")
@@ -123,8 +128,8 @@ class Builds:
 def _raw(key, value):
     if isinstance(value, Error):
         return f"!{value.code}"
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str) or key.startswith("gpm_"):
+        return str(value)
     if key == "processes":
         rows = [
             (pid, _NOT_AVAILABLE if used is None else used, *(rest or [_NO_INSTANCE])) for pid, used, *rest in value
@@ -179,6 +184,7 @@ class Gpus:
     def set(self, index, **values):
         """Beside a card's values: `error`; `instances`, a list of dicts with profile, gpu_instance, memory_used and
         memory_total; `buffered`, the number of samples in the driver's buffer, and `buffer`, a value of their own;
+        those of `gpm(...)`, and `gpm_sample`, an Error for taking a sample;
         and for nvidia-smi alone `inforom_corrupt` and `cells`, the text to print by column."""
         self._cards[index].update(values)
         self._write()

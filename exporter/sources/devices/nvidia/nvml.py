@@ -14,7 +14,16 @@ from exporter.core.state import State
 from exporter.core.worker import WorkerError, read_reply, request_exit, send_request
 from exporter.sources.devices.nvidia.faults import as_node_failure, driver_failure
 from exporter.sources.devices.nvidia.values import Missing, add_buffer, bus_id, classify, in_range, to_card, valid_bytes
-from exporter.sources.devices.records import DeviceReading, MigInstance, NodeFailure, NodeReading, Process, Summary, Xid
+from exporter.sources.devices.records import (
+    Activity,
+    DeviceReading,
+    MigInstance,
+    NodeFailure,
+    NodeReading,
+    Process,
+    Summary,
+    Xid,
+)
 
 _NOT_SUPPORTED = 3
 _NO_PERMISSION = 4
@@ -55,6 +64,14 @@ def _processes(rows: list[tuple[int, int | None, int]]) -> list[Process] | Missi
     ]
 
 
+def _activity(raw: tuple[Mapping[str, float], bool] | None) -> Activity | None:
+    """A value that fails or is out of range is left out. It says nothing of the card's health."""
+    values, continuous = raw or ({}, False)
+    scaled = {name: value * 2**20 if name.endswith(("_tx", "_rx")) else value for name, value in values.items()}
+    valid = {name: round(value, 2) for name, value in scaled.items() if in_range(name, value)}
+    return Activity(**valid, continuous=continuous) if valid else None
+
+
 def _instances(rows: list[dict[str, Any]]) -> list[MigInstance]:
     return [
         MigInstance(
@@ -64,10 +81,19 @@ def _instances(rows: list[dict[str, Any]]) -> list[MigInstance]:
             row["gpu_instance"] if isinstance(row["gpu_instance"], int) else None,
             valid_bytes(row.get("memory_used")),
             valid_bytes(row.get("memory_total")),
+            _activity(row.get("activity")),
         )
         for row in rows
         if isinstance(row["uuid"], str)
     ]
+
+
+def _instance_processes(instances: list[dict[str, Any]]) -> list[Process] | None:
+    """A card in MIG mode lists its processes only to root, but its instances list their own."""
+    if not all(isinstance(one["processes"], list) and isinstance(one["gpu_instance"], int) for one in instances):
+        return None
+    found = _processes([(pid, memory, one["gpu_instance"]) for one in instances for pid, memory, _ in one["processes"]])
+    return None if isinstance(found, Missing) else found
 
 
 def _watts(milliwatts: int) -> float:
@@ -86,6 +112,7 @@ _CONVERSIONS: Mapping[str, Callable[[Any], object]] = {
     "fabric_health": {1: "healthy", 2: "unhealthy", 3: "limited capacity"}.get,
     "processes": _processes,
     "instances": _instances,
+    "activity": _activity,
     **dict.fromkeys(("temperature", "memory_temperature", "utilization", "memory_utilization", "fan"), float),
     **dict.fromkeys(("mig", "remap_pending", "remap_failed", "retire_pending", "sram_threshold_exceeded"), bool),
 }
@@ -102,6 +129,8 @@ def _card(index: int, raw: Mapping[str, Any]) -> DeviceReading:
     reading = to_card(values | {"summaries": None})
     for field, (mean, peak, samples) in raw.get("summaries", ()):
         add_buffer(reading, field, Summary(mean, peak, samples))
+    if reading.processes is None and reading.instances:
+        reading.processes = _instance_processes(raw["instances"])
     if reading.memory_used is None and reading.instances:
         # Compute instances share the memory of their GPU instance.
         used = {instance.gpu_instance: instance.memory_used for instance in reading.instances}

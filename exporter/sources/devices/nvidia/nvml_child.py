@@ -14,6 +14,7 @@ from functools import partial
 import pynvml as nvml
 
 from exporter.core.worker_channel import Channel
+from exporter.sources.devices.nvidia.gpm_child import Gpm, Target, is_supported
 
 Call = Callable[[object], tuple[object, ...]]
 
@@ -127,7 +128,7 @@ def _instances(handle: object) -> tuple[object]:
 
 _MEMORY: dict[tuple[str, ...], Call] = {("memory_used", "memory_total", "memory_reserved"): _memory}
 _NAMES: dict[tuple[str, ...], Call] = {("uuid",): _getter("UUID"), ("model",): _getter("Name")}
-_INSTANCE = _NAMES | _MEMORY | {("gpu_instance",): _getter("GpuInstanceId")}
+_INSTANCE = _NAMES | _MEMORY | {("gpu_instance",): _getter("GpuInstanceId"), ("processes",): _processes}
 _IDENTITY = _NAMES | {
     ("minor",): _getter("MinorNumber"),
     ("bus_id",): lambda handle: (nvml.nvmlDeviceGetPciInfo(handle).busId,),
@@ -185,6 +186,7 @@ class _Session:
         self._driver = nvml.nvmlSystemGetDriverVersion()
         self._known: dict[int, tuple[object, dict[str, object]]] = {}  # a lost card cannot report its UUID
         self._watched: dict[bytes, int] = {}  # the index of each handle whose events we get
+        self._gpm = Gpm()
         try:
             self._events = nvml.nvmlEventSetCreate() if listen else None
         except nvml.NVMLError:
@@ -210,6 +212,27 @@ class _Session:
             if (index := self._watched.get(bytes(event.device))) is not None:
                 yield index, event.eventData
 
+    def _add_activity(self, cards: list[dict[str, object]]) -> None:
+        """To each card that has GPM, or in MIG mode to its instances."""
+        rows: list[tuple[Target, dict[str, object]]] = []
+        for index, card in enumerate(cards):
+            if index not in self._known or not is_supported(self._known[index][0]):
+                continue
+            if card.get("mig") != 1:
+                rows.append((Target(index), card))
+            elif isinstance(instances := card["instances"], list):
+                known = [one for one in instances if isinstance(one["gpu_instance"], int)]
+                # Compute instances share the counters of their GPU instance.
+                uuids = {one["gpu_instance"]: str(one["uuid"]) for one in known}
+                rows += [(Target(index, one["gpu_instance"], uuids[one["gpu_instance"]]), one) for one in known]
+        found = self._gpm.read({target: self._known[target.card][0] for target, _ in rows})
+        for target, row in rows:
+            if target in found:
+                row["activity"] = found[target]
+
+    def close(self) -> None:
+        self._gpm.close()
+
     def read(self, fields: list[str] | None) -> dict[str, object]:
         calls = {names: call for names, call in _VALUES.items() if fields is None or not set(names).isdisjoint(fields)}
         cards = []
@@ -219,6 +242,8 @@ class _Session:
                 cards.append(identity | _query(handle, calls))
             except nvml.NVMLError as error:
                 cards.append({"uuid": {"error": error.value}})
+        if fields is None:
+            self._add_activity(cards)
         return {"driver": self._driver, "cards": cards, "watched": [*self._watched.values()], "xids": [*self._xids()]}
 
 
@@ -232,6 +257,7 @@ def main() -> None:
             session = _Session(listen="--xids" in sys.argv)
             for fields in channel.requests():
                 channel.reply(session.read(fields))
+            session.close()
         finally:
             nvml.nvmlShutdown()
     except nvml.NVMLError as error:

@@ -35,6 +35,8 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "memory_temperature": _CELSIUS,
     "utilization": _PERCENT,
     "memory_utilization": _PERCENT,
+    **dict.fromkeys(("sm_activity", "tensor_activity", "dram_activity"), _PERCENT),
+    **dict.fromkeys(("pcie_tx", "pcie_rx", "nvlink_tx", "nvlink_rx"), _BYTES),  # each second
     "memory_used": _BYTES,
     "memory_reserved": _BYTES,
     "memory_total": _BYTES,
