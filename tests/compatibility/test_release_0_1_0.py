@@ -61,6 +61,7 @@ def test_its_idle_job_stays_idle_and_is_not_asked_about_again(state):
     scene.start(1, gres(0))
     fields = one(scene.round(960), "gpu_job")
     assert (fields["state"], fields["idle_seconds"], fields["energy"], scene.asked) == ("idle", 960, 960 * 60, [])
+    assert "utilization_seconds" not in fields  # its mean would count the earlier time as 0%
 
 
 def test_its_netatmo_token_is_used(program, netatmo, state):

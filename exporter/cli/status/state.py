@@ -119,6 +119,25 @@ def _idle_jobs(found: DryRun) -> list[Row]:
     return sorted(jobs.values(), key=lambda job: (-job["idle_gpus"], job["job"]))
 
 
+def _stalled_jobs(found: DryRun) -> list[Row]:
+    """With the evidence, from the GPU that comes nearest to working."""
+    gpus = defaultdict(list)
+    for row in found.rows(gpu_jobs.JOB):
+        if row["stalled"]:
+            gpus[row["job"]].append(row)
+    jobs = [
+        _picked(rows[0], "job", "user", "account", "job_gpus", "stalled_for")
+        | {
+            "stalled_gpus": len(rows),
+            "utilization": round(min(row["utilization"] for row in rows), 1),
+            "memory_utilization": max(row["memory_utilization"] for row in rows),
+        }
+        | _picked(max(rows, key=lambda row: row["power_draw"] / row["power_limit"]), "power_draw", "power_limit")
+        for rows in gpus.values()
+    ]
+    return sorted(jobs, key=lambda job: (-job["stalled_gpus"], job["job"]))
+
+
 def _rooms(found: DryRun) -> list[Row]:
     heat, damp = ({row["room"]: row for row in found.rows(one)} for one in (room.TEMPERATURE, room.HUMIDITY))
     return [
@@ -144,4 +163,5 @@ def live_state(config: Config, context: Context, build: BuildTasks) -> dict[str,
         "gpu_nodes": _gpu_nodes(found),
         "idle_jobs": _idle_jobs(found),
         "rooms": _rooms(found),
+        "stalled_jobs": _stalled_jobs(found),
     }

@@ -84,6 +84,14 @@ _IDLE_JOBS: dict[str, _Column] = {
     ">Idle GPUs": lambda row: Text(f"{row['idle_gpus']} of {_figure(row['job_gpus'])}", "yellow"),
     ">Idle for": lambda row: span(row["idle_for"]),
 }
+_STALLED_JOBS: dict[str, _Column] = {
+    **{key.title(): _text(key) for key in ("job", "user", "account")},
+    ">Stalled GPUs": lambda row: Text(f"{row['stalled_gpus']} of {_figure(row['job_gpus'])}", "yellow"),
+    ">For": lambda row: span(row["stalled_for"]),
+    ">Utilization": _number("utilization", "%"),
+    ">Memory traffic": _number("memory_utilization", "%"),
+    ">Power": lambda row: f"{_figure(row['power_draw'])} of {_figure(row['power_limit'], 'W')}",
+}
 _ROOMS: dict[str, _Column] = {
     "Room": _text("room"),
     "Source": _text("source"),
@@ -153,6 +161,7 @@ class Tables:
         self._table("Nodes out of service", _NODES_OUT, _grouped(state["nodes_out"]))
         self._table("GPUs", _GPU_NODES, state["gpu_nodes"])
         self._table("Jobs that hold idle GPUs", _IDLE_JOBS, state["idle_jobs"])
+        self._table("Jobs that may be hung", _STALLED_JOBS, state["stalled_jobs"])
         self._table("Rooms", _ROOMS, state["rooms"])
         for problems, style in ((state["warnings"], "yellow"), (state["errors"], "red")):
             for subject, cause in problems.items():

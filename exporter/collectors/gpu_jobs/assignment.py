@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from exporter.collectors.gpu_jobs.index_order import GpuJob, IndexOrder, candidate_orders, index_orders
 from exporter.collectors.gpu_jobs.job_source import NodeJobs
+from exporter.collectors.gpu_jobs.mig import WHOLE, job_kind, match_by_kind, with_instances
 from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.slurm.node_jobs.allocations import Allocation, node_allocation
 
@@ -20,6 +21,7 @@ TOO_EARLY = Reason("unknown", "the reading is from before the job began")
 SUSPENDED = Reason("unknown", "the job is suspended, so it cannot use the GPU")
 UNKNOWN_JOB = Reason("unknown", "Slurm has not said which job holds it")
 MIG = Reason("unknown", "the node has MIG instances, whose utilization cannot be read")
+BESIDE_MIG = Reason("ambiguous", "the node has MIG instances, and the job's processes do not show which GPU it has")
 NO_INDEX = Reason("ambiguous", "Slurm gives no index: name the device files in gres.conf")
 COUNT_MISMATCH = Reason("ambiguous", "Slurm and the driver count different GPUs on the node")
 NO_MINORS = Reason("ambiguous", 'the source gives no minor numbers: set slurm_index = "nvml" if Slurm follows NVML')
@@ -46,7 +48,8 @@ def assign(
     """Return the allocated GPUs and the cards that are certainly free. Updates the node's index order `votes`."""
     parts = [(job, node_allocation(job.gres[reading.node])) for job in node_jobs.jobs if reading.node in job.gres]
     partial = node_jobs.shared.union(*(part.partial or () for _, part in parts))
-    by_card = _jobs_by_card(reading, node_jobs)
+    devices = with_instances(reading)
+    by_card = _jobs_by_card(devices, node_jobs)
     assignments = [Assignment(at, None, reason=SHARDS) for at in sorted(partial)]
     jobs: list[GpuJob] = []
     for allocation, part in parts:
@@ -65,24 +68,32 @@ def assign(
 
     unmappable = _unmappable_reason(reading, node_jobs.total, max((at for at in taken if at is not None), default=0))
     mixed = setting == "auto" and len({card.model for card in reading.cards if card.model}) > 1
-    known = {} if unmappable or mixed else index_orders(reading)
+    mig = any(card.mig for card in reading.cards)
+    known = {} if unmappable or mixed or mig else index_orders(reading)
     candidates = candidate_orders(known, jobs, setting, votes)
-    found = _match_cards(reading, jobs, candidates, by_card, complete=not unmappable)
+    found = _match_cards(devices.cards, jobs, candidates, by_card)
+    if not unmappable and not reading.nameless:
+        if mig:
+            match_by_kind(reading, jobs, setting, found, mig_types=node_jobs.mig_types)
+        _match_last_job(devices.cards, jobs, found)
     unresolved = unmappable or (MODELS if mixed else TWO_ORDERS if len(known) == 2 else NO_MINORS)
     for job in jobs:
         allocation, own = job.allocation, found.get(job.run)
         misplaced = own and job.used and job.used.isdisjoint(card.uuid for card in own.values())
+        unmatched = _mig_reason(devices, job, unmappable) if mig else unresolved
         for at in job.indices:
             if allocated[at] > 1 or at in partial:
                 continue
             if own is None or misplaced:
-                assignments.append(Assignment(at, allocation, reason=OTHER_CARDS if misplaced else unresolved))
+                assignments.append(Assignment(at, allocation, reason=OTHER_CARDS if misplaced else unmatched))
             elif allocation.id in node_jobs.suspended:
                 assignments.append(Assignment(at, allocation, reason=SUSPENDED))
             elif reading.time < allocation.start:
                 assignments.append(Assignment(at, allocation, reason=TOO_EARLY))
             elif (card := own.get(at)) is None:
                 assignments.append(Assignment(at, allocation, reason=NO_CARD))
+            elif card.mig and card.utilization is None:
+                assignments.append(Assignment(at, allocation, reason=MIG))
             elif by_card[card.uuid] - {str(allocation.id)}:
                 assignments.append(Assignment(at, allocation, reason=FOREIGN_PROCESS))
             else:
@@ -111,16 +122,22 @@ def _jobs_by_card(reading: NodeReading, node_jobs: NodeJobs) -> dict[str, set[st
 
 def _unmappable_reason(reading: NodeReading, total: int | None, highest: int) -> Reason | None:
     """Why Slurm's indices may follow none of the known orders on this node."""
-    count = len(reading.cards) + len(reading.nameless)
+    count = sum(len(card.instances or [card]) for card in reading.cards) + len(reading.nameless)
     if reading.fault:
         return UNREAD
-    if any(card.mig for card in reading.cards):
+    if any(card.mig and not card.instances for card in reading.cards):
         return MIG
     return COUNT_MISMATCH if highest >= count or total not in (None, count) else None
 
 
+def _mig_reason(devices: NodeReading, job: GpuJob, unmappable: Reason | None) -> Reason:
+    """For a job that is not matched. Without the instances' utilization, a match would not help a job that has one."""
+    readable = any(card.mig and card.utilization is not None for card in devices.cards)
+    return (unmappable or BESIDE_MIG) if readable or job_kind(job, devices.node) == WHOLE else MIG
+
+
 def _match_cards(
-    reading: NodeReading, jobs: list[GpuJob], orders: list[IndexOrder], by_card: dict[str, set[str]], *, complete: bool
+    cards: list[DeviceReading], jobs: list[GpuJob], orders: list[IndexOrder], by_card: dict[str, set[str]]
 ) -> dict[str, IndexOrder]:
     """The cards of each job whose cards are certain. Their order within one job does not matter."""
     found: dict[str, IndexOrder] = {}
@@ -129,12 +146,16 @@ def _match_cards(
             found[job.run] = {at: orders[0][at] for at in job.indices if at in orders[0]}
     for job in jobs:
         matched = {card.uuid for own in found.values() for card in own.values()}
-        alone = [c for c in reading.cards if c.uuid in job.used - matched and len(by_card[c.uuid]) == 1 and not c.mig]
+        alone = [card for card in cards if card.uuid in job.used - matched and len(by_card[card.uuid]) == 1]
         if job.run not in found and len(alone) == len(job.used) == len(job.indices):
             found[job.run] = dict(zip(job.indices, alone, strict=True))
+    return found
+
+
+def _match_last_job(cards: list[DeviceReading], jobs: list[GpuJob], found: dict[str, IndexOrder]) -> None:
+    """Adds to `found` a job that holds all the cards that the others leave."""
     left = [job for job in jobs if job.run not in found]
     matched = {card.uuid for own in found.values() for card in own.values()}
-    rest = [card for card in reading.cards if card.uuid not in matched]
-    if complete and not reading.nameless and len(left) == 1 and len(left[0].indices) == len(rest):
+    rest = [card for card in cards if card.uuid not in matched]
+    if len(left) == 1 and len(left[0].indices) == len(rest):
         found[left[0].run] = dict(zip(left[0].indices, rest, strict=True))
-    return found

@@ -6,8 +6,9 @@ import msgspec
 
 from exporter.collectors.gpu_jobs.assignment import assign
 from exporter.collectors.gpu_jobs.job_source import JobListing, JobSource
+from exporter.collectors.gpu_jobs.mig import with_instances
 from exporter.collectors.gpu_jobs.totals import TotalPoints
-from exporter.collectors.gpu_jobs.tracker import GpuResult, UsageState, UsageTracker
+from exporter.collectors.gpu_jobs.tracker import UsageState, UsageTracker
 from exporter.collectors.gpu_jobs.unallocated import unallocated_points
 from exporter.collectors.gpu_jobs.usage import Cadence, IdleRules, JobInfo
 from exporter.core.context import Context
@@ -110,7 +111,7 @@ class JobsCollector:
                 return
             for reading in readings:
                 if node := saved.nodes.get(reading.node):
-                    cards, rules = {card.uuid: card for card in reading.cards}, self._rules(node)
+                    cards, rules = {card.uuid: card for card in with_instances(reading).cards}, self._rules(node)
                     for usage in filter(None, saved.usage.gpus.get(reading.node, {}).values()):
                         usage.add_unconfirmed_reading(cards.get(usage.uuid or ""), reading.time, rules)
                     if not reading.fault:
@@ -124,8 +125,7 @@ class JobsCollector:
         if listing.user_names is not None:
             saved.user_names = listing.user_names
         held_before = {one.uuid for some in saved.usage.gpus.values() for one in some.values() if one and one.uuid}
-        tracker = UsageTracker(saved.usage, self._view, time)
-        results: list[GpuResult] = []
+        tracker = UsageTracker(saved.usage, self._view, time, settings.stalled_after)
         points: list[Point] = []
         for reading in readings:
             if (node_jobs := listing.nodes.get(reading.node)) is None:
@@ -135,13 +135,14 @@ class JobsCollector:
             assignments, free = assign(reading, node_jobs, settings.slurm_index, node.votes)
             for assignment in assignments:
                 job_info = _job_info(assignment.job, saved.user_names) if assignment.job else None
-                results.append(tracker.update(reading.node, assignment, job_info, reading.time, rules))
+                tracker.update(reading.node, assignment, job_info, reading.time, rules)
             if node_jobs.held is None:
-                results += tracker.mark_rest_unknown(reading.node, rules)
+                tracker.mark_rest_unknown(reading.node, rules)
             points += unallocated_points(reading, free, node_jobs, held_before, node.unallocated)
             if not reading.fault:
                 node.cadence.observe(reading.time)
         saved.usage = tracker.close()
+        results = tracker.results
         saved.nodes = {name: node for name, node in saved.nodes.items() if time - node.cadence.time < _EXPIRY_SECONDS}
 
         step = time - saved.cadence.time

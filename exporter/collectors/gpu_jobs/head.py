@@ -84,9 +84,9 @@ class HeadJobSource:
         others = frozenset(str(job.id) for job in present if not job.may_hold_gpus and job.id not in known)
         suspended = frozenset(job.id for job in candidates if job.state == "suspended")
         if gpus.held is not None and gpus.shared is not None:
-            return NodeJobs(jobs, self._owner, gpus.total, gpus.held, gpus.shared, others, suspended)
+            return NodeJobs(jobs, self._owner, gpus.total, gpus.held, gpus.shared, others, suspended, gpus.mig)
         held: frozenset[int] | None = frozenset() if len(jobs) == len(candidates) else None
-        return NodeJobs(jobs, self._owner, gpus.total, held, others=others, suspended=suspended)
+        return NodeJobs(jobs, self._owner, gpus.total, held, others=others, suspended=suspended, mig_types=gpus.mig)
 
     def _owner(self, process: Process) -> str | None:
         if process.cgroup:

@@ -19,6 +19,7 @@ class NodeJobs(NamedTuple):
     shared: frozenset[int] = frozenset()  # those with shards in use
     others: frozenset[str] = frozenset()  # the ids of its jobs that asked for no GPU and are not in `jobs`
     suspended: frozenset[int] = frozenset()  # the ids of those known to be suspended
+    mig_types: bool = False  # Slurm has types on it that name MIG profiles
 
 
 class JobListing(NamedTuple):

@@ -15,6 +15,16 @@ _JOB = {
 }
 _UUID = Field(str, "The card, as in the `uuid` tag of the other GPU measurements, or a MIG instance's `mig_uuid`.")
 _INSTANT = "The part of `idle_seconds` that is based on one sample per round, which can miss short bursts of work."
+_WAIT = {
+    "waiting_since": Field(
+        float,
+        "Since when the GPU has spun or has run no kernel. Only for a job on several nodes, once that has lasted for "
+        "`stalled_after`. It says nothing of the job's other GPUs, which may be working.",
+        "epoch s",
+    ),
+    "spinning": Field(int, "With `waiting_since`: 1 if the GPU has spun, 0 if it has run no kernel."),
+    "stalled_after": Field(float, "With `waiting_since`: the exporter's `stalled_after`.", "s"),
+}
 
 
 def _period(kind: Kind) -> dict[str, Field]:
@@ -59,6 +69,7 @@ JOB = Measurement(
             "the job's GPUs writes 1.",
         ),
         "stalled_for": Field(float, "Time since a GPU of the job last worked if this one is stalled, else 0.", "s"),
+        **_WAIT,
         **_JOB,
         "uuid": _UUID,
         "utilization": Field(float, "Mean utilization over the samples.", "%"),
@@ -81,6 +92,16 @@ SUMMARY = Measurement(
     "overlap, so their values can be summed. `waste` reads this measurement.",
     tags=_GPU_TAGS,
     fields={**_JOB, "uuid": _UUID, **_period(Kind.DELTA)},
+    event=True,
+)
+
+WAIT = Measurement(
+    "gpu_job_wait",
+    "A long stretch in which one GPU of a job on several nodes did no work, up to the point's time. It is written "
+    "when the stretch ends, and with each summary while it lasts. `waste` finds a stall where the stretches of all "
+    "the job's GPUs overlap.",
+    tags=_GPU_TAGS,
+    fields={"job": _JOB["job"], "job_start": _JOB["job_start"], **_WAIT},
     event=True,
 )
 

@@ -34,6 +34,7 @@ class _SavedState(msgspec.Struct, rename={"config_read_at": "facts_at"}):
     in_cgroups: bool = False  # the last jobs were found there
     config_read_at: float = 0
     total: int | None = None
+    mig_types: bool = False
     private_data: frozenset[str] | None = None
 
 
@@ -114,6 +115,7 @@ class NodeJobSource:
             saved.total,
             None if unresolved else frozenset(),
             suspended=frozenset(job.id for job in details.jobs.values() if job.suspended),
+            mig_types=saved.mig_types,
         )
         user_names = saved.private_data == frozenset() if self._per_user is None else self._per_user
         return JobListing({node: node_jobs}, user_names, unresolved, details.failure)
@@ -144,4 +146,5 @@ def _parse_config(saved: _SavedState, now: float, node_reply: str, config_reply:
         saved.private_data = config([config_reply.encode()], []).private_data
         saved.config_read_at = now
         gres = re.search(r"\sGres=(\S+)", node_reply)
-        saved.total = node_gpus(gres[1], None).total if gres else None
+        gpus = node_gpus(gres[1], None) if gres else None
+        saved.total, saved.mig_types = (gpus.total, gpus.mig) if gpus else (None, False)

@@ -1,4 +1,4 @@
-"""Allocated, busy and idle GPUs by user, account and partition."""
+"""Allocated, busy, idle and stalled GPUs by user, account and partition."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +12,7 @@ from exporter.core.series import ended
 
 _BY = {"user": USER, "account": ACCOUNT, "partition": PARTITION}
 _SLOTS = [str(number) for number in range(1, MAX_IDLE_JOBS + 1)]
-_DELTA_FIELDS = ("idle_seconds", "instant_idle_seconds", "energy", "energy_estimated")  # as in `waste`
+_DELTA_FIELDS = ("idle_seconds", "instant_idle_seconds", "stalled_seconds", "energy", "energy_estimated")
 
 
 class TotalPoints(NamedTuple):
@@ -25,11 +25,13 @@ class TotalPoints(NamedTuple):
         states = Counter(result.state for result in results)
         unknown = len(results) - states["busy"] - states["quiet"] - states["idle"]
         counts = {"allocated": len(results), "busy": states["busy"], "idle": states["idle"], "unknown": unknown}
+        counts["stalled"] = sum(result.stalled for result in results)
         if self.seconds is None:
             return {**counts}
         shares = {"allocated": len(results), "busy": sum(one.busy_share for one in results), "unknown": unknown}
         sums = {f"{key}_seconds": share * self.seconds for key, share in shares.items()}
         delta = UsageTotals.starting(self.time)
+        delta.stalled_seconds = 0
         if not results:
             delta.energy = delta.energy_estimated = 0
         for result in results:

@@ -1,4 +1,4 @@
-"""One job's use of one GPU: how long it has been idle, and the totals of the current period."""
+"""One job's use of one GPU: how long it has been idle or has waited, and the totals of the current period."""
 
 from statistics import median_low
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from exporter.collectors.gpu_jobs.stall import Wait, has_evidence, has_resting_power, is_stopped, spins
 from exporter.core.energy import counter_step, integrate_power
 from exporter.sources.devices.records import DeviceReading
 
@@ -103,6 +104,11 @@ class GpuUsage(Struct, array_like=True, gc=False):
     unread: bool = False  # the last listing had the job, but the card could not be read
     readings: int = 0  # those that the totals do not have yet
     busy_readings: int = 0
+    wait: Wait | None = None  # the one that lasts until the last reading
+    ended_waits: tuple[Wait, ...] = ()  # since points were last written
+    several_nodes: bool = False  # the job has GPUs on other nodes too
+    stall_pending: bool = False  # it has spun for a time that will count as stalled, if it lasts long enough
+    stalled_until: float = 0  # how far stalled time has been counted
 
     def state(self, rules: IdleRules) -> str:
         if self.quiet is None:
@@ -113,6 +119,7 @@ class GpuUsage(Struct, array_like=True, gc=False):
         """The energy counter can span a missed reading, unless another job may have used the card meanwhile."""
         self.power = self.quiet = None
         self.quiet_for = self.pending = self.pending_instants = 0
+        self._end_wait()
         if not keep_counter:
             self.counter = None
 
@@ -141,12 +148,40 @@ class GpuUsage(Struct, array_like=True, gc=False):
         else:
             self.quiet_for = self.pending = self.pending_instants = 0
         delta.energy, delta.energy_estimated = self._energy(card, step)
+        delta.stalled_seconds = 0 if quiet is not None and has_evidence(card) else None
+        self._follow_wait(card, time, utilization, quiet, watts=(delta.energy or 0) / step)
         self.totals.add(delta)
         if self.unreported:
             delta.add(self.unreported)
         self.unreported, self.until = delta, max(self.until, time)
         self.read_at, self.uuid, self.quiet = time, card.uuid, quiet
         self.counter, self.power = card.energy, card.power_draw
+
+    def _follow_wait(
+        self, card: DeviceReading, time: float, utilization: float | None, quiet: bool | None, *, watts: float
+    ) -> None:
+        """`watts` is the mean since the last reading. From the energy counter, it shows work between samples."""
+        if utilization is None or not (is_stopped(card) if quiet else spins(card, utilization)):
+            self._end_wait()
+            return
+        if self.wait and (self.wait.spinning == quiet or not (quiet or has_resting_power(card, watts))):
+            self._end_wait()
+        self.wait = Wait(self.wait.since if self.wait else time, time, spinning=not quiet)
+
+    def _end_wait(self) -> None:
+        if self.wait and self.several_nodes:
+            self.ended_waits += (self.wait,)
+        self.wait = None
+
+    def add_stall(self, stall: Wait) -> None:
+        """Count the part of the job's stall that is new."""
+        room = self.totals.seen_seconds - (self.totals.stalled_seconds or 0)
+        seconds = max(min(stall.until - max(stall.since, self.stalled_until), room), 0)
+        delta = UsageTotals(stall.since, stalled_seconds=seconds)
+        self.totals.add(delta)
+        self.unreported = self.unreported or UsageTotals.starting(stall.since)
+        self.unreported.add(delta)
+        self.stalled_until = max(self.stalled_until, stall.until)
 
     def add_unconfirmed_reading(self, card: DeviceReading | None, time: float, rules: IdleRules) -> None:
         """The job may have ended, so the reading goes into a copy, which is dropped if it has."""

@@ -22,6 +22,10 @@ from tests.support.program import parse, select
 from tests.support.standins.collectors import build, one_round
 
 T0 = 1_700_000_000
+# What a card of 400 W shows.
+WORKING = {"utilization": 98, "memory_utilization": 40, "power_draw": 320, "power_limit": 400}
+HUNG = WORKING | {"utilization": 100, "memory_utilization": 0, "power_draw": 80}
+STOPPED = HUNG | {"utilization": 0, "power_draw": 60}
 
 
 def record(id, groups, *, user="user1", account="physics", start=T0, name="wrap", ids="", state="RUNNING", comment=""):
@@ -46,9 +50,11 @@ def process(job=None, pid=4242):
 
 
 class Scene:
-    """One node, g1, read from the head node. Every round is run by a new collector, as under cron."""
+    """One node, read from the head node. Every round is run by a new collector, as under cron."""
 
-    def __init__(self, folder, cards=2, *, slurm=None, **settings):
+    def __init__(self, folder, cards=2, *, slurm=None, node="g1", **settings):
+        self.node = node
+        self.gres = None  # of the node, if it has more than one type
         self.folder = folder
         self.settings = JobSettings(**settings)
         self.slurm = slurm or SlurmSettings()
@@ -65,10 +71,14 @@ class Scene:
         self.error = None
         self.failure = None
 
+    def set(self, *indices, **values):
+        for at in indices:
+            self.cards[at] = structs.replace(self.cards[at], **values)
+
     def start(self, id, held, *, at=T0, user="user1", account="physics", asks=1, detail=False):
-        job = Job(id, str(id), 1, at, at, "g1", "running", "None", ("gpu",), user, account, 1, asks)
+        job = Job(id, str(id), 1, at, at, self.node, "running", "None", ("gpu",), user, account, 1, asks)
         self.jobs[id] = (structs.replace(job, gres_detail=(held,)) if detail else job), held
-        self.replies[id] = record(id, {"g1": held}, user=user, account=account, start=at)
+        self.replies[id] = record(id, {self.node: held}, user=user, account=account, start=at)
 
     def end(self, id):
         del self.jobs[id], self.replies[id]
@@ -79,16 +89,20 @@ class Scene:
             raise Failure(self.error)
         return [self.replies.get(int(command.split()[-1]), "") for command in commands]
 
-    def lines(self, seconds, *, reading=None, snapshot_age=0, source=None, others=(), **snapshot):
+    def lines(self, seconds, *, reading=None, snapshot_age=0, source=None, others=(), alike=(), **snapshot):
         """`source` stands in for the `read` of a GPU source, and `snapshot` changes what Slurm has said.
 
         `others` are the readings of further GPU rounds, for which no round of attribution has run.
+        `alike` names further nodes, on which the same jobs hold the same GPUs.
         """
         time = T0 + seconds
         used = ",".join([*(held for _, held in self.jobs.values()), *self.hidden])
-        node = Node("g1", "MIXED", gpus=node_gpus(f"gpu:a100:{self.total}", used))
+        names = [self.node, *alike]
+        nodes = [Node(name, "MIXED", gpus=node_gpus(self.gres or f"gpu:a100:{self.total}", used)) for name in names]
+        jobs = [job for job, _ in self.jobs.values()]
+        jobs = [structs.replace(job, node_list=",".join(names)) for job in jobs] if alike else jobs
         controller = Controller(self.private_data, "slurm")
-        whole = Snapshot([node], [], [job for job, _ in self.jobs.values()], controller=controller)
+        whole = Snapshot(nodes, [], jobs, controller=controller)
         snapshots, readings = Latest(), Latest()
         snapshots.put(time - snapshot_age, structs.replace(whole, **snapshot), fresh_for=600)
         context = replace(Context.open(self.folder, once=True), host="head")
@@ -101,7 +115,7 @@ class Scene:
                 gpus = GpuCollector(SimpleNamespace(timestamped=False, read=source), context.state, readings, 600)
                 list(one_round(gpus, time))
         else:
-            readings.put(time, [reading or NodeReading("g1", time, self.cards)], fresh_for=600)
+            readings.put(time, [reading or NodeReading(self.node, time, self.cards)], fresh_for=600)
         points, self.failure = [], None
         self.interval = task.interval
         try:
