@@ -22,21 +22,34 @@ _EXAMPLES = """\b
 Examples:
   cluster-exporter waste                           the idlest jobs of the last week
   cluster-exporter waste --since 30d --by account
+  cluster-exporter waste --sort stalled            jobs that may have hung
   cluster-exporter waste --since 2026-11-01 --until 2026-12-01 --user user1
   cluster-exporter waste --by user --format csv > users.csv
 
 Time without readings counts as unknown, never as idle. "Seen" is the part
-of the allocated time that has readings."""
+of the allocated time that has readings. "Stalled" is a suspicion: high
+utilization with memory traffic and power near rest."""
 
 _TABLE_ROWS = 20
-_NAMES = ("job", "user", "account", "partition", "jobs", "nodes")
+_ORDERS = {
+    "idle": "idle GPU-hours",
+    "stalled": "stalled GPU-hours",
+    "utilization": "lowest mean utilization",
+    "memory": "lowest peak memory",
+}
+# The table's columns, in its order.
 _HEADINGS = {
+    **{name: name.title() for name in ("job", "user", "account", "partition", "jobs")},
     "gpus": "GPUs",
     "allocated_gpu_hours": "Allocated\nGPU-h",
     "idle_gpu_hours": "Idle\nGPU-h",
     "idle_percent": "Idle\nof seen",
     "seen_percent": "Seen",
     "energy_kwh": "kWh",
+    "stalled_gpu_hours": "Stalled\nGPU-h",
+    "mean_utilization_percent": "Mean\nutil.",
+    "peak_memory_gib": "Peak\nGiB",
+    "nodes": "Nodes",
     "start": "Started",
     "end": "Last seen",
 }
@@ -60,6 +73,13 @@ _MARKS = {
 @click.option("--user", multiple=True, metavar="NAME", help="Only this user's jobs. It may be repeated.")
 @click.option("--account", multiple=True, metavar="NAME", help="Only this account's jobs. It may be repeated.")
 @click.option("--by", type=click.Choice(["job", "user", "account"]), default="job", show_default=True)
+@click.option(
+    "--sort",
+    type=click.Choice(list(_ORDERS)),
+    default="idle",
+    show_default=True,
+    help="Rank by the most idle or stalled time, or by the lowest mean utilization or peak memory.",
+)
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
 @click.option(
     "--top", type=click.IntRange(1), metavar="N", help=f"Show N rows. Default: {_TABLE_ROWS} in a table, else all."
@@ -72,11 +92,12 @@ def command(
     user: tuple[str, ...],
     account: tuple[str, ...],
     by: str,
+    sort: str,
     form: str,
     top: int | None,
     timeout: float,
 ) -> None:
-    """Rank jobs, users or accounts by idle GPU time."""
+    """Rank jobs, users or accounts by idle or stalled GPU time."""
     from exporter.cli.site import open_store
     from exporter.core.deadline import Deadline
     from exporter.reports.waste.ranking import rank
@@ -89,13 +110,13 @@ def command(
     config, store = open_store(config_path, "waste")
     gc.disable()  # it would walk a million rows again and again, and find no cycle
     with closing(store):
-        ranking = rank(store, window, by, config.interval, Deadline(timeout), only)
+        ranking = rank(store, window, by, config.interval, Deadline(timeout), only, sort)
     if form == "json":
         print_json(dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows[:top])
     elif form == "csv":
         print_csv(ranking.columns, ranking.rows[:top])
     elif ranking.rows:
-        _print_table(ranking, top or _TABLE_ROWS, ends_now=until is None)
+        _print_table(ranking, top or _TABLE_ROWS, sort, ends_now=until is None)
     sys.stdout.flush()  # here, so that a failed write is reported in one line
     if ranking.rows and form != "table" and (note := _coverage(ranking)):
         click.echo(note, err=True)
@@ -131,18 +152,34 @@ def _format_cell(column: str, row: dict[str, Cell]) -> str:
     return mark + (f"{cell:,.1f}" if cell >= 1 or not cell else f"{Decimal(f'{cell:.2g}'):f}")
 
 
-def _print_table(ranking: "Ranking", top: int, *, ends_now: bool) -> None:
+def _stall_notes(ranking: "Ranking", top: int, sort: str) -> list[str]:
+    """A hung job has no idle time, so the default order would hide it."""
+    at = ranking.columns.index("stalled_gpu_hours")
+    if not any(row[at] for row in ranking.rows):
+        return []
+    notes = ["Stalled time is a suspected hang: high utilization, with memory traffic and power near rest."]
+    if sort != "stalled" and (hidden := [row for row in ranking.rows[top:] if row[at]]):
+        worst = max(hidden, key=lambda row: float(row[at] or 0))
+        hours = _format_cell("stalled_gpu_hours", {"stalled_gpu_hours": worst[at]})
+        more = f", and {len(hidden) - 1:,} more with less" if hidden[1:] else ""
+        name = f"{ranking.by} {excerpt(str(worst[0]), 60)}"
+        notes.append(f"Not shown: {name} with {hours} stalled GPU-hours{more}. Use --sort stalled.")
+    return notes
+
+
+def _print_table(ranking: "Ranking", top: int, sort: str, *, ends_now: bool) -> None:
     rows = [dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows[:top]]
-    shown = [column for column in ranking.columns if column in _NAMES or column in _HEADINGS]
+    shown = [column for column in _HEADINGS if column in ranking.columns]
     note = _coverage(ranking)
     since = local_minute(ranking.coverage.first_round if ranking.coverage and note else ranking.window.start)
     period = f"Since {since}" if ends_now else f"From {since} to {local_minute(ranking.window.end)}"
-    click.echo(f"{period}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by idle GPU-hours")
+    click.echo(f"{period}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by {_ORDERS[sort]}")
     click.echo(f"{note}\n" if note else "")
     print_table(
-        [_HEADINGS.get(column, column.title()) for column in shown],
+        [_HEADINGS[column] for column in shown],
         [[_format_cell(column, row) for column in shown] for row in rows],
         left=[at for at, column in enumerate(shown) if isinstance(rows[0][column], str)],
     )
-    if footnotes := [f"{mark} {footnote}" for key, mark, footnote in _MARKS.values() if any(row[key] for row in rows)]:
+    footnotes = [f"{mark} {footnote}" for key, mark, footnote in _MARKS.values() if any(row[key] for row in rows)]
+    if footnotes := footnotes + _stall_notes(ranking, top, sort):
         click.echo("\n".join(["", *footnotes]))

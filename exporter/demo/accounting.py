@@ -18,13 +18,15 @@ _FATES = {0: "failed", 1: "failed", 2: "cancelled", 3: "timeout", 4: "out_of_mem
 
 
 def gpu_watts(job: Job, gpu: int) -> float:
-    return (700 if cluster.GPUS[job.node][0] == "h100" else 400) * (0.85 if gpu in job.busy else 0.11)
+    return (700 if cluster.GPUS[job.node][0] == "h100" else 400) * (
+        0.2 if job.hung else 0.85 if gpu in job.busy else 0.11
+    )
 
 
 def _run(job: Job) -> Run:
     seconds, memory = job.end - job.start, job.memory_mib * 2**20
     state = "node_fail" if job.failed else _FATES.get(job.id * 7 % 40, "completed")
-    state = "timeout" if job.gpus and not job.busy else state  # a forgotten notebook
+    state = "timeout" if job.hung or (job.gpus and not job.busy) else state  # nobody ends it
     load = 0.99 - job.id % 4 * 0.03 - job.user % 3 * 0.15 if not job.gpus else 0.4 if job.busy else 0.002
     watts = job.cpus * (2.5 + 6 * load) + sum(gpu_watts(job, gpu) for gpu in job.gpus)
     return Run(

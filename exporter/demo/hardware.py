@@ -38,14 +38,20 @@ def _uuid(*seed: object) -> uuid.UUID:
     return uuid.UUID(int=random.Random(str(seed)).getrandbits(128))
 
 
-def _load(job: Job, time: float) -> float:
+def card_uuid(node: str, index: int) -> str:
+    return f"GPU-{_uuid(node, index)}"
+
+
+def job_load(job: Job, time: float) -> float:
     """A training job reads its data, works at a level of its own, and slows down for each checkpoint."""
+    if job.hung:
+        return 100
     minutes = (time - job.start) / 60
     level = (97, 93, 88, 96, 72, 58)[job.id % 6]
     return level * (0.25 if minutes < 3 else 0.7 if minutes % 90 > 86 else 1) + math.sin(minutes / 7)
 
 
-def _memory(job: Job | None, gpu: int, total: int) -> int:
+def job_memory(job: Job | None, gpu: int, total: int) -> int:
     return total * (40 + job.id * 7 % 55 if gpu in job.busy else 2) // 100 if job else 0
 
 
@@ -55,7 +61,7 @@ def _card(node: str, index: int, load: float, time: float) -> DeviceReading:
     slowed = heat > _SLOWED_AT
     speed = 1 - max(heat - _SLOWED_AT, 0) / 25
     return DeviceReading(
-        f"GPU-{_uuid(node, index)}",
+        card_uuid(node, index),
         index=index,
         minor=index,
         model=model.name,
@@ -77,11 +83,12 @@ def _card(node: str, index: int, load: float, time: float) -> DeviceReading:
 
 
 def _whole_card(node: str, index: int, job: Job | None, since: float, time: float) -> DeviceReading:
-    load = round(_load(job, time) - index % 2) if job and index in job.busy else 0
-    card = _card(node, index, load, time)
-    card.utilization, card.memory_utilization = load, load // 2
+    load = round(job_load(job, time) - index % 2) if job and index in job.busy else 0
+    work = 10 if job and job.hung else load
+    card = _card(node, index, work, time)
+    card.utilization, card.memory_utilization = load, 0 if job and job.hung else load // 2
     card.summaries = {"utilization": Summary(load, load, samples=60)}
-    card.memory_used = _memory(job, index, 80 * _GIB)
+    card.memory_used = job_memory(job, index, 80 * _GIB)
     card.processes = [Process(job.id % 30_000 + 2000)] if job else []
     xids = [Xid(job.start + 600, 31)] if job and load and job.id % 40 == 0 else []  # a program's bad memory access
     monday = cluster.monday(time)
@@ -96,11 +103,11 @@ def _whole_card(node: str, index: int, job: Job | None, since: float, time: floa
 
 def _mig_card(node: str, index: int, holders: dict[int, Job], time: float) -> DeviceReading:
     gpus = range(index * cluster.MIG_PER_CARD, (index + 1) * cluster.MIG_PER_CARD)
-    card = _card(node, index, sum(_load(holders[gpu], time) for gpu in gpus if gpu in holders) / 3.5, time)
+    card = _card(node, index, sum(job_load(holders[gpu], time) for gpu in gpus if gpu in holders) / 3.5, time)
     card.mig, card.instances = True, []
     card.processes = [Process(2000 + gpu, gpu_instance=at) for at, gpu in enumerate(gpus) if gpu in holders]
     for at, gpu in enumerate(gpus):
-        used = _memory(holders.get(gpu), gpu, 20 * _GIB)
+        used = job_memory(holders.get(gpu), gpu, 20 * _GIB)
         card.instances.append(
             MigInstance(at, f"MIG-{_uuid(node, index, at)}", cluster.MIG_PROFILE, at, used, 20 * _GIB)
         )

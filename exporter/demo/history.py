@@ -20,7 +20,7 @@ from exporter.outputs.memory import MemoryOutput
 from exporter.outputs.stdout import StdoutOutput
 from exporter.sources.influxdb.settings import InfluxSettings
 
-_WARM_MINUTES = 25
+_WARM_MINUTES = 35
 # Seconds between rounds. The shorter step is for the time that a dashboard opens on.
 _OLD_STEP, _RECENT_STEP, _RECENT = 300, 60, 6 * HOUR
 _WRITE_POINTS = 20_000
@@ -43,7 +43,7 @@ def rounds(
 
 
 def warm_up(config: Config, context: Context) -> None:
-    """The last minutes' rounds, so that `status` has what a running exporter leaves, idle GPUs included."""
+    """The last minutes' rounds, so that `status` has what a running exporter leaves, idle and stalled GPUs included."""
     last = int(time.time()) - 1
     for _ in rounds(config, context, 60, range(last - 60 * _WARM_MINUTES, last + 1, 60)):
         pass

@@ -37,12 +37,13 @@ _QUEUES = [
     _Queue("batch", 32, 80, 1.45, [_Slot(node) for node in cluster.CPU_NODES[2:23] for _ in range(2)]),
     _Queue("debug", 16, 20, 0.7, [_Slot(node) for node in cluster.PARTITIONS["debug"] for _ in range(4)]),
     _Queue("gpu", 32, 330, 1.5, [_Slot(node, (0, 1, 2, 3)) for node in ("gpu1", "gpu2")]),
-    _Queue("gpu", 16, 200, 1.3, [_Slot("gpu3", (0, 1)), _Slot("gpu5", (2, 3))]),
+    _Queue("gpu", 16, 200, 1.3, [_Slot("gpu3", (0, 1))]),
     _Queue("gpu", 8, 90, 1.1, [*(_Slot("gpu4", (at,)) for at in range(4)), _Slot("gpu5", (1,))]),
     _Queue("gpu", 4, 60, 0.9, [_Slot(cluster.MIG_NODE, (at,)) for at in range(cluster.GPUS[cluster.MIG_NODE][1])]),
 ]
 # Forgotten notebooks, each with its time limit.
 _NOTEBOOKS = {_Slot("gpu3", (2, 3)): 14 * HOUR, _Slot("gpu5", (0,)): 21 * HOUR}
+_HUNG = _Slot("gpu5", (2, 3))  # a training job whose ranks wait for each other until its limit of a week
 
 
 class Job(NamedTuple):
@@ -55,9 +56,13 @@ class Job(NamedTuple):
     partition: str
     cpus: int
     gpus: tuple[int, ...]
-    busy: tuple[int, ...]  # the GPUs that it really uses
+    busy: tuple[int, ...]  # the GPUs that show utilization
     failed: bool = False  # with its node
     id: int = 0
+
+    @property
+    def hung(self) -> bool:
+        return (self.node, self.gpus) == _HUNG
 
     @property
     def account(self) -> str:
@@ -106,6 +111,7 @@ def _week(monday: int) -> list[Job]:
     for at, ((node, gpus), limit) in enumerate(_NOTEBOOKS.items()):
         for start in range(monday - at * HOUR, monday - at * HOUR + WEEK, limit):
             jobs.append(Job(start, start, start, start + limit, dice.choice((4, 7)), node, "gpu", 4, gpus, ()))
+    jobs.append(Job(monday, monday, monday, monday + WEEK, 2, _HUNG.node, "gpu", 16, _HUNG.gpus, _HUNG.gpus))
     first = 100_000 + monday // WEEK % 80 * 10_000
     return [job._replace(id=number) for number, job in enumerate(sorted(jobs), first)]
 

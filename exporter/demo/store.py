@@ -15,10 +15,22 @@ from exporter.core.points import Measurement, Point
 from exporter.demo import cluster, jobs
 from exporter.demo.accounting import DemoHistory, gpu_watts
 from exporter.demo.cluster import DAY, HOUR
+from exporter.demo.hardware import card_uuid, job_load, job_memory
 from exporter.store.influxql import Series
 from exporter.store.store import Below, Condition, Selection, Window
 
 _DAYS = 400  # of the past that it has
+
+
+def _card_use(job: jobs.Job, gpu: int, since: int, until: int) -> dict[str, Any]:
+    seconds, memory = until - since, 80 * 2**30
+    return {
+        "uuid": card_uuid(job.node, gpu),
+        "stalled_seconds": seconds * job.hung,
+        "utilization_seconds": seconds * job_load(job, (since + until) / 2) * (gpu in job.busy),
+        "memory_peak": job_memory(job, gpu, memory),
+        "memory_total": memory,
+    }
 
 
 def _gpu_periods(start: int, end: int) -> Iterator[Point]:
@@ -42,6 +54,7 @@ def _gpu_periods(start: int, end: int) -> Iterator[Point]:
                     instant_idle_seconds=0,
                     energy=seen * gpu_watts(job, gpu) or None,
                     energy_estimated=0,
+                    **(_card_use(job, gpu, since, until) if seen else {}),
                 )
 
 

@@ -7,20 +7,26 @@ import random
 import subprocess
 import tempfile
 import time
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
 import psutil
 
+from exporter.agent.config import load
 from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.context import Context
+from exporter.core.deadline import Deadline
 from exporter.core.latest import Latest
 from exporter.core.points import encode
+from exporter.reports.waste.job import job_gpus
 from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.gres import node_gpus
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
+from exporter.store.influxdb import InfluxStore
+from exporter.store.store import Window
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.standins.collectors import build, one_round
@@ -58,6 +64,10 @@ def history(now, truth):
                     truth[name] += 1
                     seen = at - since
                     usage = f"seen_seconds={seen},idle_seconds={idle * seen},energy={seen * 250},energy_estimated=0"
+                    usage += (
+                        f",instant_idle_seconds=0,stalled_seconds=0,utilization_seconds={(not idle) * seen * 87.3},"
+                        f'memory_peak={(user + 1) * 2**27}i,memory_total={80 * 2**30}i,uuid="GPU-{gpu}"'
+                    )
                     yield f"{name}{series}{job},since={since},{usage} {at}000000000"
             start = end
 
@@ -88,6 +98,10 @@ def bench_waste(folder):
                 f"waste {' '.join(options):22} {time.monotonic() - began:5.1f} s  {usage.ru_maxrss / 1024:4.0f} MiB  "
                 f"CPU: {ours:.1f} s, and {theirs:.1f} s in InfluxDB"
             )
+        with closing(InfluxStore(load(folder / "config.toml").influxdb, None)) as store:
+            began = time.monotonic()
+            assert job_gpus(store, "1", ["g0000"], Window(now - WEEK, now), Deadline(60))
+            print(f"one job's GPUs, looked for in the whole week: {time.monotonic() - began:.2f} s")
         rows = list(csv.DictReader(io.StringIO(output)))
         assert len(rows) == truth["jobs"]
         assert abs(sum(float(row["idle_gpu_hours"]) for row in rows) - truth["idle"] / 3600) < 1

@@ -119,6 +119,16 @@ def test_the_demo_shows_its_idle_jobs(program):
     assert settled <= shown <= set(wasteful)
 
 
+def test_the_demo_shows_its_hung_job_with_the_evidence(program):
+    (job,) = (job for job in jobs.running(time.time()) if job.hung)
+    if not job.start + 1900 < time.time() < job.end - 300:
+        pytest.skip("the demo's hung job is replaced on Monday at midnight")
+    (row,) = json.loads(program.run("--demo", "status", "--json").stdout)["stalled_jobs"]
+    assert (row["job"], row["stalled_gpus"], row["memory_utilization"]) == (str(job.id), len(job.gpus), 0)
+    assert row["stalled_for"] >= 1800 and row["power_draw"] < row["power_limit"] / 4
+    assert str(job.id) in program.run("--demo", "status").stdout.partition("Jobs that may be hung")[2]
+
+
 @pytest.mark.parametrize("command", ["status", "check"])
 @pytest.mark.parametrize(("no_color", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_a_terminal_gets_colour_unless_it_asks_for_none(command, no_color, coloured):

@@ -167,14 +167,14 @@ def test_text_stays_text_in_the_table_and_in_csv(program, database, now):
 
 def test_the_table_marks_estimated_energy(program, database, now):
     database.write([summary("1", 3, 1, now=now, idle=2, kwh=5, estimated=5), summary("2", 2, 1, now=now, idx=1, kwh=7)])
-    rows = [line.split() for line in program.run("waste").stdout.splitlines()]
+    rows = [line.split()[:10] for line in program.run("waste").stdout.splitlines()]
     assert ["1", "user1", "physics", "gpu", "1", "2.0", "2.0", "100%", "100%", "~5.0"] in rows
     assert ["2", "user1", "physics", "gpu", "1", "1.0", "0.0", "0%", "100%", "7.0"] in rows
 
 
 def test_the_table_prints_a_short_trial_without_exponents(program, database, now):
     database.write([summary("1", 2, 1, now=now, kwh=0.00003)])
-    assert program.run("waste").stdout.split()[-1] == "0.00003"
+    assert program.run("waste").stdout.splitlines()[-1].split()[9] == "0.00003"
 
 
 def test_it_names_the_clusters_that_have_jobs_when_its_own_has_none(program, database, now):

@@ -24,8 +24,15 @@ class UsagePeriod(Struct, gc=False):
     energy: float | None
     energy_estimated: float | None
     instant_idle_seconds: float
+    stalled_seconds: float | None
+    utilization_seconds: float | None
+    memory_peak: int | None  # of the whole period, also when only a part of it counts
+    memory_total: int | None = None
+    uuid: str | None = None
 
     def scale(self, part: float) -> None:
+        self.stalled_seconds = self.stalled_seconds and self.stalled_seconds * part
+        self.utilization_seconds = self.utilization_seconds and self.utilization_seconds * part
         self.seen_seconds *= part
         self.idle_seconds *= part
         self.instant_idle_seconds *= part
@@ -41,17 +48,22 @@ class UsagePeriod(Struct, gc=False):
         self.instant_idle_seconds = min(
             max(self.instant_idle_seconds - head.instant_idle_seconds, 0), self.idle_seconds
         )
+        if self.stalled_seconds:
+            self.stalled_seconds = min(max(self.stalled_seconds - (head.stalled_seconds or 0), 0), self.seen_seconds)
+        if self.utilization_seconds:
+            self.utilization_seconds = max(self.utilization_seconds - (head.utilization_seconds or 0), 0)
         self.energy = self.energy and max(self.energy - (head.energy or 0), 0)
         self.energy_estimated = self.energy_estimated and max(self.energy_estimated - (head.energy_estimated or 0), 0)
         if not self.seen_seconds and not self.energy:
             self.energy = self.energy_estimated = None
 
 
-FIELDS = UsagePeriod.__struct_fields__[2:]
+ALL_FIELDS = UsagePeriod.__struct_fields__[2:]
+FIELDS = ALL_FIELDS[:-2]  # those that a ranking needs: the server's time grows with each
 
 
 def parse_periods(view: str, rows: Iterable[Sequence[Any]]) -> list[UsagePeriod]:
-    """From rows of the time in ms and FIELDS. Those that name no job are left out."""
+    """From rows of the time in ms and FIELDS or ALL_FIELDS. Those that name no job are left out."""
     found = [UsagePeriod(view, row[0] / 1000, *row[1:]) for row in rows if row[1] and None not in row[5:10]]
     for period in found:
         if period.instant_idle_seconds is None:  # written by 0.1.0, which sampled only on the nodes
@@ -97,6 +109,12 @@ def deduplicate(found: Iterable[UsagePeriod], start: float, first: Mapping[str, 
 def _priority(period: UsagePeriod) -> tuple[float, bool, str]:
     """Prefer the period with more readings, and then a node's own, which has samples and an energy counter."""
     return round(period.seen_seconds / (period.until - period.since), 1), period.view == "node", period.view
+
+
+def best_view(periods: Iterable[UsagePeriod], time: float) -> str | None:
+    """The view that counts for a GPU at `time`."""
+    covering = [period for period in periods if period.since <= time <= period.until and period.since < period.until]
+    return max(covering, key=_priority).view if covering else None
 
 
 def _resolve_overlaps(ordered: Sequence[UsagePeriod]) -> None:

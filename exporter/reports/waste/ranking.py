@@ -1,11 +1,10 @@
-"""Ranks jobs, users or accounts by the GPU-hours that they held and left idle."""
+"""Ranks jobs, users or accounts by the GPU-hours that they held, and by what they made of them."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from math import inf
 from sys import intern
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from exporter.core.deadline import Deadline
 from exporter.core.wording import iso_time
@@ -13,6 +12,8 @@ from exporter.reports.rows import HIDDEN, NONE, Cell
 from exporter.reports.waste.coverage import Coverage, coverage
 from exporter.reports.waste.periods import UsagePeriod
 from exporter.reports.waste.query import read_usage
+from exporter.reports.waste.stalls import Stalls
+from exporter.reports.waste.sums import UsageSums
 from exporter.sources.devices.remote.hosts import fold
 from exporter.store.store import Store, Window
 
@@ -31,7 +32,16 @@ _FIGURES = (
     "estimated_kwh",
     "instant_idle_gpu_hours",
 )
-_PLACE = ("nodes", "start", "end")  # of a job; last, since a script may count the columns of the CSV
+# New columns go last, since a script may count the columns of the CSV.
+_PLACE = ("nodes", "start", "end")  # of a job
+_USE = ("stalled_gpu_hours", "mean_utilization_percent", "peak_memory_gib")
+# The column of each order, and the sign that puts the most wasteful row first.
+_ORDERS = {
+    "idle": ("idle_gpu_hours", -1),
+    "stalled": ("stalled_gpu_hours", -1),
+    "utilization": ("mean_utilization_percent", 1),
+    "memory": ("peak_memory_gib", 1),
+}
 
 
 class Ranking(NamedTuple):
@@ -44,8 +54,8 @@ class Ranking(NamedTuple):
     coverage: Coverage | None
 
 
-class _Run(Struct, gc=False):
-    """A job from one start to its end or its requeueing. Times are in seconds, energy in joules."""
+class _Run(UsageSums):
+    """A job from one start to its end or its requeueing."""
 
     job: str
     start: int
@@ -55,11 +65,6 @@ class _Run(Struct, gc=False):
     nodes: tuple[str, ...] = ()
     gpus: int = 0
     end: float = 0
-    seen: float = 0
-    idle: float = 0
-    instant_idle: float = 0
-    energy: float | None = None
-    estimated: float = 0
 
     def add(self, node: str, period: UsagePeriod) -> None:
         if node not in self.nodes:
@@ -68,12 +73,7 @@ class _Run(Struct, gc=False):
             self.user = intern(period.user)
         self.gpus = max(self.gpus, period.job_gpus)
         self.end = max(self.end, period.until)
-        self.seen += period.seen_seconds
-        self.idle += period.idle_seconds
-        self.instant_idle += period.instant_idle_seconds
-        if period.energy is not None:
-            self.energy = (self.energy or 0) + period.energy
-            self.estimated += period.energy_estimated or 0
+        self.add_period(period)
 
 
 def _read_runs(store: Store, window: Window, deadline: Deadline) -> tuple[Iterable[_Run], Counter[str], set[str]]:
@@ -81,19 +81,31 @@ def _read_runs(store: Store, window: Window, deadline: Deadline) -> tuple[Iterab
     runs: dict[tuple[str, int], _Run] = {}
     ambiguous: Counter[str] = Counter()
     others: set[str] = set()
+    stalls = Stalls(window)
     for usage in read_usage(store, window, deadline):
         ambiguous += usage.ambiguous
         others |= usage.other_clusters
-        for node, periods in usage.periods:
+        for gpu, waits in usage.waits:
+            stalls.add(gpu, waits)
+        for (node, _), periods in usage.periods:
             for period in periods:
                 if (run := runs.get(key := (period.job, period.job_start))) is None:
                     run = runs[key] = _Run(*key, intern(period.account or NONE), intern(period.partition or NONE))
                 run.add(node, period)
+    for run in runs.values():
+        if stalled := stalls.seconds(run.job, run.start, run.gpus):
+            run.include_stall(sum(stalled.values()))
     return runs.values(), ambiguous, others
 
 
 def rank(
-    store: Store, window: Window, by: str, interval: float, deadline: Deadline, only: Mapping[str, Collection[str]] = {}
+    store: Store,
+    window: Window,
+    by: str,
+    interval: float,
+    deadline: Deadline,
+    only: Mapping[str, Collection[str]] = {},
+    sort: str = "idle",
 ) -> Ranking:
     """`only` has the names to keep, under `user` or `account`."""
     runs, ambiguous, others = _read_runs(store, window, deadline)
@@ -103,11 +115,22 @@ def rank(
     for run in runs:
         groups.setdefault((run.job, run.user) if by == "job" else (getattr(run, by),), []).append(run)
     is_job = by == "job"
-    rows = [(*_names(by, some), *_figures(some, window), *(_place(some) if is_job else ())) for some in groups.values()]
-    allocated = len(_NAMES[by])
-    rows.sort(key=lambda row: (-float(row[allocated + 2] or 0), -float(row[allocated] or 0), row[0]))
+    columns = _NAMES[by] + _FIGURES + _PLACE * is_job + _USE
+    rows = [
+        (*_names(by, some), *_figures(some, window), *(_place(some) if is_job else ()), *_use(some))
+        for some in groups.values()
+    ]
+    column, sign = _ORDERS[sort]
+    first, allocated = columns.index(column), columns.index("allocated_gpu_hours")
+    unknown = inf if sign > 0 else 0  # never ahead of a row that is known to waste
+
+    def order(row: tuple[Cell, ...]) -> tuple[float, float, Cell]:
+        figure = row[first]
+        return unknown if figure is None else sign * float(figure), -float(row[allocated] or 0), row[0]
+
+    rows.sort(key=order)
     covered = coverage(store, window, interval, deadline)
-    return Ranking(by, window, _NAMES[by] + _FIGURES + _PLACE * is_job, rows, ambiguous, sorted(others), covered)
+    return Ranking(by, window, columns, rows, ambiguous, sorted(others), covered)
 
 
 def figures_by(store: Store, window: Window, by: str, deadline: Deadline) -> dict[str, dict[str, Cell]]:
@@ -156,4 +179,21 @@ def _figures(runs: Iterable[_Run], window: Window) -> tuple[Cell, ...]:
         None if energy is None else round(energy / 3.6e6, 7),
         None if energy is None else round(estimated / 3.6e6, 7),
         round(instant_idle / 3600, 6) if seen else None,
+    )
+
+
+def _use(runs: Iterable[_Run]) -> tuple[Cell, ...]:
+    utilization = seen = 0.0
+    stalled = memory = None
+    for run in runs:
+        utilization += run.utilization_seconds
+        seen += run.utilization_seen
+        if run.stalled is not None and run.seen:
+            stalled = (stalled or 0) + run.stalled
+        if run.memory_peak is not None and run.memory_peak >= (memory or 0):
+            memory = run.memory_peak
+    return (
+        None if stalled is None else round(stalled / 3600, 6),
+        round(utilization / seen, 1) if seen else None,
+        None if memory is None else round(memory / 2**30, 3),
     )
