@@ -28,4 +28,9 @@ def test_text_is_text_and_the_classic_values_are_gauges():
 
 def test_the_events():
     accounting = {"slurm_job", "slurm_usage", "slurm_usage_user", "slurm_accounting"}
-    assert {name for name, one in declared().items() if one.event} == {"gpu_xid", "gpu_job_summary", *accounting}
+    assert {name for name, one in declared().items() if one.event} == {
+        "gpu_xid",
+        "gpu_job_summary",
+        "gpu_job_wait",
+        *accounting,
+    }

@@ -1,25 +1,18 @@
-"""Follows every allocated GPU from round to round, and writes its points and summaries."""
+"""Follows every allocated GPU from round to round, and finds the jobs that are stalled."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from exporter.collectors.gpu_jobs.assignment import NO_CARD, UNKNOWN_JOB, UNREAD, Assignment
-from exporter.collectors.gpu_jobs.measurements import JOB, SUMMARY, WAIT
+from exporter.collectors.gpu_jobs.gpu_points import AllocatedGpu, GpuPoints
 from exporter.collectors.gpu_jobs.stall import Wait, common_wait, is_component
-from exporter.collectors.gpu_jobs.usage import GpuUsage, IdleRules, JobInfo, UsageTotals, mean_utilization
-from exporter.core.points import Point, Value
-from exporter.sources.devices.records import DeviceReading
+from exporter.collectors.gpu_jobs.usage import GpuUsage, IdleRules, JobInfo, UsageTotals
+from exporter.core.points import Point
 
 # Longer periods make `waste` faster, but losing state_dir loses the open period.
 PERIOD_SECONDS = 6 * 3600
-
-_NO_JOB = {"job": "", "user": "", "account": "", "partition": ""}
-_FREE: dict[str, Value] = {"state": "free", "idle": 0, "idle_for": 0, "stalled": 0, "stalled_for": 0, **_NO_JOB}
-_NO_UTILIZATION = "the card gave no utilization"
 
 
 class ClosedPeriod(Struct, array_like=True):
@@ -50,51 +43,18 @@ class GpuResult(NamedTuple):
     stalled: bool = False
 
 
-class _Gpu(NamedTuple):
-    """An allocated GPU in this round."""
-
-    node: str
-    assignment: Assignment
-    job_info: JobInfo | None
-    time: float
-    state: str
-    usage: GpuUsage | None = None
-
-
-def _fields(job_info: JobInfo, totals: UsageTotals) -> dict[str, Value]:
-    return asdict(job_info) | {key: value and round(value, 3) for key, value in asdict(totals).items()}
-
-
-def _evidence(card: DeviceReading) -> dict[str, Value]:
-    utilization, samples = mean_utilization(card)
-    traffic = card.mean("memory_utilization")
-    fields: dict[str, Value] = {
-        "uuid": card.uuid,
-        "utilization": utilization,
-        "samples": samples,
-        "memory_used": card.memory_used,
-        "memory_utilization": traffic and round(traffic, 2),
-        "power_draw": card.power_draw,
-        "power_limit": card.power_limit,
-        "processes": None if card.processes is None else len(card.processes),
-    }
-    if card.activity:
-        fields |= {name: getattr(card.activity, name) for name in ("sm_activity", "tensor_activity", "dram_activity")}
-    return fields
-
-
 class UsageTracker:
     """For one round: call `update` with each assignment, then `close`, which fills `points` and `results`."""
 
     def __init__(self, usage: UsageState, view: str, time: float, stalled_after: float) -> None:
         self.points: list[Point] = []
         self.results: list[GpuResult] = []
-        self._view = view
+        self._points = GpuPoints(view, stalled_after)
         self._time = time
         self._stalled_after = stalled_after
         self._before = usage
         self._after = UsageState()
-        self._gpus: list[_Gpu] = []
+        self._gpus: list[AllocatedGpu] = []
 
     def update(
         self, node: str, assignment: Assignment, job_info: JobInfo | None, read_at: float, rules: IdleRules
@@ -113,7 +73,7 @@ class UsageTracker:
             else:
                 usage.skip_reading(keep_counter=state == "unknown")
             usage.until = max(usage.until, time)
-        self._gpus.append(_Gpu(node, assignment, job_info, time, state, usage))
+        self._gpus.append(AllocatedGpu(node, assignment, job_info, time, state, usage))
 
     def mark_rest_unknown(self, node: str, rules: IdleRules) -> None:
         """For a node whose allocated GPUs Slurm has not reported: those allocated before may still be."""
@@ -143,43 +103,20 @@ class UsageTracker:
         usage.add_stall(common)
         return round(common.until - common.since, 3)
 
-    def _wait_fields(self, usage: GpuUsage, wait: Wait | None) -> dict[str, Value]:
-        """Empty unless the wait may be part of a stall that only `waste` can find."""
-        if not (wait and usage.several_nodes) or wait.until - wait.since < self._stalled_after:
-            return {}
-        return {"waiting_since": wait.since, "spinning": int(wait.spinning), "stalled_after": self._stalled_after}
-
-    def _write_waits(self, node: str, idx: int | None, usage: GpuUsage, waits: Iterable[Wait | None]) -> None:
-        for wait in waits:
-            if wait and (fields := self._wait_fields(usage, wait)):
-                job = {"job": usage.job_info.job, "job_start": usage.job_info.job_start, **fields}
-                self.points.append(WAIT.point(wait.until, node, str(idx), self._view, **job))
-
-    def _write(self, gpu: _Gpu, common: Wait | None) -> GpuResult:
-        node, assignment, job_info, time, state, usage = gpu
+    def _finish(self, gpu: AllocatedGpu, common: Wait | None) -> GpuResult:
+        node, assignment, job_info, _, state, usage = gpu
         if assignment.idx is None:
             return GpuResult(job_info, state)
-        tags, card = (node, str(assignment.idx), self._view), assignment.card
-        known = bool(card) and state != "unknown"
-        reason = None if known else assignment.reason.text if assignment.reason else _NO_UTILIZATION
+        stalled_for = self._count_stall(usage, common) if usage else 0
+        self.points.append(self._points.allocated(gpu, stalled_for))
         if not usage:
-            self.points.append(JOB.point(time, *tags, state=state, reason=reason, idle=0, stalled=0, **_NO_JOB))
             return GpuResult(None, state)
-        stalled_for, quiet_for = self._count_stall(usage, common), round(usage.quiet_for, 3)
-        fields: dict[str, Value] = {"state": state, "reason": reason, "idle": int(state == "idle")}
-        fields |= _fields(usage.job_info, usage.totals) | self._wait_fields(usage, usage.wait)
-        fields["stalled"] = int(stalled_for > 0)
-        if known:
-            fields |= {"idle_for": quiet_for if state == "idle" else 0, "stalled_for": stalled_for}
-        if card:
-            fields |= _evidence(card)
-        self.points.append(Point(JOB, time, tags, fields))
-        self._write_waits(node, assignment.idx, usage, usage.ended_waits)
+        self.points += self._points.waits(node, assignment.idx, usage, usage.ended_waits)
         delta, usage.unreported, usage.ended_waits = usage.unreported, None, ()
         busy_share = usage.busy_readings / usage.readings if usage.readings else state == "busy"
         usage.readings = usage.busy_readings = 0
-        job_id = assignment.job.id if assignment.job else 0
-        return GpuResult(job_info, state, delta, busy_share if known else 0, job_id, quiet_for, stalled_for > 0)
+        job_id, quiet_for = assignment.job.id if assignment.job else 0, round(usage.quiet_for, 3)
+        return GpuResult(job_info, state, delta, busy_share if gpu.known else 0, job_id, quiet_for, stalled_for > 0)
 
     def _current_usage(
         self, node: str, idx: int, job_info: JobInfo | None, time: float, rules: IdleRules, *, exclusive: bool
@@ -209,20 +146,18 @@ class UsageTracker:
 
     def _close_period(self, node: str, idx: int, usage: GpuUsage) -> None:
         self._before.closed.append(ClosedPeriod(node, idx, usage.job_info, usage.totals, usage.until, usage.uuid))
-        self._write_waits(node, idx, usage, [usage.wait])
+        self.points += self._points.waits(node, idx, usage, [usage.wait])
 
     def close(self) -> UsageState:
         """Release the GPUs that were not updated, and return the state for the next round."""
         common = self._common_waits()
-        self.results = [self._write(gpu, common.get(gpu.job_info)) for gpu in self._gpus]
+        self.results = [self._finish(gpu, common.get(gpu.job_info)) for gpu in self._gpus]
         for node, gpus in self._before.gpus.items():
             for idx, usage in gpus.items():
                 if usage:
                     self._close_period(node, idx, usage)
                 if not usage or usage.until < self._time:
-                    tags = node, str(idx), self._view
-                    self.points.append(JOB.point(self._time, *tags, **_FREE))
+                    self.points.append(self._points.free(node, idx, self._time))
         for one in self._before.closed:
-            tags = one.node, str(one.idx), self._view
-            self.points.append(SUMMARY.point(one.until, *tags, uuid=one.uuid, **_fields(one.job_info, one.totals)))
+            self.points.append(self._points.summary(one.node, one.idx, one.job_info, one.totals, one.until, one.uuid))
         return self._after

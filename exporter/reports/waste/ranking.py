@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from math import inf
 from sys import intern
 from typing import NamedTuple
@@ -42,6 +43,7 @@ _ORDERS = {
     "utilization": ("mean_utilization_percent", 1),
     "memory": ("peak_memory_gib", 1),
 }
+_round_time = lru_cache(maxsize=2**14)(iso_time)  # many jobs are last seen in the same round
 
 
 class Ranking(NamedTuple):
@@ -147,7 +149,7 @@ def _place(runs: list[_Run]) -> tuple[Cell, ...]:
     return (
         fold(nodes) if nodes[1:] else nodes[0],
         iso_time(min(run.start for run in runs)),
-        iso_time(max(run.end for run in runs)),
+        _round_time(max(run.end for run in runs)),
     )
 
 

@@ -1,8 +1,15 @@
 """A hung job is stalled, and no working job is."""
 
+import re
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
+from exporter.core.deadline import Deadline
+from exporter.sources.devices.nvidia.smi_csv import parse_gpus
 from exporter.sources.devices.records import Activity, Summary
+from exporter.sources.devices.registry import local_reader
 from tests.collectors.gpu_jobs.scene import HUNG, STOPPED, T0, WORKING, Scene, gres, process, record
 from tests.support.program import one, select
 
@@ -66,6 +73,19 @@ def test_one_card_that_may_be_working_clears_the_whole_job(scene, work):
     lines = scene.rounds(0, AFTER + 60)
     assert values(lines, "stalled") == [0, 0]
     assert not any(values(lines, "stalled_seconds"))
+
+
+@pytest.mark.parametrize("source", ["nvml", "nvidia-smi", "the cron line in the docs"])
+def test_every_source_gives_the_evidence(scene, gpus, monkeypatch, source):
+    gpus.cards([HUNG] * 2)
+    gpus.activate(monkeypatch)
+    if source.startswith("nv"):
+        with closing(local_reader(source)) as reader:
+            scene.cards = reader.read(Deadline(60)).cards
+    else:
+        (query,) = re.findall(r"--query-gpu=\S+", (Path(__file__).parents[3] / "docs/gpus.md").read_text())
+        scene.cards = parse_gpus("g1", T0, gpus.nvidia_smi(query, "--format=csv").decode()).cards
+    assert values(scene.rounds(0, AFTER), "stalled") == [1, 1]
 
 
 def test_the_activity_of_a_kernel_that_spins_is_no_veto(scene):
