@@ -17,8 +17,21 @@ from exporter.cli.options import Duration, config_option
 from exporter.core.errors import ConfigError, Failure
 
 # Each is `command` in the module of its name, or in that package's command.py, and is imported only when it is used.
-_COMMANDS = ("spool", "capture", "sample", "monitor", "shard", "waste", "report", "import", "check", "status", "files")
-_WITH_DEMO = ("check", "status", "waste", "report", "import")
+_COMMANDS = (
+    "spool",
+    "capture",
+    "sample",
+    "monitor",
+    "shard",
+    "job",
+    "waste",
+    "report",
+    "import",
+    "check",
+    "status",
+    "files",
+)
+_WITH_DEMO = ("check", "status", "job", "waste", "report", "import")
 
 _MAX_HISTORY_DAYS = 30
 _EXAMPLES = """\b
@@ -28,6 +41,7 @@ Examples:
   cluster-exporter check                  try the config, each source and InfluxDB
   cluster-exporter --config site.toml     the daemon
   cluster-exporter --once                 from cron: silent when all went well
+  cluster-exporter job 1234               how a job did, or why it waits
   cluster-exporter waste --since 7d       jobs that hold GPUs and leave them idle
   cluster-exporter report                 who used the cluster last month
 
@@ -134,7 +148,7 @@ def cli(
             raise click.UsageError(f"--once, --stdout and --only cannot be used with {ctx.invoked_subcommand}")
         if demo and ctx.invoked_subcommand not in _WITH_DEMO:
             raise click.UsageError(f"--demo works with {', '.join(_WITH_DEMO)}, but not with {ctx.invoked_subcommand}")
-        if ctx.invoked_subcommand in ("check", "status", "import"):
+        if ctx.invoked_subcommand in ("check", "status", "import", "job"):
             _unwind_on_signals()
         return
 

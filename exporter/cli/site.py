@@ -1,5 +1,6 @@
 """The cluster that a command is about: the configured one, or with `--demo` the bundled one."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Collection
@@ -12,12 +13,13 @@ from msgspec.structs import replace
 from exporter.agent.config import Config, load
 from exporter.agent.tasks import BuildTasks, build_tasks, select
 from exporter.cli.options import named_config
-from exporter.core.config.load import locate
+from exporter.core.config.load import DEFAULT_PATH, locate
 from exporter.core.context import Context
 from exporter.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from exporter.sources.slurm.accounting.source import History
+    from exporter.sources.slurm.job.source import JobSource
     from exporter.store.store import Store
 
 
@@ -88,6 +90,30 @@ def open_history(named: Path | None) -> tuple[Config, Callable[[Context], "Histo
     config = load(locate(named_config(named)))
     config.check_secrets()
     return config, lambda context: SlurmHistory(Clients(config.section("slurm") or SlurmSettings(), context.children))
+
+
+def open_jobs(named: Path | None) -> tuple["JobSource", "Store | str"]:
+    """For any user: Slurm, and the store or why there is none."""
+    if _is_demo():
+        from exporter.demo.job import DemoJobs
+        from exporter.demo.store import DemoStore
+
+        return DemoJobs(), DemoStore()
+    from exporter.sources.slurm.clients import Clients
+    from exporter.sources.slurm.job.source import SlurmJobs
+    from exporter.sources.slurm.settings import SlurmSettings
+
+    path = locate(named_config(named))
+    closed = path == DEFAULT_PATH and not os.access(DEFAULT_PATH, os.R_OK)
+    config = load(None if closed else path)
+    children = Context.open(config.state_dir, once=True, dry=True).children
+    click.get_current_context().call_on_close(children.end_all)
+    jobs = SlurmJobs(Clients(config.section("slurm") or SlurmSettings(), children))
+    if not config.influxdb:
+        return jobs, f"you may not read {path}" if closed else "there is no config with [influxdb]"
+    from exporter.store.influxdb import InfluxStore
+
+    return jobs, InfluxStore(config.influxdb, config.cluster)
 
 
 def _sending(config: Config, send: bool) -> Config:

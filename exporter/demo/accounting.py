@@ -23,7 +23,7 @@ def gpu_watts(job: Job, gpu: int) -> float:
     )
 
 
-def _run(job: Job) -> Run:
+def run_of(job: Job) -> Run:
     seconds, memory = job.end - job.start, job.memory_mib * 2**20
     state = "node_fail" if job.failed else _FATES.get(job.id * 7 % 40, "completed")
     state = "timeout" if job.hung or (job.gpus and not job.busy) else state  # nobody ends it
@@ -71,13 +71,13 @@ class DemoHistory:
         return Access(self._clock(), private=False, jobs_hidden=False, counts_gpus=True, unsettled=None)
 
     def ended(self, start: int, end: int, deadline: Deadline) -> list[Run]:
-        return [_run(job) for job in jobs.between(start, end) if job.end < end]
+        return [run_of(job) for job in jobs.between(start, end) if job.end < end]
 
     def listed(self, start: int, end: int, deadline: Deadline, *, suspended: bool) -> list[Run]:
-        return [_run(job) for job in jobs.between(start, end)]
+        return [run_of(job) for job in jobs.between(start, end)]
 
     def spanning(self, moment: int, deadline: Deadline) -> list[Run]:
-        return [_run(job) for job in jobs.between(moment, moment)]
+        return [run_of(job) for job in jobs.between(moment, moment)]
 
     def with_usage(self, runs: Sequence[Run], deadline: Deadline) -> list[Run]:
         return list(runs)

@@ -12,6 +12,8 @@ from exporter.demo.cluster import DAY, HOUR, WEEK
 
 ACCOUNTS = ("physics", "biology", "climate", "vision")
 USERS = range(1, 9)
+WEEKS = 80  # after which the ids repeat
+_FIRST_ID, _IDS_A_WEEK = 100_000, 10_000
 # Each slot passes to the next week's jobs at its own time on Sunday night, so that the cluster never empties.
 _HANDOVER = 8 * HOUR
 
@@ -112,7 +114,7 @@ def _week(monday: int) -> list[Job]:
         for start in range(monday - at * HOUR, monday - at * HOUR + WEEK, limit):
             jobs.append(Job(start, start, start, start + limit, dice.choice((4, 7)), node, "gpu", 4, gpus, ()))
     jobs.append(Job(monday, monday, monday, monday + WEEK, 2, _HUNG.node, "gpu", 16, _HUNG.gpus, _HUNG.gpus))
-    first = 100_000 + monday // WEEK % 80 * 10_000
+    first = _FIRST_ID + monday // WEEK % WEEKS * _IDS_A_WEEK
     return [job._replace(id=number) for number, job in enumerate(sorted(jobs), first)]
 
 
@@ -128,6 +130,15 @@ def between(start: float, end: float) -> Iterator[Job]:
     """The jobs that start before `end`, and do not end before `start`."""
     for monday in range(cluster.monday(start - DAY), cluster.monday(end + DAY) + 1, WEEK):
         yield from (job for job in _week(monday) if job.start < end and job.end >= start)
+
+
+def with_id(number: int, time: float) -> Job | None:
+    """The last one that was submitted by then."""
+    week, at = divmod(number - _FIRST_ID, _IDS_A_WEEK)
+    latest = cluster.monday(time + DAY)
+    monday = latest - (latest // WEEK - week) % WEEKS * WEEK
+    found = (job for first in (monday, monday - WEEKS * WEEK) for job in _week(first)[at : at + 1])
+    return next((job for job in found if job.id == number and job.submitted <= time), None)
 
 
 def running(time: float) -> list[Job]:

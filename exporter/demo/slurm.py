@@ -60,14 +60,20 @@ def _row(job: Job, reason: str | None, label: str = "") -> str:
     return "".join(f"{cells.get(column, 'N/A')}|" for column in COLUMNS) + f"{job.account}\t{reason}{ROW_END}"
 
 
-def _pending_rows(pending: list[Job], time: float) -> list[str]:
-    rows, first_in_line = [], set()
+def reasons(pending: list[Job], time: float) -> dict[Job, str]:
+    """In the order in which they will start."""
+    found, first_in_line = {}, set()
     for job in sorted(pending, key=lambda job: job.start):
         if job.eligible > time:
-            rows.append(_row(job, "Dependency" if job.id % 3 else "QOSMaxJobsPerUserLimit"))
+            found[job] = "Dependency" if job.id % 3 else "QOSMaxJobsPerUserLimit"
         else:
-            rows.append(_row(job, "Priority" if job.partition in first_in_line else "Resources"))
+            found[job] = "Priority" if job.partition in first_in_line else "Resources"
             first_in_line.add(job.partition)
+    return found
+
+
+def _pending_rows(pending: list[Job], time: float) -> list[str]:
+    rows = [_row(job, reason) for job, reason in reasons(pending, time).items()]
     held = Job(0, 0, 0, 0, 3, "", "batch", 2, (), (), id=900)
     return [*rows, _row(held, "JobHeldUser", f"900_[1-{_HELD_TASKS}]")]
 

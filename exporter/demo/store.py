@@ -3,23 +3,27 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby
+from statistics import fmean
 from typing import Any, Literal
 
 from exporter.collectors.accounting.jobs import job_points
 from exporter.collectors.accounting.usage import Period, usage_points
+from exporter.collectors.gpu.health import XID
 from exporter.collectors.gpu_jobs.measurements import SUMMARY
+from exporter.collectors.job_usage.measurements import USAGE
 from exporter.core.deadline import Deadline
 from exporter.core.points import Measurement, Point
-from exporter.demo import cluster, jobs
+from exporter.demo import cluster, jobs, readings
 from exporter.demo.accounting import DemoHistory, gpu_watts
 from exporter.demo.cluster import DAY, HOUR
 from exporter.demo.hardware import card_uuid, job_load, job_memory
 from exporter.store.influxql import Series
-from exporter.store.store import Below, Condition, Selection, Window
+from exporter.store.store import Aggregate, Condition, Selection, Window
 
-_DAYS = 400  # of the past that it has
+_DAYS = 7 * jobs.WEEKS  # of the past that it has
 
 
 def _card_use(job: jobs.Job, gpu: int, since: int, until: int) -> dict[str, Any]:
@@ -73,10 +77,10 @@ def _points(start: int, end: int) -> dict[Measurement, list[Point]]:
     return found
 
 
-def _passes(value: Any, test: Condition) -> bool:
-    if value is None or isinstance(test, str):
-        return bool(value == test)
-    return bool(value < test.limit if isinstance(test, Below) else test.search(value))
+def _aggregated(aggregates: Sequence[Aggregate], rows: Sequence[Sequence[Any]]) -> Iterator[float | None]:
+    for at, (function, _) in enumerate(aggregates, 1):
+        values = [row[at] for row in rows if row[at] is not None]
+        yield None if not values else max(values) if function == "max" else fmean(values)
 
 
 class DemoStore:
@@ -95,10 +99,21 @@ class DemoStore:
         where: Mapping[str, Condition] = {},
         only: Literal["first", "last"] | None = None,
     ) -> Selection:
+        return self._select(self._stored(measurement, window, where), measurement, fields, by, where, only)
+
+    def _select(
+        self,
+        points: Iterable[Point],
+        measurement: Measurement,
+        fields: Sequence[str],
+        by: Sequence[str],
+        where: Mapping[str, Condition],
+        only: str | None,
+    ) -> Selection:
         rows = defaultdict(list)
-        for point in self._stored(measurement, window):
+        for point in points:
             named = {**point.named_tags, **point.fields}
-            if all(_passes(named[name], test) for name, test in where.items()):
+            if all(readings.passes(named[name], test) for name, test in where.items()):
                 rows[tuple(str(named[tag]) for tag in by)].append([point.time * 1000, *map(named.get, fields)])
         series = []
         for tags, values in rows.items():
@@ -121,7 +136,30 @@ class DemoStore:
     ) -> Selection:
         return self.select(measurement, fields, window, deadline, by=by, where=where)
 
-    def _stored(self, measurement: Measurement, window: Window) -> Iterator[Point]:
+    def steps(
+        self,
+        measurement: Measurement,
+        aggregates: Sequence[Aggregate],
+        window: Window,
+        deadline: Deadline,
+        *,
+        seconds: int,
+        by: Sequence[str],
+        where: Mapping[str, Condition] = {},
+    ) -> Selection:
+        fields = [name for _, name in aggregates]
+        found = self._select(readings.points(measurement, window, where), measurement, fields, by, where, None)
+        for series in found.series:
+            steps = (
+                (step, list(rows)) for step, rows in groupby(series.values, lambda row: row[0] // (1000 * seconds))
+            )
+            series.values = [[step * seconds * 1000, *_aggregated(aggregates, rows)] for step, rows in steps]
+        return found
+
+    def _stored(self, measurement: Measurement, window: Window, where: Mapping[str, Condition]) -> Iterator[Point]:
+        if measurement in (USAGE, XID):
+            yield from readings.points(measurement, window, where)
+            return
         first = max(int(window.start - 1) // DAY, self._now // DAY - _DAYS)
         for start in range(first * DAY, min(int(window.end) + 1, self._now), DAY):
             with self._mutex:

@@ -10,7 +10,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.points import Measurement
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.store.influxql import Reader, identifier, literal
-from exporter.store.store import Below, Condition, Selection, Window
+from exporter.store.store import Aggregate, Below, Condition, Selection, Window
 
 _LIMITS = {None: "", "first": "LIMIT 1", "last": "ORDER BY time DESC LIMIT 1"}
 
@@ -55,6 +55,23 @@ class InfluxStore:
         rest = f"{_conditions(where)} {_grouped(by)}" + ", time(1h) fill(none)" * hourly
         return self._ask(columns, measurement, rest, window, deadline)
 
+    def steps(
+        self,
+        measurement: Measurement,
+        aggregates: Sequence[Aggregate],
+        window: Window,
+        deadline: Deadline,
+        *,
+        seconds: int,
+        by: Sequence[str],
+        where: Mapping[str, Condition] = {},
+    ) -> Selection:
+        columns = ", ".join(
+            f"{function}({identifier(name)}) AS {identifier(f'{function}_{name}')}" for function, name in aggregates
+        )
+        rest = f"{_conditions(where)} {_grouped(by)}, time({seconds}s) fill(none)"
+        return self._ask(columns, measurement, rest, window, deadline)
+
     def _ask(self, columns: str, measurement: Measurement, rest: str, window: Window, deadline: Deadline) -> Selection:
         select = f"SELECT {columns} FROM {identifier(measurement.name)}"
         reader = self._readers[threading.get_ident()]
@@ -77,6 +94,8 @@ def _conditions(where: Mapping[str, Condition]) -> str:
     for name, value in where.items():
         if isinstance(value, str):
             test = f"= {literal(value)}"
+        elif isinstance(value, int):
+            test = f"= {value}"
         elif isinstance(value, Below):
             test = f"< {value.limit}"
         else:

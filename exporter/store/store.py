@@ -1,7 +1,7 @@
 """One cluster's stored points, as the reports read them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from exporter.core.deadline import Deadline
@@ -26,7 +26,20 @@ class Below(NamedTuple):
     limit: int
 
 
-Condition = str | re.Pattern[str] | Below
+def one_of(names: Collection[str]) -> "str | re.Pattern[str]":
+    """Python's own escape would take in a space, which Go refuses."""
+    escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name) for name in names)
+    return next(iter(names)) if len(names) == 1 else re.compile(f"^(?:{'|'.join(escaped)})$")
+
+
+def node_groups(nodes: Collection[str]) -> "list[Condition]":
+    """Each fits in a query's URL."""
+    names = sorted(set(nodes))
+    return [one_of(names[at : at + 100]) for at in range(0, len(names), 100)]
+
+
+Aggregate = tuple[Literal["mean", "max"], str]  # of a field
+Condition = str | int | re.Pattern[str] | Below
 
 
 class Selection(NamedTuple):
@@ -62,5 +75,18 @@ class Store(Protocol):
         hourly: bool = False,
     ) -> Selection:
         """Rows that the caller adds up: one for each hour that has points, or else one or a few for the window."""
+
+    def steps(
+        self,
+        measurement: Measurement,
+        aggregates: Sequence[Aggregate],
+        window: Window,
+        deadline: Deadline,
+        *,
+        seconds: int,
+        by: Sequence[str],
+        where: Mapping[str, Condition] = {},
+    ) -> Selection:
+        """A row for each step that has points. Steps start on multiples of `seconds` since the epoch."""
 
     def close(self) -> None: ...

@@ -1,7 +1,6 @@
 """The CPU time and GPU time that jobs held in a window, from the hourly points."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +11,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.times import DAY, HOUR
 from exporter.reports.rows import HIDDEN
 from exporter.reports.usage.coverage import Coverage
-from exporter.store.store import Below, Selection, Store, Window
+from exporter.store.store import Below, Selection, Store, Window, one_of
 
 _FIELDS = ("cpu_seconds", "gpu_seconds")
 _LONGEST_RUN = 31 * DAY  # a longer one is spread evenly over the hour in which it began
@@ -71,7 +70,7 @@ class HeldReader:
         """The hour, the name, CPU seconds and GPU seconds: for each of `names`, and under None for all together."""
         if self._whole.start < self._whole.end:
             window, by = self._whole.without_end, self._by
-            where = {by: re.compile(f"^(?:{'|'.join(_escaped(name) for name in names)})$")}
+            where = {by: one_of(names)}
             named = USER_USAGE if by == "user" else USAGE
             for found in (
                 self._store.sums(USAGE, _FIELDS, window, self._deadline, by=(), hourly=True),
@@ -134,8 +133,3 @@ class HeldReader:
             for stamp, start, cpus, gpus, *user in series.values:
                 name = (user[0] if user else series.tags[by]) or HIDDEN
                 yield name, Window(start, stamp // 1000), cpus, gpus or 0
-
-
-def _escaped(name: str) -> str:
-    """Python's own escapes a space, which Go refuses."""
-    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name)

@@ -1,17 +1,15 @@
-"""The report as one HTML file, with no script and nothing to fetch."""
+"""The report in HTML."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from html import escape
-from importlib.resources import files
 from itertools import pairwise
-from string import Template
 
-from exporter import __version__
 from exporter.core.times import DAY, HOUR, add_months, hour_start
 from exporter.core.wording import local_minute
-from exporter.reports.usage import charts
+from exporter.reports.html import charts
+from exporter.reports.html.document import document, each
 from exporter.reports.usage.formats import Column, columns, explanations
 from exporter.reports.usage.report import Report, Row, missing_data
 from exporter.store.store import Window
@@ -116,7 +114,7 @@ def _table(report: Report, shown: dict[str, Column], before: Report | None) -> s
     )
     body = "".join(line(row, earlier.get(row[report.by])) for row in report.rows)
     return (
-        f"<table><thead><tr><th>{report.by.title()}</th>{head}</tr></thead>"
+        f"<table class='totalled'><thead><tr><th>{report.by.title()}</th>{head}</tr></thead>"
         f"<tbody>{body}{line(report.total, before.total if before else None)}</tbody></table>"
     )
 
@@ -135,15 +133,12 @@ def page(report: Report, before: Report, *, title: str, currency: str | None) ->
     if not comparable:
         comparison = f"There is no comparison with the period before, {_period(before.window)}, as data is missing."
     outcomes = [(*look, int(report.total[f"jobs_{name}"] or 0)) for name, look in _OUTCOMES.items()]
-    return Template((files(__package__) / "page.html").read_text("utf-8")).substitute(
-        title=escape(title),
-        about=escape(f"{_period(report.window)}. {comparison}"),
-        notes="".join(f'<p class="note">{escape(note)}</p>' for note in notes),
-        cards="".join(_cards(shown, report.total, before.total if comparable else None)),
-        charts="".join(_over_time(report))
-        + (charts.shares("How jobs ended", outcomes) if report.total["jobs"] else ""),
-        by=report.by,
-        table=_table(report, shown, before if comparable else None),
-        method="".join(f"<li>{escape(line)}</li>" for line in (*_METHOD, *explanations(report))),
-        version=__version__,
-    )
+    body = [
+        each("p", notes, 'class="note"'),
+        f"<dl>{''.join(_cards(shown, report.total, before.total if comparable else None))}</dl>",
+        *_over_time(report),
+        charts.shares("How jobs ended", outcomes) if report.total["jobs"] else "",
+        f"<h2>By {report.by}</h2>",
+        f'<div class="scroll">{_table(report, shown, before if comparable else None)}</div>',
+    ]
+    return document(title, f"{_period(report.window)}. {comparison}", body, [*_METHOD, *explanations(report)])

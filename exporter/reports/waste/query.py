@@ -14,11 +14,10 @@ from exporter.core.deadline import Deadline
 from exporter.reports.waste.periods import ALL_FIELDS, FIELDS, UsagePeriod, cut_at, deduplicate, parse_periods
 from exporter.reports.waste.stalls import WAIT_FIELDS, Gpu, StoredWait, counted_waits, parse_waits
 from exporter.store.influxql import Series
-from exporter.store.store import Condition, Selection, Store, Window
+from exporter.store.store import Condition, Selection, Store, Window, node_groups
 
 # The last digit in a node's name gives groups of similar size, without a list of the nodes.
 _NODE_GROUPS = [*(f"{digit}[^0-9]*$" for digit in range(10)), "^[^0-9]*$"]
-_NAMED_NODES = 100  # in one query, which is sent in the URL
 _CLOCK_SKEW_SECONDS = 300
 _RECENT_SECONDS = 900 + _CLOCK_SKEW_SECONDS
 _SERIES = ("node", "idx", "view")
@@ -40,10 +39,7 @@ def read_job_usage(
     store: Store, job: str, nodes: Collection[str], window: Window, deadline: Deadline
 ) -> Iterator[GroupUsage]:
     """`job` is a field, so it is the `node` tag that keeps the server from reading every series."""
-    names = sorted(set(nodes))
-    for at in range(0, len(names), _NAMED_NODES):
-        some = names[at : at + _NAMED_NODES]
-        group: Condition = re.compile(f"^(?:{'|'.join(map(re.escape, some))})$") if some[1:] else some[0]
+    for group in node_groups(nodes):
         yield from _read(store, window, deadline, ALL_FIELDS, [group], {"job": job, "node": group})
 
 

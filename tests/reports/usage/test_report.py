@@ -67,7 +67,7 @@ def test_the_same_figures_on_influxdb_2_and_3(server, program):
     row = report(program, *MONTH, env={})["physics"]
     assert (row["cpu_hours"], row["jobs"], row["cpu_efficiency_percent"]) == (2 * 744, 6 * 744, 50)
     assert row["cluster_availability_percent"] == 99
-    assert program.run("report", *MONTH, "--format", "html").stdout.count("physics: 48.0</title>") == 31
+    assert program.run("report", *MONTH, "--format", "html").stdout.count("physics: 48</title>") == 31
 
 
 def page(program, browser, *options):

@@ -1,0 +1,1 @@
+"""One job: what it asked for, what it used, and what to change."""
