@@ -14,6 +14,7 @@ _NO_LIMIT = 2**62  # v1 shows the largest multiple of the page size
 _SOME_TOTAL = re.compile(rb"some .*total=(\d+)")
 
 Folders = Mapping[str, str]  # a job's cgroups, by v1 controller or under UNIFIED
+Kills = Mapping[str, int]  # by the cgroup that counted them, where they are not 0
 
 
 class Counters(NamedTuple):
@@ -22,7 +23,7 @@ class Counters(NamedTuple):
     cpu_seconds: float | None
     memory: int | None
     memory_limit: int | None
-    oom_kills: Mapping[str, int] | None  # by the cgroup that counted them, where they are not 0
+    oom_kills: Kills | None
     waited: Mapping[str, float]  # by resource: the seconds for which some task has waited
 
 
@@ -52,8 +53,13 @@ def confined_cpus(folders: Folders) -> int | None:
     return sum(int(last or first) - int(first) + 1 for first, last in spans) or None
 
 
-def read_counters(folders: Folders) -> Counters:
-    return _v2(folders) if UNIFIED in folders else _v1(folders)
+def host_oom_kills() -> int | None:
+    return _value(read("/proc/vmstat"), b"oom_kill")
+
+
+def read_counters(folders: Folders, known_kills: Kills | None = None) -> Counters:
+    """`known_kills` are those of an earlier reading, if the host has had no kill since."""
+    return _v2(folders) if UNIFIED in folders else _v1(folders, known_kills)
 
 
 def _v2(folders: Folders) -> Counters:
@@ -70,7 +76,7 @@ def _v2(folders: Folders) -> Counters:
     )
 
 
-def _v1(folders: Folders) -> Counters:
+def _v1(folders: Folders, known_kills: Kills | None) -> Counters:
     cpu, job = folders.get("cpuacct"), folders.get("memory")
     nanoseconds = _number(read(f"{cpu}/cpuacct.usage")) if cpu else None
     limit = _number(read(f"{job}/memory.limit_in_bytes")) if job else None
@@ -78,14 +84,15 @@ def _v1(folders: Folders) -> Counters:
         None if nanoseconds is None else nanoseconds / 1e9,
         memory(folders),
         limit if limit is not None and limit < _NO_LIMIT else None,
-        _v1_oom_kills(job) if job else None,
+        _v1_oom_kills(job, known_kills) if job else None,
         {},
     )
 
 
-def _v1_oom_kills(job: str) -> dict[str, int] | None:
+def _v1_oom_kills(job: str, known: Kills | None) -> Kills | None:
     """v1 counts a kill only in the victim's own cgroup, which is a step's or a task's."""
-    kills = {folder: _value(read(f"{folder}/memory.oom_control"), b"oom_kill") for folder in walk(job)}
+    folders = walk(job) if known is None else [job]  # the walk is half the cost of a reading
+    kills = {folder: _value(read(f"{folder}/memory.oom_control"), b"oom_kill") for folder in folders}
     if kills[job] is None:
         return None
-    return {os.path.relpath(folder, job): count for folder, count in kills.items() if count}
+    return dict(known or {}) | {os.path.relpath(folder, job): count for folder, count in kills.items() if count}

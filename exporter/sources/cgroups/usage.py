@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.cgroups import jobs
-from exporter.sources.cgroups.counters import Counters, Folders, confined_cpus, read_counters
+from exporter.sources.cgroups.counters import Counters, Folders, Kills, confined_cpus, host_oom_kills, read_counters
 from exporter.sources.cgroups.files import read
 from exporter.sources.cgroups.peaks import PeakSampler
 from exporter.sources.slurm.local_node import LocalNode
@@ -58,14 +58,15 @@ class CgroupUsage:
         self._details = details
         self._sampler = sampler
         self._runs: dict[str, _Run] = {}  # by cgroup
+        self._kills: dict[str, Kills | None] = {}  # by cgroup
+        self._host_kills: int | None = None
 
     def read(self, now: float, deadline: Deadline) -> Usage:
         node, _ = self._node.get(deadline)
         found = jobs.job_folders(self._root, node)
         if not found:
             self._check_for_slurm(node)
-        boot = read("/proc/sys/kernel/random/boot_id")[:8].decode()
-        samples = {name: sample for name, folders in found.items() if (sample := _sample(name, folders, boot))}
+        samples = self._samples(found)
         cgroups = {sample.cgroup: found[name] for name, sample in samples.items()}
         peaks = self._sampler.watch(cgroups) if self._sampler else {}
         known = {cgroup: run for cgroup, run in self._runs.items() if run.id}
@@ -80,6 +81,13 @@ class CgroupUsage:
             cpus = cpus or confined_cpus(found[name])
             readings.append(JobReading(name, cgroup, clock, counters, job_id, label, cpus, peaks.get(cgroup)))
         return Usage({node: readings}, details.failure)
+
+    def _samples(self, found: Mapping[str, Folders]) -> dict[str, _Sample]:
+        boot, host_kills = read("/proc/sys/kernel/random/boot_id")[:8].decode(), host_oom_kills()
+        kills = self._kills if host_kills == self._host_kills else {}
+        samples = {name: sample for name, folders in found.items() if (sample := _sample(name, folders, boot, kills))}
+        self._host_kills, self._kills = host_kills, {one.cgroup: one.counters.oom_kills for one in samples.values()}
+        return samples
 
     def _check_for_slurm(self, node: str) -> None:
         """slurmd makes its top cgroup when it starts, so an idle node has one."""
@@ -102,17 +110,15 @@ class CgroupUsage:
             self._sampler.close()
 
 
-def _sample(name: str, folders: Folders, boot: str) -> _Sample | None:
+def _sample(name: str, folders: Folders, boot: str, kills: Mapping[str, Kills | None]) -> _Sample | None:
     """None for a job that has just ended, and for the folder that a dead one left behind."""
-    clock, counters = time.monotonic(), read_counters(folders)
     try:
         # The kernel does not reuse a cgroup's inode number before the next boot.
-        inode = os.stat(next(iter(folders.values()))).st_ino
+        cgroup = f"{name} {boot} {os.stat(next(iter(folders.values()))).st_ino}"
     except OSError:
         return None
-    return (
-        _Sample(f"{name} {boot} {inode}", clock, counters) if any(map(jobs.has_processes, folders.values())) else None
-    )
+    sample = _Sample(cgroup, time.monotonic(), read_counters(folders, kills.get(cgroup)))
+    return sample if any(map(jobs.has_processes, folders.values())) else None
 
 
 def _run(name: str, sample: _Sample, folders: Folders) -> _Run:

@@ -161,7 +161,7 @@ def test_what_cannot_be_read_is_absent(node, damage):
 def test_a_job_that_ends_while_it_is_read_is_left_out(node, monkeypatch):
     node.start(7)
     read = usage.read_counters
-    monkeypatch.setattr(usage, "read_counters", lambda folders: node.end(7) or read(folders))
+    monkeypatch.setattr(usage, "read_counters", lambda *given: node.end(7) or read(*given))
     assert node.round(0) == {}
 
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.program import eventually
+from tests.support.program import eventually, parse, select
 from tests.support.servers.slurmd_cgroups import ROOT, CgroupLab
 
 pytestmark = pytest.mark.system
@@ -72,6 +72,20 @@ def test_an_oom_kill(lab, once):
     assert once()[job.id]["oom_kills"] == 0
     job.do("overrun", 300)
     assert once()[job.id]["oom_kills"] == 1
+
+
+def test_the_daemon_sees_each_oom_kill(lab, program):
+    job = lab.start_workload("--mem=100")
+    program.configure(f'interval = "1s"\n{lab.usage_config}')
+    daemon = program.start()
+
+    def counts():
+        return [line.fields["oom_kills"] for line in select(parse(daemon.stdout), "job_usage")]
+
+    for kills in range(3):
+        eventually(lambda kills=kills: counts()[-2:] == [kills, kills], f"{kills} kills", 20)
+        job.do("overrun", 300)
+    lab.cancel_all()
 
 
 def test_a_requeued_job_starts_afresh(lab, once):
