@@ -20,7 +20,7 @@ Examples:
   cluster-exporter job 1234                     a job, or all tasks of an array
   cluster-exporter job 1234_7                   one task; 1234+1 is one component
   cluster-exporter job 1234 --format html > job.html     with time lines
-  cluster-exporter --demo job @ID@            a job of the bundled cluster
+  cluster-exporter --demo job 220222          a job of the bundled cluster
 
 Any user may run it. It shows only the jobs that Slurm shows to that user."""
 

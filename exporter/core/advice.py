@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from exporter.core.wording import count, duration, number, size
 
-SHORTEST_RUN = 300  # a shorter one is mostly start-up
+_SHORTEST_RUN = 300  # a shorter one is mostly start-up
+_SHORTEST_SO_FAR = 1800  # one that still runs may not have begun its main work
 _SHORTEST_GPU_READINGS = 600
 _MARGIN = 1.25
 _GB = 2**30
-# Only these show what the program needs: the others ended early.
-_TYPICAL = ("completed", "running", "timeout", "cancelled")
+_TYPICAL = ("completed", "running", "timeout", "cancelled")  # the others ended early
 
 
 class GpuUse(NamedTuple):
@@ -42,10 +42,15 @@ class Use(NamedTuple):
     idle_nodes: Sequence[str] = ()
 
 
+def is_typical(use: Use) -> bool:
+    """Whether the run shows what the program needs."""
+    return use.state in _TYPICAL and use.run_time >= (_SHORTEST_SO_FAR if use.state == "running" else _SHORTEST_RUN)
+
+
 def advice(use: Use) -> list[str]:
     """Sentences, the most urgent first."""
     found = [*_killed(use), *_stalled(use)]
-    if use.run_time >= SHORTEST_RUN and use.state in _TYPICAL:
+    if is_typical(use):
         # What a hung job or an idle node used says nothing of what the work needs.
         hung = any(gpu.stalled_seconds > gpu.seen_seconds / 2 for gpu in use.gpu_use)
         found += [] if hung else [*_nodes(use)] or [*_gpus(use), *_cpus(use)]

@@ -72,7 +72,11 @@ def _read(store: Store, one: RunFigures, began: float, deadline: Deadline) -> No
         usage = pool.submit(read_nodes, store, run, nodes, window, began, deadline)
         # Slurm may not count GPUs, so every job is looked up.
         lines = pool.submit(read_lines, store, run.label, nodes, window, deadline)
-        one.gpus = job_gpus(store, run.label, nodes, window, deadline)
+        one.gpus = {
+            at: gpu
+            for at, gpu in job_gpus(store, run.label, nodes, window, deadline).items()
+            if gpu.uuid or gpu.seen_seconds
+        }
         one.events = list(
             read_events(store, {gpu.uuid: at for at, gpu in one.gpus.items() if gpu.uuid}, window, deadline)
         )

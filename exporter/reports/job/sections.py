@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from exporter.core.advice import SHORTEST_RUN, advice
+from exporter.core.advice import advice, is_typical
 from exporter.core.wording import count, duration, local_minute, number, size
 from exporter.reports.job.figures import RunFigures
 from exporter.reports.job.gpus import gpu_name
@@ -151,7 +151,7 @@ def events(one: RunFigures) -> list[str]:
 def _advice(one: RunFigures) -> Section:
     use = one.use()
     if not (sentences := advice(use)):
-        thin = use.run_time < SHORTEST_RUN or use.cpus_used is None or use.state in ("failed", "node_fail", "preempted")
+        thin = not is_typical(use) or use.cpus_used is None
         sentences = ["None: there is too little data." if thin else "Nothing in these figures calls for a change."]
     return Section("Advice", sentences=sentences, is_advice=True)
 
