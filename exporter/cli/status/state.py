@@ -2,6 +2,8 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import closing
 from statistics import fmean
 from typing import Any
 
@@ -18,11 +20,15 @@ from exporter.collectors.gpu_jobs import measurements as gpu_jobs
 from exporter.collectors.room import collector as room
 from exporter.collectors.slurm import capacity, nodes, queue
 from exporter.core.context import Context
+from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.points import Measurement, Row
 from exporter.core.state import State
 from exporter.outputs.influxdb.status import read_status
 
+_Rows = Callable[[Measurement], list[Row]]
+
+_STORE_SECONDS = 10
 _LATE_INTERVALS = 3
 _LEAST_LATE_SECONDS = 180  # cron runs once a minute at most, whatever the interval says
 
@@ -85,31 +91,32 @@ def _nodes_out(found: DryRun) -> list[Row]:
     return sorted(out, key=lambda row: not row["failed"])
 
 
-def _by_node(found: DryRun, measurement: Measurement, field: str = "value") -> dict[str, list[Any]]:
+def _by_node(rows_of: _Rows, measurement: Measurement) -> dict[str, list[Any]]:
     values = defaultdict(list)
-    for row in found.rows(measurement):
-        if row[field] is not None:
-            values[row["node"]].append(row[field])
+    for row in rows_of(measurement):
+        if row["value"] is not None:
+            values[row["node"]].append(row["value"])
     return values
 
 
-def _gpu_nodes(found: DryRun) -> list[Row]:
-    load, heat, power = (_by_node(found, one) for one in (cards.UTILIZATION, cards.TEMPERATURE, cards.POWER_DRAW))
+def _gpu_nodes(rows_of: _Rows, live: Collection[str]) -> list[Row]:
+    load, heat, power = (_by_node(rows_of, one) for one in (cards.UTILIZATION, cards.TEMPERATURE, cards.POWER_DRAW))
     rows = [
         _picked(row, "node", "state", "problem", "cards")
         | {
             "utilization": round(fmean(load[node]), 1) if (node := row["node"]) in load else None,
             "temperature": max(heat[node]) if node in heat else None,
             "power": round(sum(power[node]), 1) if node in power else None,
+            "stored": node not in live,
         }
-        for row in found.rows(gpu.NODE)
+        for row in rows_of(gpu.NODE)
     ]
     return sorted(rows, key=lambda row: (not row["problem"], row["node"]))
 
 
-def _idle_jobs(found: DryRun) -> list[Row]:
+def _idle_jobs(rows_of: _Rows) -> list[Row]:
     jobs: dict[str, Row] = {}
-    for row in found.rows(gpu_jobs.JOB):
+    for row in rows_of(gpu_jobs.JOB):
         if row["idle"]:
             job = jobs.setdefault(
                 row["job"], _picked(row, "job", "user", "account", "job_gpus", "idle_for") | {"idle_gpus": 0}
@@ -119,10 +126,10 @@ def _idle_jobs(found: DryRun) -> list[Row]:
     return sorted(jobs.values(), key=lambda job: (-job["idle_gpus"], job["job"]))
 
 
-def _stalled_jobs(found: DryRun) -> list[Row]:
+def _stalled_jobs(rows_of: _Rows) -> list[Row]:
     """With the evidence, from the GPU that comes nearest to working."""
     gpus = defaultdict(list)
-    for row in found.rows(gpu_jobs.JOB):
+    for row in rows_of(gpu_jobs.JOB):
         if row["stalled"]:
             gpus[row["job"]].append(row)
     jobs = [
@@ -151,17 +158,39 @@ def _rooms(found: DryRun) -> list[Row]:
     ]
 
 
+def _stored(config: Config, found: DryRun, live: Collection[str]) -> dict[str, list[Row]]:
+    """Of the GPU nodes that this host does not read."""
+    others = {row["node"]: row for row in found.rows(nodes.NODE) if row["gpus_total"] and row["node"] not in live}
+    if not (others and config.influxdb):
+        return {}
+    from exporter.cli.status.stored import stored_rows
+    from exporter.store.influxdb import InfluxStore
+
+    try:
+        with closing(InfluxStore(config.influxdb, config.cluster)) as store:
+            return stored_rows(store, others, Deadline(_STORE_SECONDS))
+    except Failure as failure:
+        found.warnings["stored GPUs"] = str(failure)
+        return {}
+
+
 def live_state(config: Config, context: Context, build: BuildTasks) -> dict[str, Any]:
     """One dry round. `errors` names the sources that failed, whose tables are then empty."""
     slurm = config.section("slurm")
     found = dry_run(replace(config, slurm=slurm and replace(slurm, per_node=True)), context, build)
+    live = {row["node"] for row in found.rows(gpu.NODE)}
+    stored = _stored(config, found, live)
+
+    def rows_of(measurement: Measurement) -> list[Row]:
+        return found.rows(measurement) + stored.get(measurement.name, [])
+
     return {
         "errors": {result.task.label: str(result.error) for result in found.results if result.error},
         "warnings": found.warnings,
         "partitions": _partitions(found),
         "nodes_out": _nodes_out(found),
-        "gpu_nodes": _gpu_nodes(found),
-        "idle_jobs": _idle_jobs(found),
+        "gpu_nodes": _gpu_nodes(rows_of, live),
+        "idle_jobs": _idle_jobs(rows_of),
         "rooms": _rooms(found),
-        "stalled_jobs": _stalled_jobs(found),
+        "stalled_jobs": _stalled_jobs(rows_of),
     }

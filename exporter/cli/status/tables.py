@@ -10,7 +10,7 @@ from rich.text import Text
 
 from exporter.core.errors import printable
 from exporter.core.points import Row
-from exporter.core.wording import span
+from exporter.core.wording import count, span
 from exporter.sources.devices.remote.hosts import fold
 
 _MAX_ROWS = 25
@@ -159,7 +159,8 @@ class Tables:
     def live(self, state: Row) -> None:
         self._table("Partitions", _PARTITIONS, state["partitions"])
         self._table("Nodes out of service", _NODES_OUT, _grouped(state["nodes_out"]))
-        self._table("GPUs", _GPU_NODES, state["gpu_nodes"])
+        stored = sum(row["stored"] for row in state["gpu_nodes"])
+        self._table("GPUs" + f" ({count(stored, 'node')} from InfluxDB)" * bool(stored), _GPU_NODES, state["gpu_nodes"])
         self._table("Jobs that hold idle GPUs", _IDLE_JOBS, state["idle_jobs"])
         self._table("Jobs that may be hung", _STALLED_JOBS, state["stalled_jobs"])
         self._table("Rooms", _ROOMS, state["rooms"])
