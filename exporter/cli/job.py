@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 _EXAMPLES = """\b
 Examples:
-  cluster-exporter job 1234                     a job, or all tasks of an array
-  cluster-exporter job 1234_7                   one task; 1234+1 is one component
-  cluster-exporter job 1234 --format html > job.html     with time lines
-  cluster-exporter --demo job 220222          a job of the bundled cluster
+  cluster-exporter job 1234             a job, or all tasks of an array
+  cluster-exporter job 1234_7           one task; 1234+1 is one component
+  cluster-exporter --demo job 220222    a job of the bundled cluster
+  cluster-exporter job 1234 --format html > job.html
 
 Any user may run it. It shows only the jobs that Slurm shows to that user."""
 

@@ -11,7 +11,7 @@ _SHORTEST_SO_FAR = 1800  # one that still runs may not have begun its main work
 _SHORTEST_GPU_READINGS = 600
 _MARGIN = 1.25
 _GB = 2**30
-_TYPICAL = ("completed", "running", "timeout", "cancelled")  # the others ended early
+TYPICAL_STATES = ("completed", "running", "timeout", "cancelled")  # the others ended early
 
 
 class GpuUse(NamedTuple):
@@ -44,16 +44,16 @@ class Use(NamedTuple):
 
 def is_typical(use: Use) -> bool:
     """Whether the run shows what the program needs."""
-    return use.state in _TYPICAL and use.run_time >= (_SHORTEST_SO_FAR if use.state == "running" else _SHORTEST_RUN)
+    shortest = _SHORTEST_SO_FAR if use.state == "running" else _SHORTEST_RUN
+    return use.state in TYPICAL_STATES and use.run_time >= shortest
 
 
 def advice(use: Use) -> list[str]:
     """Sentences, the most urgent first."""
     found = [*_killed(use), *_stalled(use)]
-    if is_typical(use):
-        # What a hung job or an idle node used says nothing of what the work needs.
-        hung = any(gpu.stalled_seconds > gpu.seen_seconds / 2 for gpu in use.gpu_use)
-        found += [] if hung else [*_nodes(use)] or [*_gpus(use), *_cpus(use)]
+    # What a hung job or an idle node used says nothing of what the work needs.
+    if is_typical(use) and not any(gpu.stalled_seconds > gpu.seen_seconds / 2 for gpu in use.gpu_use):
+        found += [*_nodes(use)] or [*_gpus(use), *_cpus(use)]
         found += [*_memory(use), *_time(use)]
     return found
 

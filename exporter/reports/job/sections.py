@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from exporter.core.advice import advice, is_typical
+from exporter.core.advice import TYPICAL_STATES, advice, is_typical
 from exporter.core.wording import count, duration, local_minute, number, size
 from exporter.reports.job.figures import RunFigures
 from exporter.reports.job.gpus import gpu_name
@@ -137,7 +137,7 @@ def _gpus(one: RunFigures) -> Section:
 
 def events(one: RunFigures) -> list[str]:
     found = [
-        f"On {name}, {count(node.oom_kills, 'time')} a process was killed for lack of memory."
+        f"On {name}, a process was killed for lack of memory{f' {node.oom_kills:,} times' * (node.oom_kills > 1)}."
         for name, node in one.nodes.items()
         if node.oom_kills
     ]
@@ -150,10 +150,13 @@ def events(one: RunFigures) -> list[str]:
 
 def _advice(one: RunFigures) -> Section:
     use = one.use()
-    if not (sentences := advice(use)):
-        thin = not is_typical(use) or use.cpus_used is None
-        sentences = ["None: there is too little data." if thin else "Nothing in these figures calls for a change."]
-    return Section("Advice", sentences=sentences, is_advice=True)
+    if one.run.end and use.state not in TYPICAL_STATES:
+        none = "None: a run that ended early does not show what the program needs."
+    elif not is_typical(use) or use.cpus_used is None:
+        none = "None: there is too little data."
+    else:
+        none = "Nothing in these figures calls for a change."
+    return Section("Advice", sentences=advice(use) or [none], is_advice=True)
 
 
 def _runs(heading: str, runs: Sequence[RunFigures]) -> Section:

@@ -66,7 +66,9 @@ class SlurmJobs:
         lost = {one.run.id for one in answers[0] if not one.run.end} - {one.run.id for one in answers[1]}
         if not (runs := _merged(*answers)):
             if problems:
-                raise Failure(f"cannot find job {job}: {'; '.join(dict.fromkeys(problems.values()))}")
+                causes = "; ".join(dict.fromkeys(problems.values()))
+                gone = "it has ended, PrivateData hides it or the id is wrong, and " * (1 not in problems)
+                raise Failure(f"cannot find job {job}: {gone}{causes}")
             raise Failure(f"Slurm shows you no job {job}: check the id. PrivateData hides other users' jobs")
         what = ("Slurm's figures for CPU time and memory are missing", "Its state may be out of date")
         missing = [f"{what[at]}: {problem}." for at, problem in problems.items()]
