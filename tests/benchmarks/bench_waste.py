@@ -7,26 +7,20 @@ import random
 import subprocess
 import tempfile
 import time
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
 import psutil
 
-from exporter.agent.config import load
 from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.context import Context
-from exporter.core.deadline import Deadline
 from exporter.core.latest import Latest
 from exporter.core.points import encode
-from exporter.reports.waste.job import job_gpus
 from exporter.sources.devices.records import DeviceReading, NodeReading
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.slurm.gres import node_gpus
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
-from exporter.store.influxdb import InfluxStore
-from exporter.store.store import Window
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.standins.collectors import build, one_round
@@ -72,14 +66,17 @@ def history(now, truth):
             start = end
 
 
+def store(database, lines):
+    while batch := list(islice(lines, 20_000)):
+        database.write(batch)
+
+
 def bench_waste(folder):
     truth = dict.fromkeys(("jobs", "idle", "gpu_job", "gpu_job_summary"), 0)
     with InfluxDB(folder / "influxdb") as server:
         database = server.new_database()
         now = int(time.time())
-        lines = history(now, truth)
-        while batch := list(islice(lines, 20_000)):
-            database.write(batch)
+        store(database, history(now, truth))
         (folder / "config.toml").write_text(database.config)
         print(f"{truth['jobs']:,} jobs, {truth['gpu_job_summary']:,} summaries, {truth['gpu_job']:,} rounds' points")
         influxd = psutil.Process(server.server.popen.pid)
@@ -98,10 +95,6 @@ def bench_waste(folder):
                 f"waste {' '.join(options):22} {time.monotonic() - began:5.1f} s  {usage.ru_maxrss / 1024:4.0f} MiB  "
                 f"CPU: {ours:.1f} s, and {theirs:.1f} s in InfluxDB"
             )
-        with closing(InfluxStore(load(folder / "config.toml").influxdb, None)) as store:
-            began = time.monotonic()
-            assert job_gpus(store, "1", ["g0000"], Window(now - WEEK, now), Deadline(60))
-            print(f"one job's GPUs, looked for in the whole week: {time.monotonic() - began:.2f} s")
         rows = list(csv.DictReader(io.StringIO(output)))
         assert len(rows) == truth["jobs"]
         assert abs(sum(float(row["idle_gpu_hours"]) for row in rows) - truth["idle"] / 3600) < 1

@@ -92,7 +92,7 @@ def _request(one: RunFigures) -> Section:
     ]
     if gpus:
         busy = _cell(load, lambda load: f"{number(gpus * load / 100)} on average")
-        rows.append(["GPUs", f"{gpus} {run.gpu_type or ''}".strip(), busy, _percent(load)])
+        rows.append(["GPUs", f"{gpus} ({run.gpu_type})" if run.gpu_type else str(gpus), busy, _percent(load)])
     notes = []
     if run.end and peak and (run.memory_peak or 0) > 1.2 * peak:
         notes.append(f"sacct counts {size(run.memory_peak or 0)} of memory, which can include the page cache.")

@@ -32,7 +32,7 @@ def test_every_run_agrees_with_the_expected_table(job, program):
 def test_the_request_stands_beside_the_use(job):
     page = words(job("117"))
     assert "User daemon, account physics" in page and "after a wait of 2 h." in page
-    assert "CPUs 16 4 on average 25%" in page and "Memory 128 GB 32 GB at most 25%" in page and "GPUs 4 a100" in page
+    assert "CPUs 16 4 on average 25%" in page and "Memory 128 GB 32 GB at most 25%" in page and "GPUs 4 (a100)" in page
     assert "15 kWh" in page and "try --mem=40G" in page and "--cpus-per-task=5" in page
     assert "This is only what Slurm knows" in page and "there is no config with [influxdb]" in page
 
