@@ -13,7 +13,10 @@ _RUNAWAYS_SHOWN = 5
 
 def operator_hint() -> str:
     user = asking_user() or "USER"
-    return f"run `sacctmgr add user {user} Account=root AdminLevel=Operator`, then `cluster-exporter import`"
+    return (  # `add` leaves the level of a known user as it is
+        f"run `sacctmgr add user {user} Account=root AdminLevel=Operator` (for a known user, "
+        f"`sacctmgr modify user {user} set AdminLevel=Operator`), then `cluster-exporter import`"
+    )
 
 
 def accounting_warnings(access: Access, runs: Iterable[Run]) -> dict[str, str | None]:

@@ -48,10 +48,11 @@ def array_advice(tasks: list[RunFigures]) -> list[str]:
     longest = max(done, key=lambda use: use.run_time)
     return advice(
         longest._replace(
+            run_time=max(use.run_time for use in uses),
             time_limit=longest.time_limit if all(one.run.end for one in tasks) else None,
             cpus_used=max(cpus) if all(cpus) else None,
             cpus_peak=max(use.cpus_peak or 0 for use in done),
-            memory_peak=max(memory) if all(memory) else None,
+            memory_peak=max(use.memory_peak or 0 for use in uses) if all(memory) else None,
             gpu_use=(),
             idle_nodes=(),
         )

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from exporter.collectors.accounting.warnings import operator_hint
 from exporter.core.deadline import Deadline
 from exporter.core.times import HOUR
 from exporter.sources.slurm.accounting.source import SlurmHistory
@@ -131,13 +132,16 @@ def test_private_data_hides_jobs_from_all_but_operators(history, program, databa
             clients = Clients(SlurmSettings(bin_dir=history.bin_dir), context.children)
             return SlurmHistory(clients).access(Deadline(60)).jobs_hidden
 
-    history.shell("sacctmgr -i modify user bin set AdminLevel=Operator")
+    for user, command in (("nobody", 0), ("bin", 1)):  # slurmdbd knows only the second
+        with monkeypatch.context() as patch:
+            patch.setattr("exporter.collectors.accounting.warnings.asking_user", lambda user=user: user)
+            history.shell(operator_hint().split("`")[1::2][command].replace("sacctmgr", "sacctmgr -i"))
     job = history.shell("start -A physics --uid=daemon; squeue -h -o %A").strip()
     eventually(lambda: "Jobs running:   1" in history.shell("sdiag"))
     assert hidden_from("games") is False
     with slurmdbd_with(history, "PrivateData=jobs,users,events\n"):
         settled(history)
-        assert (hidden_from("games"), hidden_from("bin")) == (True, False)
+        assert [hidden_from(user) for user in ("games", "nobody", "bin")] == [True, False, False]
         games = {"SLURM_JWT": history.token("games")}
         program.configure(config(history, database, 'since = "3h"'))
         done = program.run("--once", env=games)

@@ -62,6 +62,17 @@ def test_each_kind_of_job(job, id, expected):
     assert [part for part in expected if part not in page] == [], page
 
 
+def test_an_arrays_advice_also_fits_the_task_that_failed(job, history):
+    task = "{} bin biology {} 2025-11-08T08:00Z 1m {}h c01 cpu=1,mem=64G id_array_job=200 id_array_task={}\n"
+    task += "  batch 0 1h c01 1 1h {}G {}G\n"
+    runs = [("COMPLETED", 1, 2), ("COMPLETED", 2, 4), ("FAILED", 4, 8)]
+    history.dbd.add_jobs(
+        "".join(task.format(200 + at, state, hours, at, gb, gb) for at, (state, hours, gb) in enumerate(runs))
+    )
+    page = job("200")
+    assert "try --mem=10G" in page and "try --time=06:00:00" in page
+
+
 def test_one_task_or_component_comes_alone(job, program):
     assert [[row["job"] for row in rows(program, id)] for id in ("109_1", "113+1", "111")] == [
         ["109_1"],

@@ -132,7 +132,7 @@ def test_later_influxdb_releases_give_the_same_page(stored, history, program, se
     [
         ('url = "http://127.0.0.1:{port}"\ndatabase = "d"', "refused"),
         ('url = "{url}"\ndatabase = "absent"', "absent"),
-        ('url = "{url}"\ndatabase = "d"\nusername = "u"\npassword_file = "/nowhere/password"', "/nowhere/password"),
+        ('url = "{url}"\ndatabase = "d"\nusername = "u"\npassword_file = "/nowhere/password"', "for a read login"),
     ],
 )
 def test_without_access_to_influxdb_it_shows_what_slurm_knows(history, program, influxdb, keys, cause):
