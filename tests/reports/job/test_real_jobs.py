@@ -63,5 +63,5 @@ def test_with_real_cgroups(program, database):
     for row in (running, done):
         assert row["cpus_used"] * row["run_seconds"] == pytest.approx(seconds, rel=0.25)
         assert 200 * MIB <= row["memory_peak_bytes"] < 220 * MIB
-    assert "Memory 600 MB 2" in page and "can include the page cache" in page
+    assert "Memory 600 MB 2" in page and "InfluxDB has no" not in page
     assert "ran out of memory with 100 MB: try --mem=512M" in oom and "killed for lack of memory" in oom
