@@ -17,7 +17,7 @@ from exporter.recording.record.options import Options
 from exporter.recording.record.recorder import Recorder, folder_with_fallback
 from exporter.recording.record.signals import Signals, not_ignored, stop_signals
 from exporter.recording.report import formatting
-from exporter.recording.shard import plan
+from exporter.recording.shard import invocation, plan
 from exporter.recording.shard.run import Job, ShardRunner, usable_gpus
 from exporter.recording.storage import manifest, runs
 from exporter.recording.storage.manifest import Manifest
@@ -109,6 +109,7 @@ def shard(job: Job, requested: plan.Plan, settings: Options, root: Path, *, resu
         requested.divide(len(gpus))
         with plan.locked(job.out) as lock:
             shards = ShardRunner(job, plan.load_or_new(job.out, requested, resume=resume), recorder, tree, signals)
+            invocation.save(job, settings.gpus)
             recorder.start(folder_with_fallback(root))
             with progress.display(shards, _print) as show:
                 shards.run(gpus, lock, show)

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 DONE = "done"
-_NAME = "shards.json"
+NAME = "shards.json"
 
 
 class Shard(msgspec.Struct):
@@ -59,7 +59,7 @@ class Plan(msgspec.Struct, kw_only=True):
             first += size
 
     def save(self, out: Path) -> None:
-        save_json(out / _NAME, self)
+        save_json(out / NAME, self)
 
 
 def _shares(total: int, count: int) -> list[int]:
@@ -73,9 +73,13 @@ def parse_range(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def load(out: Path) -> Plan | None:
+    return load_json(out / NAME, Plan, VERSION, "name another --out")
+
+
 def load_or_new(out: Path, requested: Plan, *, resume: bool) -> Plan:
     """The plan that `out` holds, if it is for the same work, or `requested` if it holds none."""
-    earlier = load_json(out / _NAME, Plan, VERSION, "name another --out")
+    earlier = load(out)
     if earlier is None:
         return requested
     if not resume:

@@ -60,6 +60,7 @@ class ShardRunner:
 
     def run(self, gpus: Sequence[ShardGpu], lock: int, show: Callable[[], None]) -> None:
         """With fewer GPUs than shards, as a resumed run may have, the rest wait for one."""
+        self._save()  # the command may have changed, even if only the merge is left
         next_start = 0.0
         probe = passthrough.SignalProbe(own_session=True)
         try:

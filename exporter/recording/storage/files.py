@@ -16,8 +16,8 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-def save_json(path: Path, value: msgspec.Struct) -> None:
-    with replacing(path) as file:
+def save_json(path: Path, value: msgspec.Struct, *, mode: int = 0o666) -> None:
+    with replacing(path, mode=mode) as file:
         file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
