@@ -88,6 +88,12 @@ def rows(bundle, table):
     ]
 
 
+def advice(bundle):
+    """The report's advice: its heading, and then its sentences."""
+    section = re.search(r'<section id="advice">(.*?)</section>', (bundle / "report.html").read_text())
+    return [html.unescape(text) for text in re.findall(r"<(?:h2|li)>(.*?)</", section[1])] if section else []
+
+
 def headline(bundle):
     page = (bundle / "report.html").read_text()
     return dict(re.findall(r'<dd id="(.*?)".*?>(.*?)</dd>', page))

@@ -34,6 +34,11 @@ class ProcessTree:
         with self._lock, suppress(psutil.Error):
             self._seen[psutil.Process(pid)] = _ProcessTime(0, 0)
 
+    def processes(self) -> list[psutil.Process]:
+        """Those that the last call of `usage` found."""
+        with self._lock:
+            return list(self._seen)
+
     def usage(self) -> Usage:
         """Also call this after a root exits and before it is reaped, while its final CPU time is still readable."""
         with self._lock:

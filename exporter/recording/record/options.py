@@ -66,8 +66,10 @@ def _parse_root(text: str) -> Path:
     return path
 
 
-def data_root(default: str = ROOT) -> Path:
-    return setting(_parse_root, None, "the data root", _variable_names("DATA_ROOT"), default)
+def data_root(default: str = ROOT, *, out: str | None = None) -> Path:
+    if out == "":  # as from a variable that is not set
+        raise ConfigError("--out is empty: name a folder")
+    return setting(_parse_root, out, "--out" if out else "the data root", _variable_names("DATA_ROOT"), default)
 
 
 def from_environment(backends: frozenset[str], gpus: str | None = None, interval: str | None = None) -> Options:

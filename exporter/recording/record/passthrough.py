@@ -92,7 +92,15 @@ def start_failure(program: str, error: OSError) -> tuple[int, str]:
     return 126, f"{printable(program)}: {error.strerror}" + ": start it with a #! line" * (error.errno == errno.ENOEXEC)
 
 
-def run(command: Sequence[str], env: Mapping[str, str], signals: Signals, tree: ProcessTree) -> int:
+def _release_stdout() -> None:
+    """A pipe's reader then sees its end when the command closes it, not when the report is written."""
+    with Path(os.devnull).open("wb") as null:
+        os.dup2(null.fileno(), 1)
+
+
+def run(
+    command: Sequence[str], env: Mapping[str, str], signals: Signals, tree: ProcessTree, *, release_stdout: bool = False
+) -> int:
     """Return the exit status, negative for a signal. `signals` must catch SIGCHLD and `not_ignored(*FORWARDED)`."""
     try:
         popen = subprocess.Popen(command, env=env, close_fds=False)
@@ -101,6 +109,8 @@ def run(command: Sequence[str], env: Mapping[str, str], signals: Signals, tree: 
         log.error("%s", reason)
         return status
     signals.catch(FORWARDED)  # only now, so that the command has inherited those that are ignored
+    if release_stdout:
+        _release_stdout()
     with closing(SignalProbe()) as probe:
         tree.add(popen.pid)
         while peek_status(popen.pid) is None:

@@ -15,15 +15,13 @@ from exporter.core.errors import Failure
 from exporter.recording.record.cards import CardReader, GpuSample
 from exporter.recording.record.host import HostReader, ProcessTree
 from exporter.recording.record.options import Options
-from exporter.recording.record.sampler import Sampler
+from exporter.recording.record.sampler import STOP_SECONDS, Sampler
 from exporter.recording.storage import columns, manifest, runs
 from exporter.recording.storage.files import LineFile, save_json
 from exporter.recording.storage.manifest import Gpu, Manifest
 from exporter.sources.devices.records import DeviceReading
 
 log = logging.getLogger(__name__)
-
-_STOP_SECONDS = 3
 
 
 def _clock() -> float:
@@ -153,7 +151,7 @@ class Recorder:
             with suppress(OSError):
                 self.folder.mkdir(parents=True)
         for sampler in self._samplers:
-            if sampler.stop(_STOP_SECONDS):
+            if sampler.stop(STOP_SECONDS):
                 sampler.attempt()
         self.run.duration = duration
         self.save()

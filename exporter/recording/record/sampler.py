@@ -9,13 +9,15 @@ from exporter.core.scheduler import Schedule
 
 log = logging.getLogger(__name__)
 
+STOP_SECONDS = 3
+
 
 class Sampler:
     def __init__(self, interval: float, take: Callable[[], None]) -> None:
         self._take = take
         self._due = threading.Event()
         self._stopped = False
-        self._has_failed = False
+        self.has_failed = False
         self._schedule = Schedule([(interval, lambda _boundary: self._due.set())])
         self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
 
@@ -28,9 +30,9 @@ class Sampler:
         try:
             self._take()
         except Exception as error:
-            if not self._has_failed:
+            if not self.has_failed:
                 log.warning("a sample was lost: %s", as_failure(error))
-            self._has_failed = True
+            self.has_failed = True
 
     def _run(self) -> None:
         while self._due.wait() and not self._stopped:

@@ -30,6 +30,7 @@ class Signals:
         self._reading, self._writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._wakeup_before = signal.set_wakeup_fd(self._writing, warn_on_full_buffer=False)
         self._handlers_before: dict[int, Any] = {}
+        self.received: set[int] = set()  # all that `wait` has returned
         self.catch(numbers)
 
     def catch(self, numbers: Iterable[int]) -> None:
@@ -42,7 +43,9 @@ class Signals:
         poller.register(self._reading, select.POLLIN)
         if not poller.poll(None if seconds is None else seconds * 1000):
             return []
-        return list(dict.fromkeys(os.read(self._reading, 65536)))
+        numbers = list(dict.fromkeys(os.read(self._reading, 65536)))
+        self.received.update(numbers)
+        return numbers
 
     def __enter__(self) -> Self:
         return self

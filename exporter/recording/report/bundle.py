@@ -1,5 +1,6 @@
 """The folder to keep or upload: a recording's files, its report, and a note on what they are."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -19,7 +20,7 @@ _CONTENTS = {
     REPORT: "the summary and charts; open it in a browser, with or without a network",
     GPU_FILE: "a row for each GPU and sample; _mb is MiB, and an empty cell is not known",
     CPU_FILE: "a row for each sample of the host and the command's processes",
-    manifest.NAME: "the command, its exit status, the host and the GPUs",
+    manifest.NAME: "the command, its exit status, the host, the GPUs and the Slurm request",
     "errors.log": "the reads that failed",
 }
 
@@ -42,6 +43,6 @@ def make(recording: Path, run: Manifest | None) -> tuple[Path, Analysis]:
         title = f"{manifest.printable(recording.name)}, bundled by cluster-exporter {__version__}\n"
         (folder / "README.txt").write_text(title + contents, encoding="utf-8")
     except OSError as error:
-        retry = f"cluster-exporter monitor finalize {recording.name}"
+        retry = f"cluster-exporter monitor finalize {recording.name} --out {shlex.quote(str(recording.parent))}"
         raise Failure(f"cannot write {folder} ({error.strerror}): fix that, then run `{retry}`") from None
     return folder, analysis

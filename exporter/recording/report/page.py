@@ -11,7 +11,7 @@ from typing import Any
 
 from exporter import __version__
 from exporter.core.errors import Failure
-from exporter.recording.analysis import periods
+from exporter.recording.analysis import periods, use
 from exporter.recording.analysis.devices import METRICS, Analysis, Device, Kind
 from exporter.recording.analysis.periods import Periods
 from exporter.recording.report import chart_data, formatting
@@ -57,6 +57,7 @@ class Page:
             command=f'<pre id="command">{escape(command)}</pre>' if command else "",
             headline=self._headline(),
             notes="".join(f'<p class="note">{escape(note)}</p>' for note in self._analysis.notes),
+            advice=self._advice(),
             statistics="".join(map(self._statistics, METRICS)),
             shards=self._shards(),
             periods=self._period_totals() + self._period_list(),
@@ -112,6 +113,11 @@ class Page:
             f'<div><dt>{label}</dt><dd id="{name}" class="{css_class}">{text}</dd></div>'
             for name, label, text, css_class in tiles
         )
+
+    def _advice(self) -> str:
+        items = "".join(f"<li>{escape(sentence)}</li>" for sentence in use.advice_for(self._analysis))
+        heading = escape(use.advice_heading(self._run))
+        return f'<section id="advice"><h2>{heading}</h2><ul>{items}</ul></section>' if items else ""
 
     def _statistics(self, kind: Kind) -> str:
         devices = [device for device in self._devices if device.kind == kind]

@@ -1,11 +1,13 @@
-"""The summary as a table in the terminal."""
+"""The summary in the terminal: a table, and the advice."""
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from exporter.recording.analysis import use
 from exporter.recording.analysis.devices import METRICS, Analysis
 from exporter.recording.report import formatting
+from exporter.recording.storage.manifest import printable
 
 
 def summary_table(analysis: Analysis) -> str:
@@ -30,6 +32,9 @@ def summary_table(analysis: Analysis) -> str:
         output.print(", ".join(facts), style="bold", soft_wrap=True)
         if analysis.devices:
             output.print(table)
+        if sentences := use.advice_for(analysis):
+            output.print(f"\n{printable(use.advice_heading(analysis.run))}:", style="bold", soft_wrap=True)
+            output.print("\n".join(f"- {sentence}" for sentence in sentences), soft_wrap=True)
     return captured.get().rstrip("\n")
 
 

@@ -46,7 +46,7 @@ def find(root: Path, run_id: str | None) -> Path:
         foreign = current and os.path.isdir(root / current) and _has_no_manifest(root / current)
         run_id = current if foreign else _own(root) or current
         if not run_id:
-            raise Failure(f"{root} has no runs: name one, or set RESOURCE_MONITOR_DATA_ROOT as it was for `start`")
+            raise Failure(f"{root} has no runs: give --out or set RESOURCE_MONITOR_DATA_ROOT as for the recording")
         if current and run_id != current:
             log.warning("using %s, which this job or terminal started, not the later %s", run_id, excerpt(current))
     folder = root / run_id
