@@ -152,7 +152,8 @@ def _cpus(use: Use) -> Iterator[str]:
         flag = f"--ntasks={needed}"
     else:
         return
-    yield f"On average it used {number(use.cpus_used)} of {count(use.cpus, 'CPU')}{_so_far(use)}: try {flag}."
+    used = number(use.cpus_used) if use.cpus_used >= 0.01 else "almost none"
+    yield f"On average it used {used} of {count(use.cpus, 'CPU')}{_so_far(use)}: try {flag}."
 
 
 def _so_far(use: Use) -> str:

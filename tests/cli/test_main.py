@@ -55,6 +55,7 @@ def redirected(words):
 
 
 @pytest.mark.parametrize("words", ["--demo", "--demo --once", "--demo status", "--demo check", "spool"])
+@pytest.mark.slow
 def test_output_on_a_full_disk_is_one_line_and_status_1(words):
     done = redirected(f"{words} > /dev/full")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr

@@ -131,6 +131,7 @@ def test_the_demo_shows_its_hung_job_with_the_evidence(program):
 
 @pytest.mark.parametrize("command", ["status", "check"])
 @pytest.mark.parametrize(("no_color", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+@pytest.mark.slow
 def test_a_terminal_gets_colour_unless_it_asks_for_none(command, no_color, coloured):
     ours, theirs = pty.openpty()
     env = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm"} | no_color

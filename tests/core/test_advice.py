@@ -20,7 +20,7 @@ WASTEFUL = {"cpus_used": 0.9, "memory_peak": GB, "time_limit": 48 * HOUR}
         ({"memory_peak": GB // 10}, "--mem=512M."),
         ({"memory_peak": 4 * GB, "nodes": 2}, "at most 4 of 64 GB a node: try --mem=5G."),
         ({"memory_peak": 4 * GB, "state": "running"}, "4 of 64 GB so far: try --mem=5G."),
-        ({"cpus_used": 0.001}, "try --ntasks=1 --cpus-per-task=1."),
+        ({"cpus_used": 0.001}, "almost none of 8 CPUs: try --ntasks=1 --cpus-per-task=1."),
         ({"cpus_used": 1.5, "cpus_peak": 3.1}, "1.5 of 8 CPUs: try --ntasks=1 --cpus-per-task=3."),
         ({"cpus_used": 1.5, "tasks": 2}, "try --cpus-per-task=1."),
         ({"cpus_used": 1.5, "tasks": 8}, "try --ntasks=2."),

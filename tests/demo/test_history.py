@@ -56,6 +56,7 @@ def test_older_rounds_are_five_minutes_apart_and_without_a_config_they_are_print
 
 
 @pytest.mark.parametrize(("sink", "status", "error"), [("| head -1", 0, ""), ("> /dev/full", 1, "cannot print")])
+@pytest.mark.slow
 def test_it_stops_when_nothing_takes_its_lines(sink, status, error):
     command = ["bash", "-o", "pipefail", "-c", f"{COMMAND} --demo --history 30d {sink}"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=100)

@@ -38,6 +38,7 @@ def test_systemd_accepts_every_unit_and_would_refuse_a_misspelt_one(units):
 
 
 @pytest.mark.parametrize("name", SERVICES)
+@pytest.mark.slow
 def test_exposure_is_3_or_less(name):
     done = systemd("systemd-analyze", "security", "--offline=true", "--threshold=30", TOP / "systemd" / name)
     assert done.returncode == 0, done.stdout + done.stderr

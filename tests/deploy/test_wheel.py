@@ -13,6 +13,8 @@ from tests.deploy.package import TOP, build_requirements, copy_sources, run
 from tests.recording import recordings
 from tests.support.program import parse, select
 
+pytestmark = pytest.mark.slow
+
 PLOTLY = "exporter/recording/report/plotly"
 HOOK = "hatch_build.py"
 PLOTLY_JS = files("plotly") / "package_data/plotly.min.js"

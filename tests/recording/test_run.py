@@ -17,6 +17,8 @@ from tests.support.standins.nvml import HANG
 # Notes each signal, and ends a while after the first.
 COUNTER = """
 import os, signal, sys, time
+
+pytestmark = pytest.mark.slow
 number = int(sys.argv[1])
 signal.pthread_sigmask(signal.SIG_BLOCK, [number])
 if sys.argv[2:]:

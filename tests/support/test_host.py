@@ -79,6 +79,7 @@ def test_nothing_of_the_host_shows():
     assert b"OSError" in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
 
 
+@pytest.mark.slow
 def test_a_host_that_has_it_all(tmp_path, gpus):
     for name in ("scontrol", "squeue", "ipmitool", "snmpget", "influxd"):
         (tmp_path / name).touch(0o755)

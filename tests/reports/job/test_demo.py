@@ -12,6 +12,7 @@ TUESDAY = 1798502400  # the demo's ids come round again, so their jobs sometimes
 @pytest.mark.parametrize(
     ("job", "words"), [("220222", "try --mem=23G"), ("220085", "It may have hung"), ("220720", "reported Xid 31")]
 )
+@pytest.mark.slow
 def test_the_jobs_that_the_docs_name(monkeypatch, job, words):
     monkeypatch.setattr("time.time", lambda: TUESDAY)
     for form in ("text", "html", "json"):
