@@ -110,6 +110,12 @@ def test_an_array_that_partly_runs(program, waits):
     assert "3 pending, 2 running" in page and "As many tasks of its array run as the % in --array allows" in page
 
 
+def test_the_components_of_a_heterogeneous_job(lab, program, waits):
+    job = lab.shell("sbatch --parsable -o /dev/null --wrap=true -A physics --hold -c 1 : -A physics -c 4").strip()
+    assert [(row["job"], row["cpus"]) for row in rows(program, job)] == [(f"{job}+0", 1), (f"{job}+1", 4)]
+    assert [row["job"] for row in rows(program, f"{job}+1")] == [f"{job}+1"]
+
+
 @pytest.mark.server
 def test_a_cluster_with_private_jobs_and_no_slurmdbd(program):
     cluster = "NodeName=one CPUs=1 RealMemory=4000\nPartitionName=tiny Nodes=one Default=YES\n---\nstart; job\n"
