@@ -35,6 +35,7 @@ def _last(length: str) -> str:
 # Long enough for cron every five minutes, and for the dated rows of the `files` source.
 _LATELY = _last("15m")
 _GPU = """"collector" = 'gpu'"""
+_WATCHED = """"collector" =~ /^(slurm|room|accounting|fairshare|job_usage)$/"""
 _HOST, _NODE = "cluster host", "cluster node"
 _WINDOWS = Window((_LATELY,)), Window((_last(MEMORY),))
 
@@ -146,11 +147,11 @@ def _exporters() -> list[Rule]:
             "collector",
             "Collector failing",
             "critical",
-            _failing("exporter_collector", f"{_HOST} collector room", silence.CENTRAL),
+            _failing("exporter_collector", f"{_HOST} collector room", _WATCHED),
             above=0,
             lasting="10m",
             summary="The {{ .Labels.collector }} collector on {{ .Labels.host }} fails, "
-            "so the rules that need it are blind: run cluster-exporter check there.",
+            "so its data is missing: run cluster-exporter check there.",
             panel=health.FAILING,
         ),
         Rule(

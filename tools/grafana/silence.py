@@ -3,7 +3,7 @@
 from tools.grafana.influxql import Window, heard, latest
 
 # Their loss blinds a whole site. That of one GPU node among thousands should wake no one.
-CENTRAL = """("collector" = 'slurm' OR "collector" = 'room')"""
+_CENTRAL = """("collector" = 'slurm' OR "collector" = 'room')"""
 # Such a node is not expected to report. InfluxQL cannot join two measurements, so Grafana takes it out.
 EXCUSED = """("in_service" = 0 OR "state" = 'asleep')"""
 EXPECTED = """"in_service" = 1 AND "state" != 'asleep'"""
@@ -11,7 +11,7 @@ EXPECTED = """"in_service" = 1 AND "state" != 'asleep'"""
 
 def exporters(windows: tuple[Window, Window], by: str = "host") -> str:
     """Those that collect Slurm or a room."""
-    return heard("exporter_collector", "skipped", CENTRAL, by=by, windows=windows)
+    return heard("exporter_collector", "skipped", _CENTRAL, by=by, windows=windows)
 
 
 def gpu_nodes(windows: tuple[Window, Window], by: str = "node") -> str:

@@ -47,6 +47,7 @@ ALERTS = {
         BEFORE: [],
         END: [({"host": "head", "collector": "room", "room": "hall (1/2)"}, 1)],
         SLURM_FAILS + 0.5: [
+            ({"host": "head", "collector": "accounting", "room": ""}, 1),
             ({"host": "head", "collector": "room", "room": "hall (1/2)"}, 1),
             ({"host": "head", "collector": "slurm", "room": ""}, 1),
         ],
@@ -124,3 +125,13 @@ def test_a_gpu_collector_that_fails_raises_only_the_milder_alert(database, conte
     assert _firing(database, "", "GPU collector failing", 0.5) == []
     assert _firing(database, "", "GPU collector failing", 19) == [({"host": context.host}, 1)]
     assert _firing(database, "", "Collector failing", 19) == _firing(database, "", "Exporter silent", 99) == []
+
+
+@pytest.mark.parametrize("collector", ["accounting", "fairshare", "job_usage"])
+def test_a_collector_of_job_data_raises_an_alert_if_it_fails_but_not_if_its_host_is_off(database, context, collector):
+    book = HealthRecorder(Task(collector, None, 300, 30), context)
+    database.write(encode(book.finished(at(minute), 1, 0, "refused" if minute else None) for minute in (0, 5, 10)))
+    labels = {"host": context.host, "collector": collector, "room": ""}
+    assert _firing(database, "", "Collector failing", 4) == []
+    assert _firing(database, "", "Collector failing", 14) == [(labels, 1)]
+    assert _firing(database, "", "Collector failing", 99) == _firing(database, "", "Exporter silent", 99) == []

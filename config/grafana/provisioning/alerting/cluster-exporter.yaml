@@ -442,8 +442,8 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: 'The {{ .Labels.collector }} collector on {{ .Labels.host }} fails, so the rules that need it are blind:
-        run cluster-exporter check there.'
+      summary: 'The {{ .Labels.collector }} collector on {{ .Labels.host }} fails, so its data is missing: run cluster-exporter
+        check there.'
       __dashboardUid__: cluster-exporter-health
       __panelId__: '46016'
     data:
@@ -454,9 +454,9 @@ groups:
         to: 0
       model:
         refId: A
-        query: SELECT "bad" AS "value" FROM (SELECT 1 - last("ok") AS "bad" FROM "exporter_collector" WHERE ("collector"
-          = 'slurm' OR "collector" = 'room') AND time > now() - 15m AND time <= now() GROUP BY "cluster", "host", "collector",
-          "room") WHERE "bad" > 0 GROUP BY "cluster", "host", "collector", "room"
+        query: SELECT "bad" AS "value" FROM (SELECT 1 - last("ok") AS "bad" FROM "exporter_collector" WHERE "collector"
+          =~ /^(slurm|room|accounting|fairshare|job_usage)$/ AND time > now() - 15m AND time <= now() GROUP BY "cluster",
+          "host", "collector", "room") WHERE "bad" > 0 GROUP BY "cluster", "host", "collector", "room"
         rawQuery: true
         resultFormat: time_series
     - refId: B
