@@ -13,7 +13,16 @@ from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
 from exporter.demo import cluster, jobs
 from exporter.demo.jobs import Job
-from exporter.sources.devices.records import DeviceReading, Expected, MigInstance, NodeReading, Process, Summary, Xid
+from exporter.sources.devices.records import (
+    Activity,
+    DeviceReading,
+    Expected,
+    MigInstance,
+    NodeReading,
+    Process,
+    Summary,
+    Xid,
+)
 from exporter.sources.sensors.naming import pick
 from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.sensors.records import SensorReading
@@ -88,6 +97,10 @@ def _whole_card(node: str, index: int, job: Job | None, since: float, time: floa
     card = _card(node, index, work, time)
     card.utilization, card.memory_utilization = load, 0 if job and job.hung else load // 2
     card.summaries = {"utilization": Summary(load, load, samples=60)}
+    if card.model == _H100.name:  # an A100 has no GPM
+        card.activity = Activity(
+            load, round(0.8 * work, 1), round(0.45 * work, 1), round(0.4 * work, 1), continuous=True
+        )
     card.memory_used = job_memory(job, index, 80 * _GIB)
     card.processes = [Process(job.id % 30_000 + 2000)] if job else []
     xids = [Xid(job.start + 600, 31)] if job and load and job.id % 40 == 0 else []  # a program's bad memory access

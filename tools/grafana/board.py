@@ -17,6 +17,7 @@ _MENU = {
     "overview": "Overview",
     "queue": "Queue",
     "usage": "Usage",
+    "job": "Job",
     "nodes": "Nodes",
     "gpus": "GPUs",
     "room": "Room",
@@ -58,6 +59,11 @@ def any_of(tag: str, measurement: str, description: str) -> builders.QueryVariab
     """It starts at All, which is a short pattern and not a list of thousands of names."""
     variable = one_of(tag, measurement, description)
     return variable.multi(True).include_all(True).all_value(".*").current(_option("$__all", "All"))
+
+
+def text_box(name: str, label: str, description: str) -> builders.TextBoxVariable:
+    """It starts empty."""
+    return builders.TextBoxVariable(name).label(label).description(description).default_value("").current(_option(""))
 
 
 def _common_variables() -> list[builders.DatasourceVariable | builders.QueryVariable | builders.CustomVariable]:
@@ -105,7 +111,7 @@ def board(
     name: str,
     title: str,
     question: str,
-    variables: Sequence[builders.QueryVariable],
+    variables: Sequence[builders.QueryVariable | builders.TextBoxVariable],
     rows: Sequence[str | Sequence[Panel | tuple[Panel, int]]],
 ) -> str:
     """A row is a heading, or panels. Those that are not given a width share what is left of the 24 columns."""

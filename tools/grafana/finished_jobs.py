@@ -6,7 +6,7 @@ from tools.grafana.accounting import BEFORE_END, NO_ACCOUNTING, SELECTED, hourly
 from tools.grafana.influxql import IN_CLUSTER, buckets, in_range, outer_buckets, subquery, union
 from tools.grafana.links import Target
 from tools.grafana.panels import Panel, figure, graph
-from tools.grafana.tables import NONE, Column, listing, number, text
+from tools.grafana.tables import JOB, NONE, Column, duration, listing, number, text
 
 _FAILED = """"state" =~ /^(failed|timeout|out_of_memory|node_fail)$/"""
 _WHAT_FAILED = "failed, ran out of time or memory, or lost a node"
@@ -158,7 +158,7 @@ def _latest_failed() -> Panel:
         f"The last {_LISTED} jobs that {_WHAT_FAILED} in the time range. Users and job names are absent with "
         "`per_user = false`, and by default under PrivateData.",
         {
-            "Job": text("job", 130),
+            "Job": JOB,
             "Name": text("job_name"),
             "User": text("user", 135),
             "Account": text("account", 135),
@@ -166,7 +166,7 @@ def _latest_failed() -> Panel:
             "State": text("state", 130),
             "Exit code": number("exit_code", width=60),
             "Signal": number("exit_signal", width=65),
-            "Run time": Column('"run_time"', "s", 100, decimals=1),
+            "Run time": duration("run_time"),
         },
         "slurm_job",
         *(IN_CLUSTER, SELECTED, _FAILED, "$timeFilter"),

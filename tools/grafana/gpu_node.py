@@ -2,10 +2,11 @@
 
 from grafana_foundation_sdk.builders import timeseries
 
+from tools.grafana import activity, stalls
 from tools.grafana.board import board, one_of
 from tools.grafana.influxql import Window, buckets, chosen, latest, picked, recent, subquery
 from tools.grafana.panels import Panel, figure, graph
-from tools.grafana.tables import NONE, Column, listing, number, state, text
+from tools.grafana.tables import JOB, NONE, Column, listing, number, state, text
 
 HOT = 80  # °C
 LIMITS = {float(HOT): "orange"}
@@ -14,7 +15,9 @@ _HERE = chosen("node")
 _UNREAD = "no such readings from this node"
 
 
-def _of_cards(title: str, description: str, expression: str, unit: str, values: str = "mean max") -> timeseries.Panel:
+def _of_cards(
+    title: str, description: str, expression: str, unit: str, values: str = "mean max", empty: str = _UNREAD
+) -> timeseries.Panel:
     query = buckets({title: expression}, "gpu_card", _HERE, by="index")
     limits = LIMITS if unit == "celsius" else None
     panel = graph(
@@ -26,7 +29,7 @@ def _of_cards(title: str, description: str, expression: str, unit: str, values: 
         values=values,
         many=True,
         limits=limits,
-        empty=_UNREAD,
+        empty=empty,
     )
     return panel.height(7)
 
@@ -44,6 +47,7 @@ def graphs() -> list[list[Panel]]:
             ),
             _of_cards("Power", "The mean draw.", 'mean("power_mean")', "watt"),
         ],
+        [_of_cards(*one, "percent", empty=activity.UNREAD).max(100) for one in activity.GRAPHS],
     ]
 
 
@@ -88,12 +92,18 @@ def _cards() -> Panel:
 
 
 def _holders() -> list[Panel]:
-    fields = "idle state job user"
+    fields = "idle state job user stalled_for"
     views = latest("gpu_job", fields, _HERE, by="idx view", within=DATED)
     jobs = listing(
         "Jobs",
-        "The job that holds each GPU now. IDX is Slurm's index.",
-        {"IDX": text("idx", 90), "State": text("state", 110), "Job": text("job"), "User": text("user", 160)},
+        f"The job that holds each GPU now. IDX is Slurm's index. Suspected stall: {stalls.MEANING} {stalls.LIMIT}",
+        {
+            "IDX": text("idx", 75),
+            "State": text("state", 105),
+            "Job": JOB,
+            "User": text("user"),
+            "Suspected stall": stalls.LENGTH,
+        },
         subquery(picked("max", fields), views, by="idx"),
         """"state" != 'free'""",
         order=["IDX"],
@@ -101,13 +111,20 @@ def _holders() -> list[Panel]:
     )
     instances = listing(
         "MIG instances",
-        "Each instance now. Their memory is known only through NVML.",
+        "Each instance now. Their memory is known only through NVML, and their activity only from Hopper on.",
         {
             "Card": text("uuid"),
             "Profile": text("profile", 105),
             "Memory": Column('"memory_used"', "bytes", 90),
+            **activity.COLUMNS,
         },
-        latest("gpu_mig", "mig_uuid profile memory_used", _HERE, by="uuid instance", within=DATED),
+        latest(
+            "gpu_mig",
+            "mig_uuid profile memory_used sm_activity tensor_activity",
+            _HERE,
+            by="uuid instance",
+            within=DATED,
+        ),
         order=["Card"],
         empty=NONE,
     )

@@ -1,14 +1,15 @@
 """Are the GPUs healthy, and who holds some without using them?"""
 
-from tools.grafana import gpu_node
+from tools.grafana import activity, gpu_node, stalls
 from tools.grafana.board import board, one_of
 from tools.grafana.gpu_node import DATED, HOT
 from tools.grafana.influxql import WHOLE_CLUSTER, buckets, each, in_range, latest, picked, subquery, total
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, COUNT, FEW_STEPS, PLAIN, Levels, Panel, figure, graph
-from tools.grafana.tables import NONE, YES_IS_BAD, Column, listing, name, number, share, state, text
+from tools.grafana.tables import JOB, NONE, YES_IS_BAD, Column, duration, listing, name, number, share, state, text
 
 PROBLEMS, IDLE_NOW, XIDS = (Target("gpus", title) for title in ("Problems", "Idle now", "Xid events"))
+_HUNG = Target("gpus", "Jobs that may be hung")
 _NODE, _CARD = name("node", "gpu-node"), text("index", 90)
 # The lesser of the two: a GPU that becomes idle brings its quiet time with it, which may lie before the time range.
 _IDLE = '("idle_seconds" + "allocated_seconds" - abs("idle_seconds" - "allocated_seconds")) / 2'
@@ -40,13 +41,20 @@ def _spent(measurement: str, fields: str, by: str = "") -> str:
     return subquery(each("max", fields), in_range(each("sum", fields), measurement, by=f"{by} view"), by=by)
 
 
-def _figures() -> list[Panel]:
+def _figures() -> list[Panel | tuple[Panel, int]]:
     strays = Target("gpus", "Cards used without a job")
+    unheld = "Cards that no job holds and that have processes."
     return [
         troubled(PROBLEMS),
-        _now("Allocated GPUs", "Held by jobs now.", "allocated"),
+        (_now("Allocated GPUs", "Held by jobs now.", "allocated"), 4),
         idle(IDLE_NOW),
-        _now("Used without a job", "Cards that no job holds and that have processes.", "stray", ANY_IS_ODD, strays),
+        (
+            _now(
+                "Suspected stalls", f"Stalled GPUs now. {stalls.MEANING} {stalls.LIMIT}", "stalled", ANY_IS_ODD, _HUNG
+            ),
+            4,
+        ),
+        (_now("Used without a job", unheld, "stray", ANY_IS_ODD, strays), 4),
         figure(
             "Idle GPU-hours",
             f"Held and idle in the time range, as `cluster-exporter waste` counts them. {_VIEWS}",
@@ -81,8 +89,8 @@ def _offenders() -> list[Panel | tuple[Panel, int]]:
         {
             "Node": _NODE,
             "IDX": text("idx", 75),
-            "Idle for": Column('"idle_for"', "s", 100, decimals=1),
-            "Job": text("job", 115),
+            "Idle for": duration("idle_for"),
+            "Job": JOB,
             "User": text("user"),
         },
         subquery(picked("max", fields), views, by="node idx"),
@@ -92,6 +100,32 @@ def _offenders() -> list[Panel | tuple[Panel, int]]:
         empty=NONE,
     )
     return [problems, (idle_now, 15)]
+
+
+def _hung() -> Panel:
+    fields = "stalled_for job user account utilization memory_utilization power_draw power_limit"
+    views = latest("gpu_job", f"stalled {fields}", by="node idx view", within=DATED)
+    return listing(
+        "Jobs that may be hung",
+        f"Each GPU that is stalled now, with the evidence. {stalls.MEANING} {stalls.LIMIT}",
+        {
+            "Job": JOB,
+            "User": text("user"),
+            "Account": text("account"),
+            "Node": _NODE,
+            "IDX": text("idx", 75),
+            "Stalled for": duration("stalled_for"),
+            "Utilization": Column('"utilization"', "percent", 100, decimals=0),
+            "Memory traffic": Column('"memory_utilization"', "percent", 125, decimals=0),
+            "Power": Column('"power_draw"', "watt", 80, decimals=0),
+            "Power limit": Column('"power_limit"', "watt", 100, decimals=0),
+        },
+        subquery(picked("max", fields), views, by="node idx"),
+        '"stalled_for" > 0',
+        order=["-Stalled for"],
+        empty=NONE,
+        height=5,
+    )
 
 
 def _waste(tag: str) -> Panel:
@@ -144,11 +178,25 @@ def _use() -> list[Panel]:
         )
         .max(1)
         .max_data_points(FEW_STEPS),
+    ]
+
+
+def _work() -> list[Panel]:
+    return [
         graph(
             "Mean utilization",
             "Of all cards that were read, held or not. Cards in MIG mode have none.",
             buckets({"all cards": 'mean("utilization_mean")'}, "gpu_card"),
             unit="percent",
+        )
+        .max(100)
+        .max_data_points(FEW_STEPS),
+        graph(
+            "Mean activity",
+            f"Of the cards that give it, held or not. It shows how much of a card is at work. {activity.NEEDS}",
+            buckets({title: f'mean("{field}")' for title, field in activity.FIELDS.items()}, "gpu_card"),
+            unit="percent",
+            empty=activity.UNREAD,
         )
         .max(100)
         .max_data_points(FEW_STEPS),
@@ -234,7 +282,7 @@ def _signs() -> list[list[Panel | tuple[Panel, int]]]:
             "Card": number("card_index", width=60),
             "UUID": text("uuid"),
             "Process": Column('"pid"', "none", 85),
-            "Job": text("job", 115),
+            "Job": JOB,
         },
         latest("gpu_stray", "processes card_index pid job", by="node uuid", within=DATED),
         '"processes" > 0',
@@ -278,9 +326,11 @@ def dashboard() -> str:
         [
             _figures(),
             _offenders(),
+            [_hung()],
             [_waste("user"), _waste("account")],
             "All cards",
             _use(),
+            _work(),
             _heat(),
             "Cards that need attention",
             [_xids()],

@@ -6,6 +6,10 @@ from typing import NamedTuple
 # InfluxDB 3 takes any test of a tag that a table lacks as false, so without the tag there must be no test.
 IN_CLUSTER = """("cluster" =~ /^${cluster:regex}$/ OR '${tagged:raw}' = '')"""
 WHOLE_CLUSTER = """"scope" = 'cluster'"""
+# It is typed by hand. Of Grafana's formats, only `regex` escapes as InfluxQL does: `sqlstring` doubles a quote.
+JOB_ID = "${job:regex}"
+# A GPU without a job has an empty `job`, which an empty text box would match.
+THE_JOB = f""""job" =~ /^{JOB_ID}$/ AND "job" != ''"""
 # How long a host that has stopped is missed. InfluxDB 3 Core cannot search much further back.
 MEMORY = "2d"
 

@@ -41,12 +41,19 @@ def name(tag: str, dashboard: str | None = None, carries: str = "") -> Column:
     return text(tag, 160, opens=(Target(dashboard, carries=carries), tag) if dashboard else None)
 
 
+JOB = text("job", 130, opens=(Target("job"), "job"))
+
+
 def state(field: str, words: Words, width: int | None = None) -> Column:
     return Column(f'"{field}"', width=width, words=words)
 
 
 def moment(field: str) -> Column:
     return Column(f'"{field}" * 1000', _DATE, _DATE_WIDTH)
+
+
+def duration(field: str, width: int = 100) -> Column:
+    return Column(f'"{field}"', "s", width, decimals=1)
 
 
 def share(part: str, whole: str, width: int | None = None) -> Column:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from exporter import __version__
 from tests.tools.grafana.replies import CHANGE, STOPPED, at
-from tests.tools.grafana.slurmdbd import MARKUP
+from tests.tools.grafana.slurmdbd import GIB, MARKUP
 
 MIB = 2**20
+_LOAD = (205 * 80 + 2 * 90) / 207  # the mean of g1's first card
 
 
 def ms(minute):
@@ -51,6 +52,13 @@ FIGURES = {
     # In CPU-hours and GiB-hours, of jobs 101 to 104 and then 107. The use of job 105 is not known.
     ("usage", "CPU efficiency"): ((57.6 + 1 + 2 + 1.6) / (64 + 4 + 4 + 16), (62.2 + 1) / (88 + 1)),
     ("usage", "Memory efficiency"): ((64 + 4 + 16 + 6) / (128 + 16 + 16 + 8), (90 + 2) / (168 + 2)),
+    # Job 2. Of the 205 rounds before the change, its second GPU is idle in those from minute 30.
+    ("job", "CPU efficiency"): (1 / 4, 1 / 4),
+    ("job", "Peak memory"): (2 * GIB, 4 * GIB),
+    ("job", "GPUs read"): (2, 2),
+    ("job", "GPU utilization"): (80 / 2, _LOAD / 2),
+    ("job", "GPUs idle"): (185 / 205 / 2, 187 / 207 / 2),
+    ("job", "Suspected stall"): (0, 0),
     ("nodes", "Nodes failed"): (0, 1),
     ("nodes", "Out by plan"): (2, 1),
     ("nodes", "Working"): (3, 4),
@@ -60,6 +68,7 @@ FIGURES = {
     ("gpus", "GPU problems"): (0, 2),
     ("gpus", "Allocated GPUs"): (4, 3),
     ("gpus", "Idle GPUs"): (2, 1),
+    ("gpus", "Suspected stalls"): (0, 0),  # test_stalls.py has one
     ("gpus", "Used without a job"): (0, 1),
     # There are 205 rounds before the change. A GPU is idle from the first of them after the outage, at minute 20.
     ("gpus", "Idle GPU-hours"): (2 * 194 / 60, (194 + 196) / 60),
@@ -92,6 +101,10 @@ _WASTED = [
     (194 / 60, 205 / 60, 194 / 205, 0.050 * 203 / 60),
     (0, 207 / 60, 0, 0.300 * 205 / 60),
 ]
+_MEMORY = ("Memory", "Peak memory")
+_PRESSURES = ("CPU pressure", "Memory pressure", "I/O pressure")
+_ACTIVITY = ("SM activity", "Tensor activity")
+_EVIDENCE = ("Utilization", "Memory traffic", "Power", "Power limit")
 _UNREACHABLE = re.compile("is not reachable")
 
 # After the last round.
@@ -168,6 +181,23 @@ TABLES = {
         ("MaxJobs", "", "biology", "user1", "batch", "", 4, 8, 50),
         ("GrpTRES", "cpu", "physics", "", "", "", 36, 200, 18),
     ],
+    ("job", "Record"): [
+        ("Job", "Name", "User", "Account", "Partition", "State", "Exit code", "Signal", "Started", "Ended"),
+        ("103_7", "sim", "user1", "physics", "gpu", "failed", 2, 0, ms(60), ms(90)),
+    ],
+    ("job", "Resources"): [
+        ("Job", "Nodes", "Wait", "Run time", "Time limit", "CPUs", "CPU efficiency", *_MEMORY, "GPUs", "Ended"),
+        ("102", "c[1-2]", 3600 + 600, 3600, 7200, 4, 25, 16 * GIB, 4 * GIB, 2, ms(90)),
+    ],
+    ("job", "Nodes"): [
+        ("Node", "CPU efficiency", "CPUs used", "CPUs held", "Peak memory", "Memory limit", "OOM kills", *_PRESSURES),
+        ("g1", 1 / 4, 1, 4, 4 * GIB, 16 * GIB, 1, 1, 2, 3),
+    ],
+    ("job", "GPUs"): [
+        ("Node", "IDX", "Utilization", "Idle", *_ACTIVITY, "Peak memory", "Mean power", "Suspected stall", "Last wait"),
+        ("g1", "1", 0, 187 / 207, 0, 0, 0, 50, 0, None),
+        ("g1", "0", _LOAD / 100, 0, _LOAD / 2, _LOAD / 10, 9000 * MIB, 300, 0, None),
+    ],
     ("nodes", "Out of service"): [
         ("Node", "Cause", "State", "Reason", "By", "Since", "CPUs held", "Partitions"),
         ("c4", 1, "down", "Not responding", "slurm", ms(CHANGE), 0, "batch"),
@@ -191,6 +221,7 @@ TABLES = {
         ("Node", "IDX", "Idle for", "Job", "User", "Read"),
         ("g1", "1", 196 * 60, "2", "user1", ms(216)),
     ],
+    ("gpus", "Jobs that may be hung"): [("Job", "User", "Account", "Node", "IDX", "Stalled for", *_EVIDENCE)],
     ("gpus", "Waste by user"): [
         ("User", *_WASTE),
         *((name, *row) for name, row in zip(("user1", "user3", "user2"), _WASTED, strict=True)),
@@ -213,8 +244,12 @@ TABLES = {
         ("g1", "GPU-g1-1", "13", 0, 3, ms(50)),
     ],
     ("gpu-node", "Health"): [("State", "Problem"), (0, "GPU 1: needs a reset")],
-    ("gpu-node", "Jobs"): [("IDX", "State", "Job", "User"), ("0", "busy", "2", "user1"), ("1", "idle", "2", "user1")],
-    ("gpu-node", "MIG instances"): [("Card", "Profile", "Memory"), ("GPU-g3-1", "3g.40gb", 2**30)],
+    ("gpu-node", "Jobs"): [
+        ("IDX", "State", "Job", "User", "Suspected stall"),
+        ("0", "busy", "2", "user1", 0),
+        ("1", "idle", "2", "user1", 0),
+    ],
+    ("gpu-node", "MIG instances"): [("Card", "Profile", "Memory", *_ACTIVITY), ("GPU-g3-1", "3g.40gb", 2**30, 7, 3)],
     ("gpu-node", "Cards"): [
         ("Card", "Model", "UUID", "Power limit", "PCIe gen", "PCIe lanes", "Uncorrected errors", "Remapped rows"),
         ("0", "H100", "GPU-g1-0", 700, 5, 16, 0, 0),
@@ -344,6 +379,9 @@ def _wait(pick):
 CHOSEN = {
     "health": {"host": "head"},
     "queue": {"user": "user2"},
+    "job": {"job": "2"},
+    ("job", "Record"): {"job": "103_7"},
+    ("job", "Resources"): {"job": "102"},
     "nodes": {"node": "c2"},
     "node": {"node": "g2"},
     ("nodes", "Availability"): {"node": "c6"},
@@ -367,6 +405,8 @@ _CARDS_OF_G1 = {
     "Memory": {"GPU 0": step(8000 * MIB, 9000 * MIB, max), "GPU 1": flat(0)},
     "Temperature": {"GPU 0": step(70, 85, max), "GPU 1": flat(30)},
     "Power": {"GPU 0": flat(300), "GPU 1": flat(50)},
+    "SM activity": {"GPU 0": step(40, 45), "GPU 1": flat(0)},
+    "Tensor activity": {"GPU 0": step(8, 9), "GPU 1": flat(0)},
 }
 _CPU_HOURS = _hours(32, 36, None), _hours(2, 10, 8), _hours(2, 2, 18)
 _GPU_HOURS = _hours(0, 0.5, None), _hours(1, 1, 0), _hours(1, 1, 1)
@@ -434,6 +474,13 @@ GRAPHS = {
     },
     ("usage", "Accounting coverage"): {"complete": _hours(1, 0, 1), "jobs hidden": _hours(0, 1, 0)},
     ("usage", "Fair-share usage"): {"science": flat(1), "physics": step(0.8, 0.3), "biology": step(0.2, 0.7)},
+    ("job", "CPUs used"): {"g1": Line(lambda minute: 1 if minute else None)},  # a rate needs two readings
+    ("job", "Memory used"): {"g1": step(2 * GIB, 4 * GIB, max)},
+    **{
+        ("job", title): {f"g1 {name}": line for name, line in _CARDS_OF_G1[title.replace("GPU m", "M")].items()}
+        for title in ("Utilization", "GPU memory", "Power", *_ACTIVITY)
+    },
+    ("job", "Memory traffic"): {"g1 GPU 0": step(20, 22.5), "g1 GPU 1": flat(0)},
     ("nodes", "Out of service, by state"): {
         "down": step(0, 1),
         "drained": step(2, 1),
@@ -462,6 +509,7 @@ GRAPHS = {
         "idle (node view)": _share(lambda minute: (2 * (minute >= 30), 4) if minute < CHANGE else (1, 3)),
     },
     ("gpus", "Mean utilization"): {"all cards": Line(_utilizations)},
+    ("gpus", "Mean activity"): {"SM activity": step(40 / 2, 45 / 2), "Tensor activity": step(8 / 2, 9 / 2)},
     ("gpus", "Highest temperature"): {
         "hottest card": Line(lambda minute: 95 if minute < STOPPED else 70 if minute < CHANGE else 85, max)
     },

@@ -1,7 +1,7 @@
 """Runs the exporter's parsers and collectors on the scripted replies, as five hosts.
 
 The head node reads Slurm, its accounting, two rooms, and g1, g3 and g4 from afar. g1, g2 and g5 read their own cards,
-so g1 is reported twice. The host lab reads one room.
+so g1 is reported twice, and they read their jobs' cgroups. The host lab reads one room.
 """
 
 from dataclasses import replace
@@ -17,8 +17,9 @@ from exporter.core.errors import Failure
 from exporter.core.latest import Latest
 from exporter.outputs.influxdb.measurements import delivery_point
 from exporter.outputs.influxdb.status import DeliveryStatus
+from exporter.sources.cgroups.settings import JobUsageSettings
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
-from exporter.sources.devices.records import Fault, MigInstance, NodeReading, Process, Xid
+from exporter.sources.devices.records import Activity, Fault, MigInstance, NodeReading, Process, Xid
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.slurm.accounting.settings import AccountingSettings
@@ -26,30 +27,34 @@ from exporter.sources.slurm.cli.parsers import CLI_PARSERS
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
 from tests.support.standins.collectors import build, one_round
-from tests.tools.grafana import replies, slurmdbd
+from tests.tools.grafana import cgroups, replies, slurmdbd
 from tests.tools.grafana.replies import CHANGE, MINUTES, SLURM_FAILS, STOPPED, at
 
 _SLURM = SlurmSettings(groups={"cpu": ("batch", "debug")})
-_SECONDS = {"slurm": 0.5, "gpu": 0.2, "jobs": 0.1, "room": 0.3, "accounting": 0.4, "fairshare": 0.05}
+_SECONDS = {"slurm": 0.5, "gpu": 0.2, "jobs": 0.1, "room": 0.3, "accounting": 0.4, "fairshare": 0.05, "job_usage": 0.01}
 
 
-def _reading(node, minute):
+def reading(node, minute):
     if node == "g4" and minute >= CHANGE:
         return NodeReading(node, at(minute), fault=Fault.UNREACHABLE, error="no route to host")
-    reading = parse_gpus(node, at(minute), replies.nvidia_smi(node, minute))
+    found = parse_gpus(node, at(minute), replies.nvidia_smi(node, minute))
     # What only NVML gives.
     xids = {("g1", 40): [Xid(at(40), 13)], ("g1", 50): [Xid(at(50), 13)] * 2, ("g3", CHANGE): [Xid(at(CHANGE), 79)]}
-    reading.cards[1].xids = xids.get((node, minute))
-    for card in reading.cards:
+    found.cards[1].xids = xids.get((node, minute))
+    for card in found.cards:
         card.minor = card.index
         card.processes = [Process(4242)] if card.uuid == "GPU-g3-0" and minute >= CHANGE else []
         card.pcie_generation, card.pcie_width, card.pcie_width_max, card.remapped_uncorrectable = 5, 16, 16, 0
         card.ecc_corrected = card.ecc_uncorrected = card.pcie_replays = 0
         if card.uuid == "GPU-g1-1" and minute >= CHANGE:
             card.ecc_corrected, card.pcie_replays, card.pcie_width = 12, 30, 8
+        if node == "g1":  # the only one with GPM, and with the evidence for a stall
+            load = card.utilization
+            card.memory_utilization, card.activity = load / 4, Activity(load, load / 2, load / 10)
         if card.uuid == "GPU-g3-1":
-            card.mig, card.instances = True, [MigInstance(0, "MIG-a", "3g.40gb", 1, 2**30, 40 * 2**30)]
-    return reading
+            instance = MigInstance(0, "MIG-a", "3g.40gb", 1, 2**30, 40 * 2**30, Activity(0, 7, 3))
+            card.mig, card.instances = True, [instance]
+    return found
 
 
 def _report(host, minute):
@@ -95,13 +100,16 @@ class Host:
         if nodes:
             readings = Latest()
             cards = SimpleNamespace(
-                timestamped=False, read=lambda _: [(_reading(one, self.minute), None) for one in nodes]
+                timestamped=False, read=lambda _: [(reading(one, self.minute), None) for one in nodes]
             )
             tasks.append(Task("gpu", GpuCollector(cards, context.state, readings, 600), 60, 30))
             settings = GpuSettings(source="ssh" if name == "head" else "nvml")
             tasks.append(
                 build("jobs", settings, context, slurm=_SLURM, snapshots=snapshots, readings=readings, source=self._ask)
             )
+        if name in nodes:
+            usage = SimpleNamespace(read=lambda *_: cgroups.usage(name, self.minute))
+            tasks.append(build("job_usage", JobUsageSettings(), context, source=usage))
         tasks += [Task("room", RoomCollector(room, "netatmo", self._sensor(room)), 60, 30, room) for room in rooms]
         self._tasks = [(task, HealthRecorder(task, context)) for task in tasks]
 

@@ -1,5 +1,7 @@
 """What the scripted cluster's accounting, shares and limits say in each minute. Minute 0 starts an hour."""
 
+import re
+
 from exporter.core.errors import Failure
 from exporter.sources.slurm.accounting.records import Limit, NodeEvent, Run, Share
 from exporter.sources.slurm.accounting.source import Access, Standing
@@ -16,7 +18,7 @@ def run(label, owner, state, minutes, *, wait=0, cpus=1, gpus=0, gib=1, used=Non
     elapsed = end - start if start and end else 0
     eligible = (start or end) - wait
     return Run(
-        id=int(label.partition("_")[0]),
+        id=int(re.match(r"\d+", label)[0]),
         label=label,
         name=name,
         user=user,
@@ -31,6 +33,8 @@ def run(label, owner, state, minutes, *, wait=0, cpus=1, gpus=0, gib=1, used=Non
         elapsed=elapsed,
         exit_code=code,
         signal=signal,
+        time_limit=7200,
+        node_list="c[1-2]" if start else None,
         cpus=cpus,
         gpus=gpus,
         memory=gib * GIB,

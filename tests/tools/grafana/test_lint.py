@@ -179,6 +179,32 @@ def test_links_lead_to_dashboards_panels_and_variables_that_exist(dashboard):
         assert {"cluster"} <= variables <= set(_variables(DASHBOARDS[uid.removeprefix("cluster-exporter-")]))
 
 
+def _job_columns():
+    """Each table's columns that hold a job id, whatever their title."""
+    for key, panel in PANELS.items():
+        selected = panel["targets"][0]["query"].partition(" FROM ")[0] if panel["type"] == "table" else ""
+        for title in re.findall(r'"job(?:_id)?"\)? AS "([^"]+)"|"(job|job_id|Job|Job id)"(?:,|$)', selected):
+            yield key, "".join(title)
+
+
+def test_every_job_id_in_a_table_links_to_the_job_dashboard():
+    columns = list(_job_columns())
+    assert {name for (name, _), _ in columns} >= {"usage", "job", "gpus", "gpu-node"}
+    wanted = {"var-job=${__value.raw:percentencode}", "${__url_time_range}"}
+    wanted |= {"${datasource:queryparam}", "${cluster:queryparam}"}
+    for key, title in columns:
+        urls = [
+            link["url"].partition("?")
+            for override in PANELS[key]["fieldConfig"]["overrides"]
+            for one in override["properties"]
+            if (override["matcher"]["options"], one["id"]) == (title, "links")
+            for link in one["value"]
+        ]
+        assert [(path, wanted - set(query.split("&"))) for path, _, query in urls] == [
+            ("/d/cluster-exporter-job", set())
+        ], key
+
+
 @dashboards
 def test_the_menu_keeps_the_time_range_only_between_dashboards_that_open_on_the_same(dashboard):
     assert "Usage" in [link["title"] for link in dashboard["links"]]

@@ -90,7 +90,7 @@ def test_nothing_passes_as_current_once_the_exporters_have_stopped(site, key):
     if key[1] in LEFT:
         assert shown == LEFT[key[1]]
     elif "time range" in panel["description"] or key[1] in ("Hosts", "Silent now", "Rooms"):
-        assert shown
+        assert shown not in (None, [])
     else:
         assert shown == (None if panel["type"] == "stat" else [])
 
@@ -183,6 +183,7 @@ OPTIONS = {
     "overview": {},
     "queue": {"scope": ["cluster", "group", "partition"], "partition": ["all"], "user": ["user1", "user2", "user3"]},
     "usage": {"account": ["biology", "climate", "physics"], "partition": ["batch", "gpu"]},
+    "job": {},
     "nodes": {"node": ["c1", "c2", "c3", "c4", "c5", "c6", "c7", "g1", "g2", "g3"]},
     "node": {"node": ["c1", "c2", "c3", "c4", "c5", "c6", "c7", "g1", "g2", "g3"]},
     "gpus": {"node": ["g1", "g2", "g3", "g4", "g5"]},

@@ -13,6 +13,7 @@ _VIEWS = {
     "overview": "from=now-7d",
     "queue": "from=now-2d",
     "usage": "from=now-7d",
+    "job": "from=now-7d&var-job=220222",
     "nodes": "from=now-2d&var-node=c20",
     "node": "from=now-2d&var-node=c23",
     "gpus": "from=now-2d",

@@ -18,6 +18,7 @@ function variable(json) {
     allValue: json.allValue,
   };
   if (json.type === "datasource") return new scenes.DataSourceVariable({ ...shared, pluginId: json.query });
+  if (json.type === "textbox") return new scenes.TextBoxVariable(shared);
   if (json.type === "custom") return new scenes.CustomVariable({ ...shared, query: json.query });
   const { query, datasource, sort, refresh, regex, staticOptionsOrder } = json;
   const staticOptions = json.staticOptions?.map(({ text, value }) => ({ label: text, value }));
