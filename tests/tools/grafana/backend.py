@@ -16,7 +16,7 @@ def with_macros(query, start, end, interval):
 
 def ask(database, query, now):
     """The series of one statement, as InfluxDB would give them at the time `now`."""
-    assert "$" not in query.replace("$/", ""), query
+    assert not re.search(r"(?<!\\)\$(?!/)", query), query  # a variable that was not filled in
     asked = {"q": query.replace("now()", f"{round(now * 1000)}ms"), "db": database.name, "epoch": "ms"}
     reply = requests.post(f"{database.server.url}/query", data=asked, timeout=600)
     assert reply.status_code == 200, (reply.text, query)

@@ -540,7 +540,7 @@ GRAPHS = {
         "fairshare": flat(0.1),
     },
     ("health", "Failed rounds"): {
-        **dict.fromkeys(("slurm", "gpu", "jobs", "accounting", "fairshare"), flat(0)),
+        **dict.fromkeys(("slurm", "gpu", "jobs", "accounting", "fairshare", "job_usage"), flat(0)),
         "room": Line(_failed_rooms),
     },
     ("health", "Unsent points"): {"points": Line(_backlog, max)},

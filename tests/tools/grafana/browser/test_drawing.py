@@ -3,7 +3,7 @@
 import ast
 import re
 from typing import ClassVar, NamedTuple
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 
@@ -19,6 +19,7 @@ pytestmark = pytest.mark.dashboards
 dashboards = pytest.mark.parametrize("name", DASHBOARDS)
 
 TUESDAY = cluster.monday(1_798_000_000) + cluster.DAY + 15 * cluster.HOUR
+WASTEFUL, HUNG = "220222", "220085"  # jobs of the demo
 SCREEN = 720  # what a laptop shows without scrolling
 # The scenario's short names, as long as sites have them.
 LONG = {
@@ -71,9 +72,9 @@ def empty(influxdb):
     return Cluster(influxdb.new_database(), TUESDAY)
 
 
-def drawn(grafana, site, name):
+def drawn(grafana, site, name, job=""):
     """At both widths, and zoomed out into the future at both. The figures must stay as they are."""
-    first = grafana.open(*site, name, 1280)
+    first = grafana.open(*site, f"job?var-job={job}" if name == "job" else name, 1280)
     wide = first.resized(1920)
     future = wide.zoomed_out()
     assert "to=now" not in grafana.browser.evaluate("location.search")
@@ -100,6 +101,8 @@ def follow_links(grafana, site, page, followed):
         if "viewPanel" in chosen:
             (panel,) = target.panels.values()
             assert not (panel["empty"] and source["colour"]), f"nothing explains {source['title']}"
+        elif address.path.endswith("-job"):  # it may lack GPUs or a record, and the menu chooses none
+            assert any(not panel["empty"] for panel in target.panels.values()) == ("var-job" in chosen), link
         else:
             assert graphs and [panel["title"] for panel in graphs if panel["empty"]] == [], link
         if "var-node" in chosen:
@@ -111,7 +114,7 @@ class TestHealthy:
 
     @dashboards
     def test_it_is_drawn_with_nothing_red_and_its_links_lead_to_data(self, grafana, healthy, name):
-        page = drawn(grafana, healthy, name)
+        page = drawn(grafana, healthy, name, WASTEFUL)
         assert [title for title, panel in page.panels.items() if panel["colour"] == "red"] == []
         assert [title for title, panel in page.panels.items() if panel["empty"] and panel["type"] == "timeseries"] == []
         assert "no data" not in page.figures.values()
@@ -137,13 +140,28 @@ class TestHealthy:
         (link,) = grafana.open(*healthy, "node?var-node=gpu2").panels["GPUs held"]["links"]
         assert link.startswith("/d/cluster-exporter-gpu-node?var-node=gpu2&")
 
+    def test_the_hung_job_is_two_clicks_from_the_figure_of_stalls(self, grafana, healthy):
+        figure = grafana.open(*healthy, "gpus?from=now-3h&to=now").panels["Suspected stalls"]
+        (table,) = grafana.open(*healthy, *figure["links"]).panels.values()
+        (link,) = {link for link in table["links"] if "var-job" in link}
+        chosen = parse_qs(urlsplit(link).query)
+        assert (figure["text"], chosen["var-job"], chosen["from"]) == ("2", [HUNG], ["now-3h"])
+        page = grafana.open(*healthy, link)
+        assert (page.faults, page.panels["Suspected stall"]["colour"]) == ([], "orange")
+
+    @pytest.mark.parametrize("typed", ["", ".*", f'{HUNG}$/ OR "job" =~ /^{HUNG}', "\\/' ${cluster}"])
+    def test_what_is_no_job_id_gives_a_page_that_asks_for_one(self, grafana, healthy, typed):
+        page = grafana.open(*healthy, f"job?var-job={quote(typed, safe='')}")
+        assert (page.faults, [title for title, panel in page.panels.items() if not panel["empty"]]) == ([], [])
+        assert "Type a job id above" in page.panels["Record"]["text"]
+
 
 class TestTroubled:
     followed: ClassVar = set()
 
     @dashboards
     def test_it_is_drawn_and_each_red_figure_leads_to_its_cause(self, grafana, troubled, name):
-        page = drawn(grafana, troubled, name)
+        page = drawn(grafana, troubled, name, "12345672_120")
         assert [title for title, panel in page.panels.items() if panel["colour"] and not panel["links"]] == []
         follow_links(grafana, troubled, page, self.followed)
 
@@ -155,6 +173,15 @@ class TestTroubled:
     def test_the_silent_hosts_are_named(self, grafana, troubled):
         text = grafana.open(*troubled, "health").panels["Silent now"]["text"]
         assert re.findall(r"lab|head|gpu-a100-r12n0\d", text) == ["lab", "gpu-a100-r12n05"]
+
+    def test_a_click_on_a_start_zooms_to_that_run(self, grafana, troubled):
+        links = grafana.open(*troubled, "job?var-job=12345603").panels["Record"]["links"]
+        (link,) = (link for link in links if "now" not in link)
+        chosen = parse_qs(urlsplit(link).query)
+        wanted = ["12345603_7"], [str(at(60) * 1000)], [str(at(90) * 1000)]
+        assert (chosen["var-job"], chosen["from"], chosen["to"]) == wanted
+        page = grafana.open(*troubled, link)
+        assert (page.faults, "failed" in page.panels["Record"]["text"]) == ([], True)
 
     def test_usage_flags_the_hour_in_which_jobs_were_hidden(self, grafana, troubled):
         panels = grafana.open(*troubled, "usage").panels
