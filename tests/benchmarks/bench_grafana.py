@@ -71,7 +71,7 @@ def main():
             queries = [step["model"]["query"] for step in rule["data"] if "query" in step["model"]]
             groups["alerts"][title] = sum(_seconds(database, query) for query in queries)
         for dashboard in DASHBOARDS:
-            viewer = Viewer(database, dashboard, MINUTES)
+            viewer = Viewer(database, dashboard, MINUTES, job="2")
             groups[dashboard] = {
                 title: _seconds(database, viewer.expand(panel["targets"][0]["query"], _step(panel)))
                 for (name, title), panel in PANELS.items()

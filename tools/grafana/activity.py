@@ -3,7 +3,7 @@
 from tools.grafana.tables import Column
 
 FIELDS = {"SM activity": "sm_activity", "Tensor activity": "tensor_activity"}
-NEEDS = "It needs NVML on the node, and a card from Hopper on."
+NEEDS = "It needs NVML on the node, and a card from Hopper on. In MIG mode, only the instances have it."
 UNREAD = "no data: it needs NVML, and a card from Hopper on"
 _MEANINGS = "The share of the streaming multiprocessors that were busy.", "The share of time with tensor operations."
 

@@ -92,7 +92,7 @@ def _cards() -> Panel:
 
 
 def _holders() -> list[Panel]:
-    fields = "idle state job user stalled_for"
+    fields = "idle state job user stalled_for stalled_seconds"
     views = latest("gpu_job", fields, _HERE, by="idx view", within=DATED)
     jobs = listing(
         "Jobs",
@@ -102,7 +102,7 @@ def _holders() -> list[Panel]:
             "State": text("state", 105),
             "Job": JOB,
             "User": text("user"),
-            "Suspected stall": stalls.LENGTH,
+            "Suspected stall": stalls.LENGTH._replace(expression=stalls.KNOWN_LENGTH),
         },
         subquery(picked("max", fields), views, by="idx"),
         """"state" != 'free'""",

@@ -114,7 +114,7 @@ def _hung() -> Panel:
             "Account": text("account"),
             "Node": _NODE,
             "IDX": text("idx", 75),
-            "Stalled for": duration("stalled_for"),
+            "Stalled for": duration("stalled_for", 120),
             "Utilization": Column('"utilization"', "percent", 100, decimals=0),
             "Memory traffic": Column('"memory_utilization"', "percent", 125, decimals=0),
             "Power": Column('"power_draw"', "watt", 80, decimals=0),
@@ -124,7 +124,7 @@ def _hung() -> Panel:
         '"stalled_for" > 0',
         order=["-Stalled for"],
         empty=NONE,
-        height=5,
+        height=6,
     )
 
 

@@ -46,7 +46,7 @@ def figures() -> list[Panel]:
             absent=_ABSENT,
         ),
         figure(
-            "GPUs idle",
+            "GPU idle share",
             f"The mean of its GPUs in the time range. {_IDLE}",
             'mean("idle")',
             _per_gpu("idle"),
@@ -92,7 +92,7 @@ def table() -> Panel:
 
 def _of_gpus(title: str, description: str, expression: str, unit: str, empty: str = _UNREAD) -> timeseries.Panel:
     query = buckets({title: expression}, "gpu_job", THE_JOB, by="node idx")
-    panel = graph(title, description, query, unit=unit, legend="$tag_node GPU $tag_idx", many=True, empty=empty)
+    panel = graph(title, description, query, unit=unit, legend="$tag_node:$tag_idx", many=True, empty=empty)
     return (panel.max(100) if unit == "percent" else panel).height(7)
 
 

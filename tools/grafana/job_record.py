@@ -16,8 +16,8 @@ _WHICH = (
     f"lists its last {_LISTED} tasks or components: click on one to see its readings."
 )
 _HOW_TO_START = (
-    "Type a job id above, such as 7 or 7_3, and choose a time range in which the job ran. "
-    "Its record needs [accounting], and appears once the job has ended."
+    "No record: it needs [accounting], and appears when a job ends. "
+    "Type a job id above, such as 7 or 7_3, and choose a time range in which it ran."
 )
 
 

@@ -57,7 +57,7 @@ FIGURES = {
     ("job", "Peak memory"): (2 * GIB, 4 * GIB),
     ("job", "GPUs read"): (2, 2),
     ("job", "GPU utilization"): (80 / 2, _LOAD / 2),
-    ("job", "GPUs idle"): (185 / 205 / 2, 187 / 207 / 2),
+    ("job", "GPU idle share"): (185 / 205 / 2, 187 / 207 / 2),
     ("job", "Suspected stall"): (0, 0),
     ("nodes", "Nodes failed"): (0, 1),
     ("nodes", "Out by plan"): (2, 1),
@@ -477,10 +477,12 @@ GRAPHS = {
     ("job", "CPUs used"): {"g1": Line(lambda minute: 1 if minute else None)},  # a rate needs two readings
     ("job", "Memory used"): {"g1": step(2 * GIB, 4 * GIB, max)},
     **{
-        ("job", title): {f"g1 {name}": line for name, line in _CARDS_OF_G1[title.replace("GPU m", "M")].items()}
+        ("job", title): {
+            name.replace("GPU ", "g1:"): line for name, line in _CARDS_OF_G1[title.replace("GPU m", "M")].items()
+        }
         for title in ("Utilization", "GPU memory", "Power", *_ACTIVITY)
     },
-    ("job", "Memory traffic"): {"g1 GPU 0": step(20, 22.5), "g1 GPU 1": flat(0)},
+    ("job", "Memory traffic"): {"g1:0": step(20, 22.5), "g1:1": flat(0)},
     ("nodes", "Out of service, by state"): {
         "down": step(0, 1),
         "drained": step(2, 1),

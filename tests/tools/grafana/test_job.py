@@ -84,17 +84,17 @@ def test_an_idle_rank_comes_first_and_a_gpu_in_two_views_counts_once(database):
         database.write(encode([*points, USAGE.point(at(1), node, "0", job="7", cpus=10, cpus_used=10 * load)]))
     viewer = Viewer(database, "job", 2, job="7")
     assert column(viewer, "Nodes", "Node") == column(viewer, "GPUs", "Node") == ["n2", "n3", "n1"]
-    wanted = {"CPU efficiency": 0.5, "GPUs read": 3, "GPU utilization": 50, "GPUs idle": 1 / 3}
+    wanted = {"CPU efficiency": 0.5, "GPUs read": 3, "GPU utilization": 50, "GPU idle share": 1 / 3}
     assert {title: viewer.figure(JOB_PANELS[title]) for title in wanted} == pytest.approx(wanted)
 
 
 def test_a_gpu_whose_use_is_not_known_is_neither_busy_nor_free_of_stalls(site, database):
     database.write(encode([gpu(1, "n1", memory_used=5)]))
     unread = Viewer(database, "job", 2, job="7")
-    assert [unread.figure(JOB_PANELS[title]) for title in ("GPUs read", "GPUs idle")] == [1, None]
+    assert [unread.figure(JOB_PANELS[title]) for title in ("GPUs read", "GPU idle share")] == [1, None]
     assert (column(unread, "GPUs", "Peak memory"), column(unread, "GPUs", "Idle")) == ([5], [None])
     without_traffic = Viewer(site.database, "job", END, cluster=site.cluster, job="3")
-    assert [without_traffic.figure(JOB_PANELS[title]) for title in ("GPUs idle", "Suspected stall")] == [0, None]
+    assert [without_traffic.figure(JOB_PANELS[title]) for title in ("GPU idle share", "Suspected stall")] == [0, None]
 
 
 def test_a_wait_that_only_its_node_sees_is_listed(database):

@@ -53,3 +53,8 @@ def test_the_gpu_dashboards_show_a_stall_while_it_lasts(hung):
 def test_the_job_dashboard_shows_a_stall_also_after_it(hung):
     assert shown(hung, "job", "Suspected stall", AFTER) == LENGTH
     assert [(row[1], row[-2]) for row in shown(hung, "job", "GPUs", AFTER)] == [("1", 0), ("0", LENGTH)]
+
+
+def test_a_card_without_the_evidence_is_not_shown_as_free_of_stalls(site):
+    rows = Viewer(site.database, "gpu-node", DURING, cluster=site.cluster, node="g2").rows(PANELS["gpu-node", "Jobs"])
+    assert [row[-1] for row in rows] == ["Suspected stall", None, None]

@@ -7,13 +7,14 @@ from exporter.demo import cluster
 from tests.support.servers.influxdb import InfluxDB
 from tests.tools.grafana.browser import pages
 
-_NOW = cluster.monday(1_798_000_000) + 3 * cluster.DAY + 15 * cluster.HOUR  # the day after the incident
+_MONDAY = cluster.monday(1_798_000_000)
+_NOW = _MONDAY + 3 * cluster.DAY + 15 * cluster.HOUR  # the day after the incident
 _WIDTH = 1600
 _VIEWS = {
     "overview": "from=now-7d",
     "queue": "from=now-2d",
     "usage": "from=now-7d",
-    "job": "from=now-7d&var-job=220222",
+    "job": f"from={_MONDAY + 11 * cluster.HOUR}000&to={_MONDAY + 14 * cluster.HOUR}000&var-job=220222",
     "nodes": "from=now-2d&var-node=c20",
     "node": "from=now-2d&var-node=c23",
     "gpus": "from=now-2d",
@@ -28,7 +29,7 @@ def main():
         database = server.new_database()
         pages.write_demo(database, _NOW, hours=7 * 24 + 1)
         for name, view in _VIEWS.items():
-            page = grafana.open(database, _NOW, f"{name}?{view}&to=now", _WIDTH)
+            page = grafana.open(database, _NOW, f"{name}?{view}" + "&to=now" * ("&to=" not in view), _WIDTH)
             assert not page.faults, page.faults
             Path(f"docs/images/{name}.png").write_bytes(grafana.browser.screenshot(_WIDTH, page.height))
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 import pytest
 
 from exporter.core.points import encode
-from exporter.demo import cluster
+from exporter.demo import cluster, jobs
 from tests.support.servers.influxdb import Database
 from tests.tools.grafana.browser import pages
 from tests.tools.grafana.replies import MINUTES, at
@@ -19,7 +19,12 @@ pytestmark = pytest.mark.dashboards
 dashboards = pytest.mark.parametrize("name", DASHBOARDS)
 
 TUESDAY = cluster.monday(1_798_000_000) + cluster.DAY + 15 * cluster.HOUR
-WASTEFUL, HUNG = "220222", "220085"  # jobs of the demo
+_LATELY = list(jobs.between(TUESDAY - 3 * cluster.HOUR, TUESDAY))
+ENDED = next(
+    str(job.id) for job in _LATELY if job.node in ("gpu1", "gpu2", "gpu3") and job.end < TUESDAY - 900
+)  # on H100s
+(HUNG,) = (str(job.id) for job in _LATELY if job.hung)
+ONLY_SOME_CARDS = {"SM activity", "Tensor activity"}
 SCREEN = 720  # what a laptop shows without scrolling
 # The scenario's short names, as long as sites have them.
 LONG = {
@@ -104,7 +109,7 @@ def follow_links(grafana, site, page, followed):
         elif address.path.endswith("-job"):  # it may lack GPUs or a record, and the menu chooses none
             assert any(not panel["empty"] for panel in target.panels.values()) == ("var-job" in chosen), link
         else:
-            assert graphs and [panel["title"] for panel in graphs if panel["empty"]] == [], link
+            assert graphs and {panel["title"] for panel in graphs if panel["empty"]} <= ONLY_SOME_CARDS, link
         if "var-node" in chosen:
             assert min(panel["top"] for panel in graphs) < SCREEN - 200, f"the graphs of {link} are out of view"
 
@@ -114,7 +119,7 @@ class TestHealthy:
 
     @dashboards
     def test_it_is_drawn_with_nothing_red_and_its_links_lead_to_data(self, grafana, healthy, name):
-        page = drawn(grafana, healthy, name, WASTEFUL)
+        page = drawn(grafana, healthy, name, ENDED)
         assert [title for title, panel in page.panels.items() if panel["colour"] == "red"] == []
         assert [title for title, panel in page.panels.items() if panel["empty"] and panel["type"] == "timeseries"] == []
         assert "no data" not in page.figures.values()
