@@ -43,18 +43,17 @@ def _spent(measurement: str, fields: str, by: str = "") -> str:
 
 def _figures() -> list[Panel | tuple[Panel, int]]:
     strays = Target("gpus", "Cards used without a job")
-    unheld = "Cards that no job holds and that have processes."
     return [
         troubled(PROBLEMS),
-        (_now("Allocated GPUs", "Held by jobs now.", "allocated"), 4),
-        idle(IDLE_NOW),
-        (
-            _now(
-                "Suspected stalls", f"Stalled GPUs now. {stalls.MEANING} {stalls.LIMIT}", "stalled", ANY_IS_ODD, _HUNG
-            ),
-            4,
-        ),
-        (_now("Used without a job", unheld, "stray", ANY_IS_ODD, strays), 4),
+        _now("Allocated GPUs", "Held by jobs now.", "allocated"),
+        (idle(IDLE_NOW), 4),
+        _now("Suspected stalls", f"Stalled GPUs now. {stalls.MEANING} {stalls.LIMIT}", "stalled", ANY_IS_ODD, _HUNG),
+        _now("Used without a job", "Cards that no job holds and that have processes.", "stray", ANY_IS_ODD, strays),
+    ]
+
+
+def _totals() -> list[Panel]:
+    return [
         figure(
             "Idle GPU-hours",
             f"Held and idle in the time range, as `cluster-exporter waste` counts them. {_VIEWS}",
@@ -68,6 +67,12 @@ def _figures() -> list[Panel | tuple[Panel, int]]:
             _spent("gpu_jobs_all", "idle_seconds allocated_seconds"),
             unit="percentunit",
         ),
+        figure(
+            "GPU-hours in suspected stalls",
+            f"In the time range. {stalls.MEANING} {stalls.LIMIT} {_VIEWS}",
+            '"stalled_seconds" / 3600',
+            _spent("gpu_jobs_all", "stalled_seconds"),
+        ).decimals(1),
     ]
 
 
@@ -325,6 +330,7 @@ def dashboard() -> str:
         [one_of("node", "gpu_node", "For the graphs of one node's cards.")],
         [
             _figures(),
+            _totals(),
             _offenders(),
             [_hung()],
             [_waste("user"), _waste("account")],

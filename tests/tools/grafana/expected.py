@@ -69,6 +69,7 @@ FIGURES = {
     ("gpus", "Allocated GPUs"): (4, 3),
     ("gpus", "Idle GPUs"): (2, 1),
     ("gpus", "Suspected stalls"): (0, 0),  # test_stalls.py has one
+    ("gpus", "GPU-hours in suspected stalls"): (0, 0),
     ("gpus", "Used without a job"): (0, 1),
     # There are 205 rounds before the change. A GPU is idle from the first of them after the outage, at minute 20.
     ("gpus", "Idle GPU-hours"): (2 * 194 / 60, (194 + 196) / 60),

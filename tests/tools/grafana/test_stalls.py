@@ -50,7 +50,8 @@ def test_the_gpu_dashboards_show_a_stall_while_it_lasts(hung):
     ]
 
 
-def test_the_job_dashboard_shows_a_stall_also_after_it(hung):
+def test_a_stall_is_shown_also_after_it_for_its_time_range(hung):
+    assert shown(hung, "gpus", "GPU-hours in suspected stalls", AFTER) == pytest.approx(LENGTH / 3600)
     assert shown(hung, "job", "Suspected stall", AFTER) == LENGTH
     assert [(row[1], row[-2]) for row in shown(hung, "job", "GPUs", AFTER)] == [("1", 0), ("0", LENGTH)]
 
