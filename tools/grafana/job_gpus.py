@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import timeseries
 
 from tools.grafana import activity, stalls
-from tools.grafana.influxql import THE_JOB, buckets, each, in_range, subquery
+from tools.grafana.influxql import THE_JOB, buckets, each, in_range
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_ODD, Panel, figure, graph
 from tools.grafana.tables import Column, listing, moment, name, number, text
@@ -11,21 +11,17 @@ from tools.grafana.tables import Column, listing, moment, name, number, text
 _UNREAD = "no GPU readings of this job"
 _ABSENT = ("-", "gray")  # most jobs have no GPU
 _IDLE = "Idle is the share of the readings at which a GPU had been unused for `idle_after` or longer."
-# `idle` is 0 also where the utilization is not known. Adding 0 times that leaves such a reading out.
-_READINGS = {
-    "idle": '"idle" + "utilization" * 0',
-    "stalled_for": stalls.KNOWN_LENGTH,
-    **{
-        field: f'"{field}"'
-        for field in ("utilization", "sm_activity", "tensor_activity", "memory_used", "power_draw", "waiting_since")
-    },
+# Adding 0 times another field leaves out a value that is 0 only because the readings cannot show it.
+_PER_GPU = {
+    "idle": 'sum("idle") * 1.0 / count("utilization") + mean("utilization") * 0',
+    "stalled_for": 'max("stalled_for") + max("stalled_seconds") * 0',
+    **each("mean", "utilization sm_activity tensor_activity power_draw"),
+    **each("max", "memory_used waiting_since"),
 }
 
 
-def _per_gpu(means: str = "", peaks: str = "") -> str:
-    columns = each("mean", means) | each("max", peaks)
-    readings = in_range({field: _READINGS[field] for field in columns}, "gpu_job", THE_JOB, by="node idx")
-    return subquery(columns, readings, by="node idx")
+def _per_gpu(*fields: str) -> str:
+    return in_range({field: _PER_GPU[field] for field in fields}, "gpu_job", THE_JOB, by="node idx")
 
 
 def figures() -> list[Panel]:
@@ -57,7 +53,7 @@ def figures() -> list[Panel]:
             "Suspected stall",
             f"The longest in the time range. {stalls.MEANING} {stalls.LIMIT}",
             'max("stalled_for")',
-            _per_gpu(peaks="stalled_for"),
+            _per_gpu("stalled_for"),
             unit="s",
             levels=ANY_IS_ODD,
             words={0: ("none seen", "text")},
@@ -83,7 +79,7 @@ def table() -> Panel:
             "Suspected stall": stalls.LENGTH,
             "Last wait": moment("waiting_since"),
         },
-        _per_gpu("utilization idle sm_activity tensor_activity power_draw", "memory_used stalled_for waiting_since"),
+        _per_gpu(*_PER_GPU),
         order=["Utilization"],
         empty=_UNREAD,
         height=8,

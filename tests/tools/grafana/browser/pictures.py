@@ -14,7 +14,7 @@ _VIEWS = {
     "overview": "from=now-7d",
     "queue": "from=now-2d",
     "usage": "from=now-7d",
-    "job": f"from={_MONDAY + 11 * cluster.HOUR}000&to={_MONDAY + 14 * cluster.HOUR}000&var-job=220222",
+    "job": f"from={_MONDAY + 11 * cluster.HOUR}000&to={_MONDAY + 14 * cluster.HOUR + 900}000&var-job=220222",
     "nodes": "from=now-2d&var-node=c20",
     "node": "from=now-2d&var-node=c23",
     "gpus": "from=now-2d",

@@ -43,6 +43,13 @@ class Links extends scenes.SceneObjectBase {
   };
 }
 
+// It stays at the right, also on a line of its own.
+class TimePicker extends scenes.SceneTimePicker {
+  static Component = (props) => (
+    <div style={{ marginLeft: "auto" }}><scenes.SceneTimePicker.Component {...props} /></div>
+  );
+}
+
 function gridItem(json) {
   const { x, y, w: width, h: height } = json.gridPos;
   const queries = new scenes.SceneQueryRunner({
@@ -85,8 +92,7 @@ export function buildScene(json, viewPanel) {
     controls: [
       new scenes.VariableValueSelectors({}),
       new Links({ links: json.links }),
-      new scenes.SceneControlsSpacer(),
-      new scenes.SceneTimePicker({}),
+      new TimePicker({}),
     ],
     body: grid(viewPanel ? alone : json.panels),
   });
