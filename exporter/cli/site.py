@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from exporter.agent.config import Config, load
 from exporter.agent.tasks import BuildTasks, build_tasks, select
 from exporter.cli.options import named_config
-from exporter.core.config.load import DEFAULT_PATH, check_secrets, locate
+from exporter.core.config.load import DEFAULT_PATH, locate
 from exporter.core.context import Context
 from exporter.core.errors import ConfigError
 
@@ -111,11 +111,13 @@ def open_jobs(named: Path | None) -> tuple["JobSource", "Store | str"]:
     jobs = SlurmJobs(Clients(config.section("slurm") or SlurmSettings(), children))
     if not config.influxdb:
         return jobs, f"you may not read {path}" if closed else "there is no config with [influxdb]"
-    try:
-        check_secrets(config.influxdb)
-    except ConfigError:  # its own hint would give every user the exporter's login
-        return jobs, f"you cannot read the password or token in {path}: ask your administrators for a read login"
     from exporter.store.influxdb import InfluxStore
+    from exporter.store.influxql import read_login
+
+    try:
+        read_login(config.influxdb)
+    except ConfigError:  # its own hint would give every user the login that writes
+        return jobs, f"you cannot read the password or token in {path}: ask your administrators for a read login"
 
     return jobs, InfluxStore(config.influxdb, config.cluster)
 

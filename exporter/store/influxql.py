@@ -73,6 +73,12 @@ def literal(text: str) -> str:
     return _quoted(text, "'")
 
 
+def read_login(settings: InfluxSettings) -> dict[str, Any]:
+    if settings.read_username or settings.read_token:
+        return credentials(settings.read_username, settings.read_password, settings.read_token)
+    return credentials(settings.username, settings.password, settings.token)
+
+
 class Reader:
     """`with Reader(config.influxdb) as reader: reader.query(f'SELECT ... WHERE node = {literal(name)}', deadline)`"""
 
@@ -93,7 +99,7 @@ class Reader:
 
     def server(self, deadline: Deadline) -> Server:
         if self._server is None:
-            self._server = identify(self._client, self._login(), deadline)
+            self._server = identify(self._client, read_login(self._settings), deadline)
         return self._server
 
     def query(self, statement: str, deadline: Deadline) -> list[Series]:
@@ -144,18 +150,14 @@ class Reader:
 
         return _joined(fetch(round(start * 1000), round(end * 1000) + 1))
 
-    def _login(self) -> dict[str, Any]:
-        settings = self._settings
-        if settings.read_username or settings.read_token:
-            return credentials(settings.read_username, settings.read_password, settings.read_token)
-        return credentials(settings.username, settings.password, settings.token)
-
     def _get(self, statement: str, deadline: Deadline) -> Reply:
         database, policy = database_and_policy(self._settings)
         if policy and self.server(deadline).is_v3:
             database, policy = v3_database(self._settings), None
         options = {"db": database, "rp": policy, "epoch": "ms", "chunked": str(self._chunked).lower(), "q": statement}
-        return self._client.request("GET", "/query", deadline, params=options, limit=MAX_RESULT_BYTES, **self._login())
+        return self._client.request(
+            "GET", "/query", deadline, params=options, limit=MAX_RESULT_BYTES, **read_login(self._settings)
+        )
 
     def _failure(self, error: str, deadline: Deadline, *, denied: bool = False) -> Failure:
         settings = self._settings

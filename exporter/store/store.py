@@ -38,7 +38,7 @@ def node_groups(nodes: Collection[str]) -> "list[Condition]":
     return [one_of(names[at : at + 100]) for at in range(0, len(names), 100)]
 
 
-Aggregate = tuple[Literal["mean", "max"], str]  # of a field
+Aggregate = tuple[Literal["mean", "max", "count"], str]  # of a field
 Condition = str | int | re.Pattern[str] | Below
 
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -11,15 +12,15 @@ from typing import NamedTuple
 from exporter.agent.config import Config
 from exporter.agent.importer.periods import Pace, periods_backwards
 from exporter.agent.importer.progress import Progress
+from exporter.agent.importer.verify import missing_periods
 from exporter.collectors.accounting.cursor import Cursor, cursor_file
 from exporter.collectors.accounting.jobs import job_points
-from exporter.collectors.accounting.measurements import HOURS
 from exporter.collectors.accounting.usage import usage_points
 from exporter.collectors.accounting.warnings import accounting_warnings, operator_hint
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
 from exporter.core.errors import ConfigError, Failure
-from exporter.core.times import HOUR, hour_start
+from exporter.core.times import DAY, HOUR, hour_start
 from exporter.core.wording import local_minute, span
 from exporter.outputs.influxdb.direct import DirectWriter, Refused
 from exporter.sources.influxdb.settings import InfluxSettings
@@ -31,6 +32,7 @@ from exporter.store.store import Window
 
 log = logging.getLogger(__name__)
 
+_MOST_REPEATED = 30 * DAY  # more than this is missing because it has expired
 _LONGER_RETENTION = "lengthen the retention of {target}, or choose a later --since"
 
 
@@ -51,6 +53,7 @@ class Importer:
         self._context = context
         self._progress = Progress(context.state, f"{influxdb.url} {influxdb.target} {config.cluster}")
         self._users: set[str] = set()
+        self._sent = Counter[int]()  # jobs, by the hour of their end
 
     def run(self, window: Window, pace: Pace, *, restart: bool, show: Callable[[Status], None]) -> Status:
         """The window grows to whole hours, and stops where the daemon would."""
@@ -72,7 +75,7 @@ class Importer:
                 raise Failure(f"slurmdbd's PrivateData hides other users' jobs: import as root, or {operator_hint()}")
             status = self._store(start, end, access, pace, show)
             self._progress.clear()
-        self._check_kept(start, end)
+            self._verify(start, end, access, pace)
         if end == latest and not access.unsettled:
             self._start_daemon_at(end)
         if access.unsettled:
@@ -107,6 +110,7 @@ class Importer:
                 if period.end - period.start >= HOUR:
                     self._progress.add(period.start, hour_start(period.end))
                 self._users.update(run.user for run in ended)
+                self._sent |= Counter(hour_start(run.end or 0) for run in ended)
                 done = status.done + (period.end - period.start) / (end - start)
                 show(status := status._replace(reached=period.start, done=done, jobs=status.jobs + len(ended)))
         return status
@@ -118,15 +122,23 @@ class Importer:
                 f"{local_minute(time.time() - kept)}: {_LONGER_RETENTION.format(target=self._influxdb.target)}"
             )
 
-    def _check_kept(self, start: int, end: int) -> None:
-        """InfluxDB 3 takes expired points, and hides them."""
-        found, first = None, Window(start, start)
+    def _missing(self, start: int, end: int, pace: Pace) -> list[tuple[int, int]]:
         with suppress(Failure), closing(InfluxStore(self._influxdb, self._config.cluster)) as store:
-            found = store.select(HOURS, ["cpu_seconds"], first, Deadline(self._influxdb.timeout), by=())
-        if found and not found.series and start + HOUR <= end:
+            return missing_periods(store, start, end, self._sent, Deadline(pace.timeout))
+        return []  # the login may only write
+
+    def _verify(self, start: int, end: int, access: Access, pace: Pace) -> None:
+        missing = self._missing(start, end, pace)
+        if missing and sum(until - since for since, until in missing) <= _MOST_REPEATED:
+            for period in missing:
+                self._store(*period, access, pace, lambda _: None)
+            self._progress.clear()
+            missing = self._missing(start, end, pace)
+        if missing:
             log.warning(
-                "InfluxDB took the points of %s, but does not show them. If they have expired, %s",
-                *(local_minute(start), _LONGER_RETENTION.format(target=self._influxdb.target)),
+                "InfluxDB took the points of %s to %s, but does not show them all. If they have expired, %s",
+                *map(local_minute, (missing[0][0], missing[-1][1])),
+                _LONGER_RETENTION.format(target=self._influxdb.target),
             )
 
     def _start_daemon_at(self, end: int) -> None:

@@ -27,11 +27,12 @@ def test_it_goes_on_where_it_was_interrupted_and_only_one_runs(history, program,
     assert second.returncode == 1 and "another import is running" in second.stderr
     assert first.stop(signal.SIGINT) == 130 and "Run it again to go on from there" in first.stderr
 
-    database.query("DROP MEASUREMENT slurm_accounting")
+    database.query("DROP MEASUREMENT slurm_usage")
+    last_hour = "SELECT * FROM slurm_usage WHERE time = '2025-10-31T23:00:00Z'"
     assert "An earlier run had stored" in program.run(*OCTOBER).stdout
-    assert hours(database)[0] == 1759276800 and 0 < len(hours(database)) < 31 * 24, "the newest hours were done"
+    assert len(hours(database)) == 31 * 24 and not database.query(last_hour), "the newest hours were done"
     assert "An earlier run" not in program.run(*OCTOBER).stdout
-    assert len(hours(database)) == 31 * 24
+    assert database.query(last_hour)
 
 
 def test_a_daemon_that_starts_later_goes_on_from_its_end(history, program, database):
@@ -79,6 +80,26 @@ def test_points_that_are_taken_and_not_kept_are_noticed(history, program, databa
         assert "but does not show them" in program.run("import", "--since", "3h").stderr
     program.configure(config(history, database))
     assert "but does not show them" not in program.run("import", "--since", "3h").stderr
+
+
+@pytest.mark.parametrize("lost", ['job="117"', " 1760263200000000000"], ids=["a job", "an hour's usage"])
+def test_what_influxdb_acknowledges_and_drops_is_sent_again(history, program, database, lost):
+    dropped = []
+
+    def drop_once(request):
+        if request.path == "/write" and not dropped and any(lost in line for line in request.lines):
+            dropped.extend(line for line in request.lines if lost in line)
+            database.write([line for line in request.lines if line not in dropped])
+            return 204, b""
+        return None
+
+    with FaultProxy(database.server) as proxy:
+        proxy.rule = drop_once
+        program.configure(config(history, database).replace(database.server.url, proxy.url))
+        done = program.run("import", "--since", "2025-10-11", "--until", "2025-10-14")
+    assert dropped and "Stored 3 jobs" in done.stdout and "does not show" not in done.stderr
+    assert [row["job"] for row in database.query("SELECT job FROM slurm_job")] == ["116", "117", "118"]
+    assert len(hours(database)) == 3 * 24
 
 
 def test_with_influxdb_down_it_fails_and_marks_nothing_as_done(history, program, database):

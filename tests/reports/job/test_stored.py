@@ -139,3 +139,10 @@ def test_without_access_to_influxdb_it_shows_what_slurm_knows(history, program, 
     program.configure(f"[influxdb]\n{keys.format(port=free_port(), url=influxdb.url)}\n{history.config}")
     page = words(text(program, "119"))
     assert "CPUs 64 48 on average 75%" in page and cause in page.partition("This is only what Slurm knows")[2]
+
+
+def test_a_read_login_is_enough(stored, history, program, database):
+    stored(idle_ranks())
+    logins = 'username = "w"\npassword_file = "/nowhere"\nread_username = "r"\nread_password = "open"\n'
+    program.configure(database.config + logins + history.config)
+    assert len(rows(program, "119")[0]["node_use"]) == 4
