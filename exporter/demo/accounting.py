@@ -73,7 +73,7 @@ class DemoHistory:
     def ended(self, start: int, end: int, deadline: Deadline) -> list[Run]:
         return [run_of(job) for job in jobs.between(start, end) if job.end < end]
 
-    def listed(self, start: int, end: int, deadline: Deadline, *, suspended: bool) -> list[Run]:
+    def listed(self, start: int, end: int, deadline: Deadline, *, whole: bool) -> list[Run]:
         return [run_of(job) for job in jobs.between(start, end)]
 
     def spanning(self, moment: int, deadline: Deadline) -> list[Run]:

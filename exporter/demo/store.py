@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from statistics import fmean
@@ -65,7 +65,7 @@ def _gpu_periods(start: int, end: int) -> Iterator[Point]:
 @lru_cache(maxsize=70)
 def _points(start: int, end: int) -> dict[Measurement, list[Point]]:
     history, deadline = DemoHistory(), Deadline(0)
-    runs = history.listed(start, end, deadline, suspended=False)
+    runs = history.listed(start, end, deadline, whole=False)
     period = Period(start, end, runs, {}, history.node_events(start, end, deadline))
     found = defaultdict(list)
     for point in (
@@ -77,10 +77,13 @@ def _points(start: int, end: int) -> dict[Measurement, list[Point]]:
     return found
 
 
+_FUNCTIONS: Mapping[str, Callable[[list[float]], float]] = {"mean": fmean, "max": max, "count": len}
+
+
 def _aggregated(aggregates: Sequence[Aggregate], rows: Sequence[Sequence[Any]]) -> Iterator[float | None]:
     for at, (function, _) in enumerate(aggregates, 1):
         values = [row[at] for row in rows if row[at] is not None]
-        yield None if not values else max(values) if function == "max" else fmean(values)
+        yield _FUNCTIONS[function](values) if values else None
 
 
 class DemoStore:

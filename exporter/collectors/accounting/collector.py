@@ -43,7 +43,8 @@ class AccountingCollector:
         if self._context.trial:
             cursor = Cursor(int(limit - min(self._settings.interval, HOUR)))
         span, catching_up, runs = QuerySpan(), Deadline(round.deadline.remaining / 2), list[Run]()
-        while cursor.until < limit and not catching_up.passed:
+        reached = cursor.until
+        while reached < limit and not catching_up.passed:
             end = min(hour_start(cursor.until) + span.seconds, limit)
             try:
                 cursor, runs = yield from self._read(cursor, end, access, round.deadline)
@@ -53,8 +54,9 @@ class AccountingCollector:
             else:
                 round.on_commit(partial(self._file.save, cursor))
                 span.answered(len(runs))
-        behind = f"jobs are read up to {local_time(cursor.until)}, and the next rounds go on from there"
-        warnings = accounting_warnings(access, runs) | {"accounting backlog": behind if cursor.until < limit else None}
+                reached = end
+        behind = f"jobs are read up to {local_time(reached)}, and the next rounds go on from there"
+        warnings = accounting_warnings(access, runs) | {"accounting backlog": behind if reached < limit else None}
         self._context.failure_log.report(warnings)
 
     def _first_cursor(self, round: Round, limit: int) -> Cursor:
@@ -68,7 +70,7 @@ class AccountingCollector:
         """Every query comes before the first point, so that a failure leaves nothing half written."""
         history, start = self._history, hour_start(cursor.until)
         closes_an_hour = end >= start + HOUR
-        runs = history.listed(start, end, deadline, suspended=closes_an_hour)
+        runs = history.listed(start, end, deadline, whole=closes_an_hour)
         stored = {(job, submit) for job, submit, _ in cursor.recent}
         ended = [run for run in runs if run.end and cursor.until <= run.end < end]
         ended = history.with_usage(ended, deadline)
@@ -80,6 +82,8 @@ class AccountingCollector:
             if (point.fields["job_id"], point.fields["submit"]) not in stored:
                 yield point
         yield from usage_points(period, access, user_names=user_names)
+        if not runs and not closes_an_hour:
+            return cursor, runs  # the query may have failed silently, and the next one covers this time anyway
         recent = [*cursor.recent, *((*run.key, run.end or 0) for run in ended)]
         return Cursor(end, [entry for entry in recent if entry[2] >= end - _REQUEUE_SECONDS]), runs
 

@@ -15,7 +15,7 @@ from exporter.sources.slurm.clients import Clients
 from exporter.sources.slurm.settings import SlurmSettings
 from tests.support.program import eventually, one, parse, select
 from tests.support.servers.launch import free_port
-from tests.support.slurm.history import config, report
+from tests.support.slurm.history import check_jobs, check_report, config, report
 
 DAY = ("--since", "2025-10-02", "--until", "2025-10-03")
 
@@ -90,12 +90,12 @@ def test_a_frozen_slurmdbd_costs_only_its_timeout(history, program):
     assert one(parse(done.stdout), "slurm_share_account", account="physics")["shares"] == 60
 
 
-def counting_sacct(lab, folder):
-    """A config whose sacct writes a line to `calls` each time."""
+def counting_sacct(lab, folder, script=""):
+    """A config whose sacct writes a line to `calls` each time, and runs `script` first."""
     for client in lab.bin_dir.iterdir():
         (folder / client.name).symlink_to(client)
     (folder / "sacct").unlink()
-    (folder / "sacct").write_text(f'#!/bin/sh\necho "$*" >> {folder}/calls\nexec {lab.bin_dir}/sacct "$@"\n')
+    (folder / "sacct").write_text(f'#!/bin/sh\necho "$*" >> {folder}/calls\n{script}\nexec {lab.bin_dir}/sacct "$@"\n')
     (folder / "sacct").chmod(0o755)
     return config(lab).replace(str(lab.bin_dir), str(folder))
 
@@ -109,6 +109,34 @@ def test_a_round_with_nothing_new_makes_one_sacct_call(history, program, databas
     time.sleep(1.1)
     assert program.run("--once").returncode == 0
     assert len((tmp_path / "calls").read_text().splitlines()) == 1
+
+
+def test_a_failed_query_of_slurmdbd_looks_like_no_jobs(history):
+    history.dbd.sql("rename table lab_job_table to away")
+    try:
+        assert history.shell("sacct -an -S 2025-10-01 -E 2025-11-01 2>&1") == ""
+    finally:
+        history.dbd.sql("rename table away to lab_job_table")
+
+
+def test_import_loses_no_job_if_each_query_first_fails_in_that_way(history, program, database, tmp_path):
+    first_time = f'mkdir {tmp_path}/asked$(echo "$*" | sed "s/--delimiter=[^ ]*//" | cksum | tr -d " ") 2>&- && exit'
+    program.configure(database.config + counting_sacct(history, tmp_path, first_time))
+    assert program.run("import", "--since", "2025-09-30", "--until", "2025-11-02").returncode == 0
+    check_jobs(database, history.release)
+    check_report(program)
+
+
+def test_a_round_that_fails_in_that_way_loses_no_job(history, program, database, tmp_path):
+    fails = f"[ ! -e {tmp_path}/fail ] || {{ rm {tmp_path}/fail; exit; }}"
+    program.configure(database.config + counting_sacct(history, tmp_path, fails) + 'since = "1m"\ndelay = 0\n')
+    assert program.run("--once").returncode == 0
+    job = ended_job(history)
+    settled(history)
+    (tmp_path / "fail").touch()
+    assert program.run("--once").returncode == 0 and not (tmp_path / "fail").exists()
+    time.sleep(1.1)
+    assert program.run("--once").returncode == 0 and stored_jobs(database).count(job) == 1
 
 
 def test_a_limit_on_the_window_is_kept_or_explained(history, program, database):

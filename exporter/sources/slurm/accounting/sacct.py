@@ -33,14 +33,16 @@ class Sacct:
         """sacct cuts steps to the window, so a run that began before it still needs `with_usage`."""
         return [run for run in self._list(start, end, deadline, "-s", _ENDED) if _ends_in(run, start, end)]
 
-    def listed(self, start: int, end: int, deadline: Deadline, *, suspended: bool) -> list[Run]:
+    def listed(self, start: int, end: int, deadline: Deadline, *, whole: bool) -> list[Run]:
         """The runs that ran or ended in the window, without usage.
 
-        Those that are `suspended` just now cost a second query: to ask for that state reads slurmdbd's whole table.
+        Without `whole` it is one query. That lacks the runs that are suspended just now, since to ask for that state
+        reads slurmdbd's whole table, and an empty answer proves nothing.
         """
-        runs = self._list(start, end, deadline, "-X", "-s", _ENDED if suspended else f"R,{_ENDED}")
+        ask = self._list if whole else self._list_once
+        runs = ask(start, end, deadline, "-X", "-s", _ENDED if whole else f"R,{_ENDED}")
         found = {run.key: run for run in runs if _ends_in(run, start, end) or _spans(run, end)}
-        if suspended:
+        if whole:
             found = {run.key: run for run in self.spanning(end, deadline)} | found
         return list(found.values())
 
@@ -84,6 +86,10 @@ class Sacct:
         }
 
     def _list(self, start: int, end: int, deadline: Deadline, *options: str) -> list[Run]:
+        """When a query of slurmdbd's fails, sacct prints nothing and exits with 0."""
+        return self._list_once(start, end, deadline, *options) or self._list_once(start, end, deadline, *options)
+
+    def _list_once(self, start: int, end: int, deadline: Deadline, *options: str) -> list[Run]:
         delimiter = f"|{secrets.token_hex(6)}"
         command = sacct_command(delimiter, COLUMNS)
         command += ["-S", f"uts{max(start, 1)}", "-E", f"uts{end}", *options]  # 0 would mean today
