@@ -8,7 +8,7 @@ from exporter.core.deadline import Deadline
 from exporter.demo import cluster, jobs
 from exporter.demo.cluster import DAY, HOUR, WEEK
 from exporter.demo.jobs import Job
-from exporter.sources.slurm.accounting.records import Limit, NodeEvent, Run, Share
+from exporter.sources.slurm.accounting.records import Limit, Listing, NodeEvent, Run, Share
 from exporter.sources.slurm.accounting.source import Access, Standing
 
 _SHARES = {"physics": 40, "biology": 25, "climate": 20, "vision": 15}
@@ -70,8 +70,9 @@ class DemoHistory:
     def access(self, deadline: Deadline) -> Access:
         return Access(self._clock(), private=False, jobs_hidden=False, counts_gpus=True, unsettled=None)
 
-    def ended(self, start: int, end: int, deadline: Deadline) -> list[Run]:
-        return [run_of(job) for job in jobs.between(start, end) if job.end < end]
+    def ended(self, start: int, end: int, deadline: Deadline) -> Listing:
+        runs = [run_of(job) for job in jobs.between(start, end) if job.end < end]
+        return Listing(len(runs), lambda: runs)
 
     def listed(self, start: int, end: int, deadline: Deadline, *, whole: bool) -> list[Run]:
         return [run_of(job) for job in jobs.between(start, end)]

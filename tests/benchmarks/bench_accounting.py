@@ -26,12 +26,13 @@ def sacct(lab, start, end, *options):
 
 
 def compare(name, ours, theirs, output):
-    """`theirs` has several ways, and the fastest of each turn counts."""
-    turns = [(min(timed(way, output) for way in theirs), timed([ours()], output)) for _ in range(TURNS)]
-    base, took = (statistics.median(times) for times in zip(*turns, strict=True))
-    ratios = sorted(took / base for base, took in turns)
-    spread = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-    print(f"{name}: {took:.1f} s, and sacct {base:.1f} s: ratio {spread}", flush=True)
+    """`theirs` has each way to ask sacct, by its name."""
+    turns = [([timed(way, output) for way in theirs.values()], timed([ours()], output)) for _ in range(TURNS)]
+    print(f"{name}: {statistics.median(took for _, took in turns):.1f} s")
+    for at, way in enumerate(theirs):
+        base, ratios = statistics.median(bases[at] for bases, _ in turns), sorted(t / bases[at] for bases, t in turns)
+        spread = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        print(f"  {way}: {base:.1f} s, ratio {spread}", flush=True)
 
 
 def measure(lab, server, folder):
@@ -46,8 +47,9 @@ def measure(lab, server, folder):
         return command("import", *window)
 
     by_day = [sacct(lab, day, day + DAY) for day in range(MARCH, APRIL, DAY)]
-    compare("import of a month", lambda: into_a_new_database(*march), [by_day, [sacct(lab, MARCH, APRIL)]], output)
-    listing = [[sacct(lab, MARCH, APRIL, "-X")]]
+    ways = {"sacct for each day": by_day, "one sacct": [sacct(lab, MARCH, APRIL)]}
+    compare("import of a month", lambda: into_a_new_database(*march), ways, output)
+    listing = {"sacct -X": [sacct(lab, MARCH, APRIL, "-X")]}
     compare("report of that month as HTML", lambda: command("report", *march, "--format", "html"), listing, output)
     for by in ("user", "account"):
         words = command("report", *march, "--by", by, "--format", "json")

@@ -24,7 +24,7 @@ def test_each_running_job_has_a_point_within_its_allocation(context, tmp_path):
 
 
 def test_a_job_ends_with_the_figures_of_accounting():
-    runs = [run for run in DemoHistory().ended(T0, T0 + 7200, Deadline(1)) if run.cpu_time]
+    runs = [run for run in DemoHistory().ended(T0, T0 + 7200, Deadline(1)).runs() if run.cpu_time]
     ends = [reading(run, run.end) for run in runs]
     assert runs and [end.sampled_peak for end in ends] == [run.memory_peak for run in runs]
     assert [end.counters.cpu_seconds for end in ends] == pytest.approx([run.cpu_time for run in runs])

@@ -13,7 +13,7 @@ from exporter.collectors.accounting.cursor import QuerySpan
 from exporter.collectors.accounting.usage import Period
 from exporter.core.deadline import Deadline
 from exporter.core.times import DAY, HOUR, hour_start
-from exporter.sources.slurm.accounting.records import NodeEvent, Run
+from exporter.sources.slurm.accounting.records import Listing, NodeEvent, Run
 from exporter.sources.slurm.accounting.sacct import WindowTooWide
 from exporter.sources.slurm.accounting.source import History
 
@@ -31,26 +31,27 @@ def periods_backwards(
     """Each period with the runs that ended in it. `pool` lists the next one while the caller stores this one."""
     span = QuerySpan()
 
-    def ended_before(until: int) -> tuple[int, list[Run]]:
+    def ended_before(until: int) -> tuple[int, Listing]:
         while True:
             time.sleep(pace.pause)
             since = max(start, hour_start(until - 1) + HOUR - span.seconds)
             try:
-                runs = history.ended(since, until, Deadline(pace.timeout))
+                found = history.ended(since, until, Deadline(pace.timeout))
             except WindowTooWide:
                 if not span.shorten():
                     raise
             else:
-                span.answered(len(runs))
-                return since, runs
+                span.answered(found.size)
+                return since, found
 
     listing = pool.submit(ended_before, end)
     later = history.spanning(end, Deadline(pace.timeout))
     events, events_since = list[NodeEvent](), end
     while end > start:
-        since, ended = listing.result()
+        since, found = listing.result()
         if since > start:
             listing = pool.submit(ended_before, since)
+        ended = found.runs()
         earlier = [run for run in ended if run.start is not None and run.start < since]
         whole = {run.key: run for run in history.with_usage(earlier, Deadline(pace.timeout))}
         ended = [whole.get(run.key, run) for run in ended]

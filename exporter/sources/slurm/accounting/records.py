@@ -1,5 +1,6 @@
 """What accounting knows. Times are epoch seconds, and None is a value that Slurm lacks."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -41,6 +42,13 @@ class Run(Struct, gc=False, kw_only=True):
     @property
     def key(self) -> tuple[int, int]:
         return self.id, self.submit
+
+
+class Listing(NamedTuple):
+    """Runs that are parsed later, so that the next query need not wait for that."""
+
+    size: int
+    runs: Callable[[], list[Run]]
 
 
 class NodeEvent(NamedTuple):

@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.times import HOUR
-from exporter.sources.slurm.accounting.records import Run
-from exporter.sources.slurm.accounting.sacct_rows import COLUMNS, parse_runs
+from exporter.sources.slurm.accounting.records import Listing, Run
+from exporter.sources.slurm.accounting.sacct_rows import COLUMNS, count_runs, parse_runs
 from exporter.sources.slurm.clients import Clients
 
 # Without a list of states, sacct leaves out the jobs that were cancelled before they were eligible.
@@ -29,9 +30,10 @@ class Sacct:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
 
-    def ended(self, start: int, end: int, deadline: Deadline) -> list[Run]:
+    def ended(self, start: int, end: int, deadline: Deadline) -> Listing:
         """sacct cuts steps to the window, so a run that began before it still needs `with_usage`."""
-        return [run for run in self._list(start, end, deadline, "-s", _ENDED) if _ends_in(run, start, end)]
+        size, runs = self._confirmed(start, end, deadline, "-s", _ENDED)
+        return Listing(size, lambda: [run for run in runs() if _ends_in(run, start, end)])
 
     def listed(self, start: int, end: int, deadline: Deadline, *, whole: bool) -> list[Run]:
         """The runs that ran or ended in the window, without usage.
@@ -39,8 +41,8 @@ class Sacct:
         Without `whole` it is one query. That lacks the runs that are suspended just now, since to ask for that state
         reads slurmdbd's whole table, and an empty answer proves nothing.
         """
-        ask = self._list if whole else self._list_once
-        runs = ask(start, end, deadline, "-X", "-s", _ENDED if whole else f"R,{_ENDED}")
+        ask = self._confirmed if whole else self._ask
+        runs = ask(start, end, deadline, "-X", "-s", _ENDED if whole else f"R,{_ENDED}").runs()
         found = {run.key: run for run in runs if _ends_in(run, start, end) or _spans(run, end)}
         if whole:
             found = {run.key: run for run in self.spanning(end, deadline)} | found
@@ -86,17 +88,22 @@ class Sacct:
         }
 
     def _list(self, start: int, end: int, deadline: Deadline, *options: str) -> list[Run]:
-        """When a query of slurmdbd's fails, sacct prints nothing and exits with 0."""
-        return self._list_once(start, end, deadline, *options) or self._list_once(start, end, deadline, *options)
+        return self._confirmed(start, end, deadline, *options).runs()
 
-    def _list_once(self, start: int, end: int, deadline: Deadline, *options: str) -> list[Run]:
+    def _confirmed(self, start: int, end: int, deadline: Deadline, *options: str) -> Listing:
+        """When a query of slurmdbd's fails, sacct prints nothing and exits with 0."""
+        found = self._ask(start, end, deadline, *options)
+        return found if found.size else self._ask(start, end, deadline, *options)
+
+    def _ask(self, start: int, end: int, deadline: Deadline, *options: str) -> Listing:
         delimiter = f"|{secrets.token_hex(6)}"
         command = sacct_command(delimiter, COLUMNS)
         command += ["-S", f"uts{max(start, 1)}", "-E", f"uts{end}", *options]  # 0 would mean today
         try:
-            return parse_runs(self._clients.run("sacct", command, deadline), delimiter)
+            data = self._clients.run("sacct", command, deadline)
         except Failure as failure:
             raise WindowTooWide(str(failure)) if "Too wide of a date range" in str(failure) else failure from None
+        return Listing(count_runs(data, delimiter), partial(parse_runs, data, delimiter))
 
 
 def _ends_in(run: Run, start: int, end: int) -> bool:

@@ -141,5 +141,10 @@ def parse_jobs(table: Iterable[list[str]]) -> Iterator[tuple[Run, list[str], lis
         row, steps = following, []
 
 
+def count_runs(data: bytes, delimiter: str) -> int:
+    """Without parsing them: a step's id has a dot."""
+    return len(re.findall(rb"\n\d+" + re.escape(delimiter.encode()), b"\n" + data))
+
+
 def parse_runs(data: bytes, delimiter: str) -> list[Run]:
     return [run for run, _, _ in parse_jobs(rows(data, delimiter, len(COLUMNS), "sacct"))]

@@ -3,7 +3,7 @@
 import pytest
 
 from exporter.core.errors import Failure
-from exporter.sources.slurm.accounting.sacct_rows import COLUMNS, parse_runs
+from exporter.sources.slurm.accounting.sacct_rows import COLUMNS, count_runs, parse_runs
 
 BAR = "|0a1b2c"
 JOB = {
@@ -96,3 +96,8 @@ def test_a_card_that_slurm_could_not_read_is_not_idle(held, usage, peak):
 def test_other_output_is_a_failure(text):
     with pytest.raises(Failure, match="sacct printed"):
         parse_runs(text.encode(), BAR)
+
+
+def test_runs_are_counted_without_their_steps():
+    text = row(**JOB) + row(JobIDRaw="7.batch") + row(JobIDRaw="7.0") + row(**JOB | {"JobName": "a\n8|b"})
+    assert (count_runs(text.encode(), BAR), count_runs(b"", BAR)) == (2, 0)
