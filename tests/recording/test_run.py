@@ -14,11 +14,11 @@ from tests.recording.recordings import bundle_of, finalize, headline, rows
 from tests.support.program import COMMAND, eventually
 from tests.support.standins.nvml import HANG
 
+pytestmark = pytest.mark.slow
+
 # Notes each signal, and ends a while after the first.
 COUNTER = """
 import os, signal, sys, time
-
-pytestmark = pytest.mark.slow
 number = int(sys.argv[1])
 signal.pthread_sigmask(signal.SIG_BLOCK, [number])
 if sys.argv[2:]:

@@ -67,7 +67,7 @@ class History:
         hidden = 60 < self._minute() <= 120
         return Access(at(self._minute()), private=False, jobs_hidden=hidden, counts_gpus=True, unsettled=None)
 
-    def listed(self, start, end, _deadline, *, suspended):
+    def listed(self, start, end, _deadline, *, whole):
         return [one for one in RUNS if (one.start or one.end) < end and (one.end or end) >= start]
 
     def with_usage(self, runs, _deadline):
