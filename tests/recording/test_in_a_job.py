@@ -13,6 +13,8 @@ import pytest
 from tests.recording.recordings import advice
 from tests.support.servers.slurmd import GpuLab
 
+pytestmark = pytest.mark.slow
+
 # The command, except that a run of any length gets advice.
 IMPATIENT = """
 from exporter.cli.main import main

@@ -13,6 +13,8 @@ from tests.compatibility.test_release_0_1_0 import RELEASE
 from tests.recording.recordings import bundle_of
 from tests.support.program import COMMAND
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shell(gpus, tmp_path):

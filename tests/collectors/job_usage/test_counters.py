@@ -1,6 +1,7 @@
 """The points that each layout of cgroups gives, round after round. Each round has a new collector, as under cron."""
 
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,7 @@ from exporter.core.errors import Failure
 from exporter.core.points import encode
 from exporter.sources.cgroups import usage
 from exporter.sources.cgroups.settings import JobUsageSettings
-from tests.support.program import parse
+from tests.support.program import eventually, parse
 from tests.support.standins.cgroups import LAYOUTS, MIB, Cgroups
 from tests.support.standins.collectors import build, one_round
 
@@ -176,6 +177,7 @@ def test_the_folder_of_a_dead_job_is_left_out(node):
 
 def test_a_sluid_gets_its_id_from_slurmstepd_without_the_controller(node):
     with subprocess.Popen(["slurmstepd: [4711.batch]"], executable="/bin/cat", stdin=subprocess.PIPE) as stepd:
+        eventually(Path(f"/proc/{stepd.pid}/cmdline").read_bytes)  # Popen can return before the kernel has set it
         node.start(SLUID, stepd=stepd.pid, cpu=3)
         assert node.round(0)[4711]["cpu_seconds"] == 3
     assert node.round(60)[None]["slot"] == "0"
