@@ -14,9 +14,9 @@ test: .venv/.dev  ## All tests; the servers that they need are unpacked into .se
 	@$(BIN)/python -m compileall -q exporter
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
-test-unit: .venv/.dev  ## The quick tests that need no real server; many of them wait, so more run at once
+test-unit: .venv/.dev  ## The quick tests that need no real server
 	@$(BIN)/python -m compileall -q exporter
-	$(BIN)/pytest -n 6 --dist worksteal -m "not server and not slow and not releases and not system" $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "not server and not slow and not releases and not system" $(ARGS)
 
 lint: .venv/.dev  ## ruff, mypy and the import layers
 	$(BIN)/ruff check
