@@ -160,7 +160,7 @@ def test_private_data_hides_jobs_from_all_but_operators(history, program, databa
             clients = Clients(SlurmSettings(bin_dir=history.bin_dir), context.children)
             return SlurmHistory(clients).access(Deadline(60)).jobs_hidden
 
-    for user, command in (("nobody", 0), ("bin", 1)):  # slurmdbd knows only the second
+    for user, command in (("mail", 0), ("bin", 1)):  # slurmdbd knows only the second
         with monkeypatch.context() as patch:
             patch.setattr("exporter.collectors.accounting.warnings.asking_user", lambda user=user: user)
             history.shell(operator_hint().split("`")[1::2][command].replace("sacctmgr", "sacctmgr -i"))
@@ -169,7 +169,7 @@ def test_private_data_hides_jobs_from_all_but_operators(history, program, databa
     assert hidden_from("games") is False
     with slurmdbd_with(history, "PrivateData=jobs,users,events\n"):
         settled(history)
-        assert [hidden_from(user) for user in ("games", "nobody", "bin")] == [True, False, False]
+        assert [hidden_from(user) for user in ("games", "mail", "bin")] == [True, False, False]
         games = {"SLURM_JWT": history.token("games")}
         program.configure(config(history, database, 'since = "3h"'))
         done = program.run("--once", env=games)
