@@ -35,9 +35,19 @@ class Measurement:
     """Declared once, at module level: the encoder, the metrics reference and the dashboard tests read it."""
 
     def __init__(
-        self, name: str, meaning: str, *, tags: Mapping[str, str], fields: Mapping[str, Field], event: bool = False
+        self,
+        name: str,
+        meaning: str,
+        *,
+        tags: Mapping[str, str],
+        fields: Mapping[str, Field],
+        event: bool = False,
+        long_term: bool = False,
     ) -> None:
-        """An `event`'s points each record something that happened. Other points sample a state, round by round."""
+        """An `event`'s points each record something that happened. Other points sample a state, round by round.
+
+        With `long_term`, the points go to `[influxdb.long_term]` if the config has it, and only there.
+        """
         keys = [*tags, *fields, "cluster", "time"]
         # InfluxDB 3 refuses a tag and a field of one name; 1.x would hide the mistake.
         if len(set(keys)) != len(keys) or not all(re.fullmatch("[a-z][a-z0-9_]*", key) for key in [name, *keys]):
@@ -47,6 +57,7 @@ class Measurement:
         self.tags = tags
         self.fields = fields
         self.event = event
+        self.long_term = long_term
 
     def point(self, time: float, /, *tags: str | None, **fields: Value) -> "Point":
         """A point at `time` (epoch seconds), with tag values in declared order. None leaves a tag or field out."""

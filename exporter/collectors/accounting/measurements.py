@@ -42,6 +42,7 @@ JOB = Measurement(
         "energy": Field(int, "Energy of its whole nodes, so it is too high for a job that shared them.", "J"),
     },
     event=True,
+    long_term=True,
 )
 
 
@@ -61,6 +62,7 @@ USAGE = Measurement(
     tags=_OWNER,
     fields=_usage(Kind.DELTA),
     event=True,
+    long_term=True,
 )
 USER_USAGE = Measurement(
     "slurm_usage_user",
@@ -68,6 +70,7 @@ USER_USAGE = Measurement(
     tags={"user": "The user.", **_OWNER},
     fields=_usage(Kind.DELTA),
     event=True,
+    long_term=True,
 )
 CURRENT_USAGE = Measurement(
     "slurm_usage_current",
@@ -88,6 +91,7 @@ HOURS = Measurement(
         ),
     },
     event=True,
+    long_term=True,
 )
 CURRENT = Measurement(
     "slurm_accounting_current",

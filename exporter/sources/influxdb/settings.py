@@ -5,8 +5,21 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from exporter.core.config.keys import BadKey, Key, Seconds, Secret, Size, check_url
+
+
+class LongTermSettings(Struct, kw_only=True, frozen=True):
+    retention_policy: Annotated[str | None, Key("InfluxDB 1: the retention policy.", '"long_term"')] = None
+    database: Annotated[
+        str | None, Key("InfluxDB 1: another database. Default: that of `[influxdb]`.", '"cluster_long_term"')
+    ] = None
+    bucket: Annotated[str | None, Key("InfluxDB 2, 3 and Cloud: the bucket.", '"cluster/long_term"')] = None
+    rollups: Annotated[
+        bool | None,
+        Key("Whether this exporter makes the hourly rollups. Default: if it collects `[slurm]`.", "true"),
+    ] = None
 
 
 class InfluxSettings(Struct, kw_only=True, frozen=True):
@@ -36,6 +49,9 @@ class InfluxSettings(Struct, kw_only=True, frozen=True):
         str | None, Key("An HTTP proxy. Proxy environment variables are ignored.", '"http://proxy.example.org:3128"')
     ] = None
     timeout: Annotated[Seconds, Key("The timeout for one write request.", least=0.1)] = 15
+    long_term: Annotated[
+        LongTermSettings | None, Key("Where job records, usage and hourly rollups go, so that raw points can expire.")
+    ] = None
 
     def __post_init__(self) -> None:
         check_url("url", self.url)
@@ -62,6 +78,16 @@ class InfluxSettings(Struct, kw_only=True, frozen=True):
                 raise BadKey(f"{prefix}username", f"missing: add the user that {prefix}password belongs to")
         if self.ca_file and not os.path.isfile(self.ca_file):
             raise BadKey("ca_file", f"{self.ca_file} is missing or not accessible: check the path")
+
+    @property
+    def long_term_target(self) -> "InfluxSettings | None":
+        """The same server and logins, with the place that `[influxdb.long_term]` names."""
+        if not (place := self.long_term):
+            return None
+        database = None if place.bucket else place.database or self.database
+        return replace(
+            self, database=database, retention_policy=place.retention_policy, bucket=place.bucket, long_term=None
+        )
 
     @property
     def target(self) -> str:
