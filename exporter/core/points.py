@@ -18,8 +18,11 @@ class Kind(StrEnum):
     """How a field's values may be combined over time."""
 
     GAUGE = "gauge"  # a level at one time: take the mean or the last
+    MEAN = "mean"  # the mean since the point before, whose peak is another field: take the mean
+    PEAK = "peak"  # the highest over some time: take the maximum
     COUNTER = "counter"  # a running total, which may restart: take the difference
     DELTA = "delta"  # what was added since the point before: take the sum
+    STATE = "state"  # an id, a time, a bit mask or a fixed size: take the last
     TEXT = "text"
 
 
@@ -28,7 +31,14 @@ class Field:
         self.type = type
         self.meaning = meaning
         self.unit = unit
-        self.kind = Kind.TEXT if type is str else kind
+        self.kind = Kind.TEXT if type is str else Kind.STATE if unit == "epoch s" else kind
+
+
+class Rollup(NamedTuple):
+    """What a measurement's hourly points keep."""
+
+    fields: tuple[str, ...] = ()  # none named means all
+    per: str | None = None  # a field, such as a job's id: each of its values in an hour gets its own point
 
 
 class Measurement:
@@ -43,10 +53,12 @@ class Measurement:
         fields: Mapping[str, Field],
         event: bool = False,
         long_term: bool = False,
+        rollup: Rollup | None = Rollup(),  # noqa: B008
     ) -> None:
         """An `event`'s points each record something that happened. Other points sample a state, round by round.
 
-        With `long_term`, the points go to `[influxdb.long_term]` if the config has it, and only there.
+        With `long_term`, the points go to `[influxdb.long_term]` if the config has it, and only there. Other
+        events are copied there, and samples get there as hourly rollups, unless `rollup` is None.
         """
         keys = [*tags, *fields, "cluster", "time"]
         # InfluxDB 3 refuses a tag and a field of one name; 1.x would hide the mistake.
@@ -58,6 +70,7 @@ class Measurement:
         self.fields = fields
         self.event = event
         self.long_term = long_term
+        self.rollup = None if event else rollup
 
     def point(self, time: float, /, *tags: str | None, **fields: Value) -> "Point":
         """A point at `time` (epoch seconds), with tag values in declared order. None leaves a tag or field out."""

@@ -77,6 +77,7 @@ CURRENT_USAGE = Measurement(
     "What jobs have held since the start of the hour that is not over yet. `report` reads the last of these.",
     tags={"user": f"The user. {_PRIVATE}", **_OWNER},
     fields=_usage(Kind.COUNTER),
+    rollup=None,
 )
 HOURS = Measurement(
     "slurm_accounting",
@@ -98,4 +99,5 @@ CURRENT = Measurement(
     "How far accounting has been read in the hour that is not over yet. The point's time says so.",
     tags={},
     fields={"jobs_hidden": HOURS.fields["jobs_hidden"]},
+    rollup=None,
 )

@@ -21,8 +21,8 @@ MEMORY_UTILIZATION = _classic("gpu_memory_utilization", "The share of time with 
 # Each is the field of that name in a Reading.
 _AS_READ = {
     "memory_used": Field(int, "Memory in use, without the driver's reserve.", "bytes"),
-    "memory_reserved": Field(int, "Memory that the driver keeps for itself.", "bytes"),
-    "memory_total": Field(int, "All memory.", "bytes"),
+    "memory_reserved": Field(int, "Memory that the driver keeps for itself.", "bytes", kind=Kind.STATE),
+    "memory_total": Field(int, "All memory.", "bytes", kind=Kind.STATE),
     "memory_temperature": Field(float, "The memory's temperature.", "°C"),
     "power_limit": Field(float, "The power limit in force.", "W"),
     "energy": Field(
@@ -32,7 +32,9 @@ _AS_READ = {
     "graphics_clock": Field(int, "The graphics clock.", "MHz"),
     "sm_clock": Field(int, "The streaming multiprocessors' clock.", "MHz"),
     "memory_clock": Field(int, "The memory clock.", "MHz"),
-    "clock_reasons": Field(int, "NVML's mask of the reasons for the present clocks. An idle card shows 1."),
+    "clock_reasons": Field(
+        int, "NVML's mask of the reasons for the present clocks. An idle card shows 1.", kind=Kind.STATE
+    ),
     "ecc_corrected": Field(int, "Corrected memory errors since the driver was loaded.", kind=Kind.COUNTER),
     "ecc_uncorrected": Field(int, "Uncorrected memory errors since the driver was loaded.", kind=Kind.COUNTER),
     "ecc_corrected_lifetime": Field(int, "Corrected memory errors in the card's life.", kind=Kind.COUNTER),
@@ -44,12 +46,12 @@ _AS_READ = {
         int, "Memory pages retired for uncorrected errors, before Ampere.", kind=Kind.COUNTER
     ),
     "pcie_generation": Field(int, "The PCIe link's generation. An idle card may lower it."),
-    "pcie_generation_max": Field(int, "The best generation that card and slot allow."),
+    "pcie_generation_max": Field(int, "The best generation that card and slot allow.", kind=Kind.STATE),
     "pcie_width": Field(int, "The PCIe link's lanes."),
-    "pcie_width_max": Field(int, "The most lanes that card and slot allow."),
+    "pcie_width_max": Field(int, "The most lanes that card and slot allow.", kind=Kind.STATE),
     "pcie_replays": Field(int, "PCIe replays so far. NVML only.", kind=Kind.COUNTER),
     "mig": Field(int, "1 if the card is in MIG mode, else 0."),
-    "minor": Field(int, "N of /dev/nvidiaN."),
+    "minor": Field(int, "N of /dev/nvidiaN.", kind=Kind.STATE),
     "bus_id": Field(str, "The PCI address."),
 }
 _as_read = attrgetter(*_AS_READ)
@@ -86,16 +88,16 @@ CARD = Measurement(
     tags=CARD_TAGS | {"index": "The card's number in NVML and nvidia-smi.", "model": "The card's model."},
     fields={
         "samples": Field(int, "The most samples behind any of the means and peaks. 1 is a single instant."),
-        "utilization_mean": Field(float, "Mean utilization.", "%"),
-        "utilization_peak": Field(float, "Highest utilization.", "%"),
-        "memory_utilization_mean": Field(float, "Mean share of time with memory traffic.", "%"),
-        "memory_utilization_peak": Field(float, "Highest share of time with memory traffic.", "%"),
-        "memory_used_mean": Field(int, "Mean memory in use.", "bytes"),
-        "memory_used_peak": Field(int, "Most memory in use.", "bytes"),
-        "power_mean": Field(float, "Mean power draw.", "W"),
-        "power_peak": Field(float, "Highest power draw.", "W"),
-        "temperature_mean": Field(float, "Mean core temperature.", "°C"),
-        "temperature_peak": Field(float, "Highest core temperature.", "°C"),
+        "utilization_mean": Field(float, "Mean utilization.", "%", kind=Kind.MEAN),
+        "utilization_peak": Field(float, "Highest utilization.", "%", kind=Kind.PEAK),
+        "memory_utilization_mean": Field(float, "Mean share of time with memory traffic.", "%", kind=Kind.MEAN),
+        "memory_utilization_peak": Field(float, "Highest share of time with memory traffic.", "%", kind=Kind.PEAK),
+        "memory_used_mean": Field(int, "Mean memory in use.", "bytes", kind=Kind.MEAN),
+        "memory_used_peak": Field(int, "Most memory in use.", "bytes", kind=Kind.PEAK),
+        "power_mean": Field(float, "Mean power draw.", "W", kind=Kind.MEAN),
+        "power_peak": Field(float, "Highest power draw.", "W", kind=Kind.PEAK),
+        "temperature_mean": Field(float, "Mean core temperature.", "°C", kind=Kind.MEAN),
+        "temperature_peak": Field(float, "Highest core temperature.", "°C", kind=Kind.PEAK),
         **_AS_READ,
         **_ACTIVITY,
         **_LINKS,
@@ -120,7 +122,7 @@ MIG = Measurement(
         "profile": Field(str, "Its profile, such as 1g.10gb."),
         "mig_uuid": Field(str, "Its own UUID."),
         "memory_used": Field(int, "Memory in use in its GPU instance.", "bytes"),
-        "memory_total": Field(int, "All memory of its GPU instance.", "bytes"),
+        "memory_total": Field(int, "All memory of its GPU instance.", "bytes", kind=Kind.STATE),
         "processes": Field(int, "Compute processes in its GPU instance."),
         "utilization": Field(float, "The share of time in which a kernel ran in its GPU instance. GPM only.", "%"),
         **_ACTIVITY,

@@ -1,6 +1,6 @@
 """The measurements of job attribution. Job ids are fields, so the number of series does not grow with the jobs."""
 
-from exporter.core.points import Field, Kind, Measurement
+from exporter.core.points import Field, Kind, Measurement, Rollup
 
 _VIEW = "`head`, `node` or the value of `gpu.jobs.view`. Never sum across views: they may report the same GPU."
 _GPU_TAGS = {"node": "The node.", "idx": "Slurm's index of the GPU on that node, its `IDX`.", "view": _VIEW}
@@ -44,8 +44,8 @@ def _period(kind: Kind) -> dict[str, Field]:
         "utilization_seconds": Field(
             float, "Utilization times the seen time. Divide it by `seen_seconds` for the mean.", "% s", kind=kind
         ),
-        "memory_peak": Field(int, "The most memory in use in the period.", "bytes"),
-        "memory_total": Field(int, "All memory of the card or MIG instance.", "bytes"),
+        "memory_peak": Field(int, "The most memory in use in the period.", "bytes", kind=Kind.PEAK),
+        "memory_total": Field(int, "All memory of the card or MIG instance.", "bytes", kind=Kind.STATE),
     }
 
 
@@ -61,14 +61,16 @@ JOB = Measurement(
         ),
         "reason": Field(str, "Why the state is unknown, ambiguous or shared."),
         "idle": Field(int, "1 if the GPU is known to be idle, else 0."),
-        "idle_for": Field(float, "Time since the GPU became quiet if it is idle, else 0.", "s"),
+        "idle_for": Field(float, "Time since the GPU became quiet if it is idle, else 0.", "s", kind=Kind.PEAK),
         "stalled": Field(
             int,
             "1 if the job is suspected to hang, else 0: for `stalled_after`, this GPU has had high utilization with "
             "memory traffic and power near rest, and no GPU of the job has worked. Only an exporter that reads all "
             "the job's GPUs writes 1.",
         ),
-        "stalled_for": Field(float, "Time since a GPU of the job last worked if this one is stalled, else 0.", "s"),
+        "stalled_for": Field(
+            float, "Time since a GPU of the job last worked if this one is stalled, else 0.", "s", kind=Kind.PEAK
+        ),
         **_WAIT,
         **_JOB,
         "uuid": _UUID,
@@ -84,6 +86,14 @@ JOB = Measurement(
         "processes": Field(int, "Compute processes on the card."),
         **_period(Kind.COUNTER),
     },
+    # Only what a job's time lines need. Its totals are in the summaries.
+    rollup=Rollup(
+        (
+            *("job", "job_start", "idle", "stalled_for", "waiting_since", "utilization", "memory_used"),
+            *("memory_utilization", "power_draw", "sm_activity", "tensor_activity"),
+        ),
+        per="job",
+    ),
 )
 
 SUMMARY = Measurement(
@@ -111,8 +121,8 @@ STRAY = Measurement(
     tags={"node": "The node.", "uuid": "The card."},
     fields={
         "processes": Field(int, "Compute processes on the card."),
-        "card_index": Field(int, "The card's number in NVML and nvidia-smi."),
-        "pid": Field(int, "The lowest process id."),
+        "card_index": Field(int, "The card's number in NVML and nvidia-smi.", kind=Kind.STATE),
+        "pid": Field(int, "The lowest process id.", kind=Kind.STATE),
         "job": Field(str, "The job of that process, if any. This card was not allocated to it."),
         "memory_used": Field(int, "Memory in use.", "bytes"),
         "utilization": Field(float, "Utilization.", "%"),
@@ -186,8 +196,11 @@ IDLE = Measurement(
         **_TOTAL_TAGS,
     },
     fields={
-        "job_id": Field(int, "The job's own id, as `scontrol show job` takes it. Each array task has one."),
+        "job_id": Field(
+            int, "The job's own id, as `scontrol show job` takes it. Each array task has one.", kind=Kind.STATE
+        ),
         "idle_gpus": Field(int, "The job's idle GPUs on the nodes that the reporter reads."),
-        "idle_for": Field(float, "The longest that one of them has been idle.", "s"),
+        "idle_for": Field(float, "The longest that one of them has been idle.", "s", kind=Kind.PEAK),
     },
+    rollup=None,
 )
