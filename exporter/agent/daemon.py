@@ -16,7 +16,7 @@ from exporter.outputs.stdout import StdoutOutput
 
 if TYPE_CHECKING:
     from exporter.core.scheduler import Schedule
-    from exporter.outputs.influxdb.output import InfluxOutput
+    from exporter.outputs.influxdb.router import Router
 
 
 def _jitter(tasks: list[Task]) -> float:
@@ -36,7 +36,7 @@ class Daemon:
         self._schedule: Schedule | None = None
         self._runners: list[Runner] = []
         self._last_stamp = 0.0  # of the runners that were halted last
-        self._influxdb: InfluxOutput | None = None
+        self._influxdb: Router | None = None
 
     def once(self) -> int:
         """One round, sent with any backlog. Returns the exit status."""
@@ -107,13 +107,13 @@ class Daemon:
 
     def _open_outputs(self, tasks: list[Task]) -> None:
         if self._config.influxdb:
-            from exporter.outputs.influxdb.output import InfluxOutput
+            from exporter.outputs.influxdb.router import Router
 
             jitter = 0 if self._context.once else _jitter(tasks)
-            self._influxdb = InfluxOutput(self._config.influxdb, self._config.spool, self._context, jitter=jitter)
+            self._influxdb = Router(self._config.influxdb, self._config.spool, self._context, jitter=jitter)
 
     @property
-    def _output(self) -> "InfluxOutput | StdoutOutput":
+    def _output(self) -> "Router | StdoutOutput":
         return self._influxdb or self.stdout
 
     def _close_outputs(self, deadline: Deadline) -> None:

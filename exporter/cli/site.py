@@ -59,6 +59,8 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
         config = _sending(select(setup.config(named, Path(folder)), only), send)
         if config.influxdb:
             setup.refuse_real_database(config.influxdb)
+            if long_term := config.influxdb.long_term_target:
+                setup.refuse_real_database(long_term)
         return config
 
     return Site(named, read_config, setup.tasks, demo=True)

@@ -1,9 +1,11 @@
 """Logs a lasting failure when it starts and when it ends, also across runs, so that cron does not mail every minute."""
 
+import copy
 import logging
 import re
 import time
 from collections.abc import Mapping
+from typing import Self
 
 import msgspec
 
@@ -28,10 +30,17 @@ class FailureLog:
         self._file = state.file("notices", dict[str, _Failure])
         self._interactive = interactive
         self._logged: set[str] = set()
+        self._prefix = ""
+
+    def prefixed(self, prefix: str) -> Self:
+        """The same log, for a second user of the same subjects."""
+        other = copy.copy(self)
+        other._prefix = prefix
+        return other
 
     def failing(self, subject: str, cause: str) -> None:
         """Call in every round in which `subject` fails. Logs the start, a new cause, and a rare reminder."""
-        now = time.time()
+        now, subject = time.time(), self._prefix + subject
         kind = re.sub(r"\d+", "0", cause)[:200]  # counts, ids and times do not make a new cause
         with self._file.locked():
             failures = self._file.load() or {}
@@ -57,6 +66,7 @@ class FailureLog:
 
     def working(self, subject: str) -> None:
         """Call in every round in which `subject` works. Logs the end of a failure."""
+        subject = self._prefix + subject
         if subject not in (self._file.load() or {}):
             return
         with self._file.locked():

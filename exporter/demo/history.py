@@ -66,9 +66,9 @@ def _stored(settings: InfluxSettings, since: float) -> set[float]:
 def _open(config: Config, context: Context) -> Output:
     if not config.influxdb:
         return StdoutOutput(config.cluster, buffered=False)
-    from exporter.outputs.influxdb.output import InfluxOutput
+    from exporter.outputs.influxdb.router import Router
 
-    output = InfluxOutput(config.influxdb, config.spool, context)
+    output = Router(config.influxdb, config.spool, context)
     output.cluster = config.cluster
     return output
 

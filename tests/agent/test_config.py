@@ -14,6 +14,8 @@ from exporter.core.errors import ConfigError
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "config"
 INFLUX = '[influxdb]\ndatabase = "d"\nusername = "u"\n'
+LONG_TERM = '[influxdb]\ndatabase = "d"\n[influxdb.long_term]\n'
+LONG_TERM_V2 = LONG_TERM.replace("database", "bucket")
 ROOM = '[[room]]\nname = "a"\nsource = "command"\ncommand = ["true"]\n'
 
 
@@ -56,6 +58,18 @@ def read(tmp_path):
         (ROOM + "scale = inf", "room[1].scale: must be a finite number"),
         (ROOM * 2, "two rooms are named 'a'"),
         (INFLUX + 'password = "a"\npassword_env = "B"', "influxdb.password: password_env is given too"),
+        (LONG_TERM, 'influxdb.long_term.retention_policy: missing: add retention_policy = "long_term"'),
+        (LONG_TERM_V2 + "rollups = true", 'influxdb.long_term.bucket: missing: add bucket = "d/long_term"'),
+        (LONG_TERM + 'bucket = "b"', "long_term.bucket: [influxdb] names a database: replace it with retention_policy"),
+        (LONG_TERM_V2 + 'retention_policy = "p"', "long_term.retention_policy: [influxdb] names a bucket"),
+        (LONG_TERM_V2 + 'database = "e"', "long_term.database: [influxdb] names a bucket"),
+        (LONG_TERM_V2 + 'bucket = "b"\ndatabase = "e"', "influxdb.long_term.bucket: database is given too"),
+        (LONG_TERM_V2 + 'bucket = "d"', 'long_term.bucket: bucket "d" holds the raw points too'),
+        (LONG_TERM + 'database = "d"', 'database "d" holds the raw points too'),
+        (
+            LONG_TERM.replace("\n[", '\nretention_policy = "p"\n[') + 'retention_policy = "p"',
+            'retention policy "p" of database "d" holds the raw points too',
+        ),
         ("#" * 2**20 + "\n", "1 MiB at most"),
         ("a = " + "[" * 100_000, "not valid TOML"),
     ],

@@ -23,6 +23,7 @@ from exporter.core.errors import ConfigError, Failure
 from exporter.core.times import DAY, HOUR, hour_start
 from exporter.core.wording import local_minute, span
 from exporter.outputs.influxdb.direct import DirectWriter, Refused
+from exporter.outputs.influxdb.router import split
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.slurm.accounting.settings import AccountingSettings
 from exporter.sources.slurm.accounting.source import Access, History, shows_others
@@ -50,8 +51,9 @@ class Importer:
         self._history = history
         self._config = config
         self._influxdb = influxdb
+        self._records = records = influxdb.long_term_target or influxdb  # all but the hour that is not over
         self._context = context
-        self._progress = Progress(context.state, f"{influxdb.url} {influxdb.target} {config.cluster}")
+        self._progress = Progress(context.state, f"{records.url} {records.target} {config.cluster}")
         self._users: set[str] = set()
         self._sent = Counter[int]()  # jobs, by the hour of their end
 
@@ -91,7 +93,10 @@ class Importer:
         resumed = 1 - sum(until - since for since, until in parts) / (end - start)
         status = Status(start, end, end, resumed, resumed, 0)
         with ExitStack() as stack:
-            writer = stack.enter_context(closing(DirectWriter(self._influxdb, self._config.cluster)))
+            writers = [
+                stack.enter_context(closing(DirectWriter(place, self._config.cluster)))
+                for place in (self._influxdb, self._records)
+            ]
             pool = ThreadPoolExecutor(1)
             stack.callback(self._context.children.end_all)
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
@@ -100,10 +105,12 @@ class Importer:
                     self._context.failure_log.report(accounting_warnings(access, period.runs))
                 try:
                     jobs = job_points(ended, user_names=user_names, counts_gpus=access.counts_gpus)
-                    writer.write([*jobs, *usage_points(period, access, user_names=user_names)])
+                    points = [*jobs, *usage_points(period, access, user_names=user_names)]
+                    for writer, part in zip(writers, split(points, self._influxdb), strict=True):
+                        writer.write(part)
                 except Refused as refusal:
                     expired = "retention" in str(refusal)
-                    hint = _LONGER_RETENTION.format(target=self._influxdb.target) if expired else "see the server's log"
+                    hint = _LONGER_RETENTION.format(target=self._records.target) if expired else "see the server's log"
                     raise Failure(
                         f"InfluxDB refuses points before {local_minute(period.end)}, {refusal}: {hint}"
                     ) from None
@@ -116,14 +123,14 @@ class Importer:
         return status
 
     def _refuse_if_expired(self, start: int) -> None:
-        if (kept := retention_seconds(self._influxdb)) and start < time.time() - kept - HOUR:
+        if (kept := retention_seconds(self._records)) and start < time.time() - kept - HOUR:
             raise Failure(
                 f"the retention policy keeps points for {span(kept)}, so it would drop all before "
-                f"{local_minute(time.time() - kept)}: {_LONGER_RETENTION.format(target=self._influxdb.target)}"
+                f"{local_minute(time.time() - kept)}: {_LONGER_RETENTION.format(target=self._records.target)}"
             )
 
     def _missing(self, start: int, end: int, pace: Pace) -> list[tuple[int, int]]:
-        with suppress(Failure), closing(InfluxStore(self._influxdb, self._config.cluster)) as store:
+        with suppress(Failure), closing(InfluxStore(self._records, self._config.cluster)) as store:
             return missing_periods(store, start, end, self._sent, Deadline(pace.timeout))
         return []  # the login may only write
 
@@ -138,7 +145,7 @@ class Importer:
             log.warning(
                 "InfluxDB took the points of %s to %s, but does not show them all. If they have expired, %s",
                 *map(local_minute, (missing[0][0], missing[-1][1])),
-                _LONGER_RETENTION.format(target=self._influxdb.target),
+                _LONGER_RETENTION.format(target=self._records.target),
             )
 
     def _start_daemon_at(self, end: int) -> None:

@@ -25,6 +25,7 @@ def command(config_path: Path | None, refused: bool, resend: bool) -> None:
     from exporter.agent.config import load
     from exporter.cli.spool import actions
     from exporter.core.config.load import locate
+    from exporter.outputs.influxdb.tiers import tiers_in
 
     if refused and resend:
         raise click.UsageError("give --refused or --resend, not both")
@@ -34,8 +35,9 @@ def command(config_path: Path | None, refused: bool, resend: bool) -> None:
         click.echo(summary)
         sys.exit(0 if stored else 1)
     elif refused:
-        for text in actions.refused_text(config.state_dir):
-            click.echo(text, nl=False)
+        for tier in tiers_in(config.state_dir):
+            for text in actions.refused_text(config.state_dir, tier):
+                click.echo(text, nl=False)
     else:
         for line in actions.overview(config):
             click.echo(line)

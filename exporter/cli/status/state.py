@@ -24,7 +24,8 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.points import Measurement, Row
 from exporter.core.state import State
-from exporter.outputs.influxdb.status import read_status
+from exporter.outputs.influxdb.status import combined, read_statuses
+from exporter.outputs.influxdb.tiers import LONG_TERM
 
 _Rows = Callable[[Measurement], list[Row]]
 
@@ -57,7 +58,9 @@ def own_state(config: Config, state: State) -> dict[str, Any]:
     found["collectors"] = [row for row in rows if row["state"] != "silent" or row["collector"] in enabled] or rows
     if config.influxdb:
         try:
-            found["delivery"] = msgspec.to_builtins(read_status(state.folder))
+            statuses = read_statuses(state.folder)
+            found["delivery"] = msgspec.to_builtins(combined(statuses))
+            found["delivery"]["long_term"] = msgspec.to_builtins(statuses.get(LONG_TERM))
         except Failure as failure:
             found["error"] = str(failure)
     return found

@@ -146,6 +146,8 @@ class Tables:
             )
         if delivery := state["delivery"]:
             since = f" since {_ago(delivery['backlog_since'])}" if delivery["backlog_since"] else ""
+            if lasting := delivery["long_term"] and delivery["long_term"]["backlog_points"]:
+                since += f", {lasting:,} of them long-term"
             self._print(
                 f"Last delivery: {_ago(delivery['last_delivery'])}. "
                 f"Backlog: {delivery['backlog_points']:,} points{since}. "

@@ -6,7 +6,7 @@ from exporter.outputs.influxdb.status import DeliveryStatus
 DELIVERY = Measurement(
     "exporter_delivery",
     "The state of the spool and of delivery to InfluxDB. These points are spooled too, so an outage appears once it "
-    "is over. The counters continue across restarts.",
+    "is over. The counters continue across restarts. The figures cover the raw and the long-term spool together.",
     tags={"host": "The exporter's host."},
     fields={
         "ok": Field(int, "1 if the last attempt to send a round succeeded, otherwise 0."),

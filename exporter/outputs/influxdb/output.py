@@ -3,20 +3,18 @@
 import hashlib
 import threading
 import time
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline, TimedCall, start_thread
 from exporter.core.errors import ProcessLimit, Timeout, as_failure
-from exporter.core.points import Point, encode
 from exporter.outputs.influxdb.batch_writer import Outcome
-from exporter.outputs.influxdb.measurements import delivery_point
 from exporter.outputs.influxdb.sender import Sender
 from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, chunks, pack
 from exporter.outputs.influxdb.spool.spool import LockedBatch, Spool
 from exporter.outputs.influxdb.status import DeliveryStatus, DeliveryTracker, status_of
+from exporter.outputs.influxdb.tiers import RAW, Tier
 from exporter.sources.influxdb.replies import Kind
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 
@@ -44,11 +42,14 @@ class _Pending:
 
 
 class InfluxOutput:
-    def __init__(self, influx: InfluxSettings, spool: SpoolSettings, context: Context, *, jitter: float = 0) -> None:
-        self.cluster: str | None = None
-        self._context = context
-        self._tracker = DeliveryTracker(context.state)
-        self.spool = Spool(spool, context, self._tracker)
+    """One tier's spool and destination."""
+
+    def __init__(
+        self, influx: InfluxSettings, spool: SpoolSettings, context: Context, *, jitter: float = 0, tier: Tier = RAW
+    ) -> None:
+        self._context = context = replace(context, failure_log=context.failure_log.prefixed(tier.prefix))
+        self._tracker = DeliveryTracker(context.state, tier)
+        self.spool = Spool(spool, context, self._tracker, tier)
         self._sender = Sender(influx, self.spool, self._tracker, context.failure_log)
         self._new_settings: InfluxSettings | None = None
         self._jitter = jitter
@@ -60,12 +61,6 @@ class InfluxOutput:
         self._stop_by: Deadline | None = None
         self._started = self._closed = False
         self._thread: threading.Thread | None = None
-
-    def write(self, task: str, points: Sequence[Point]) -> None:
-        self.write_lines(encode(points, self.cluster))
-
-    def health(self, time: float) -> Iterable[Point]:
-        return [delivery_point(time, self._context.host, self.status())]
 
     def write_lines(self, lines: list[str]) -> None:
         """The lines are on disk when this returns, or in memory if the disk has no room."""
@@ -278,6 +273,10 @@ class InfluxOutput:
         elif not outcome and len(self.spool.backlog) <= len(self._pending):
             for subject in ("backlog", "spool files", "spool size"):
                 self._context.failure_log.working(subject)
+        elif outcome and not (self._pending or self.spool.backlog or self.spool.points_in_memory):
+            # The next long-term point, which would show that the server is back, may be an hour away.
+            self._tracker.set(ok=True)
+            self._context.failure_log.working("delivery")
         return outcome
 
     def _failed(self, subject: str, reason: str) -> None:

@@ -2,14 +2,16 @@
 
 import threading
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from exporter.core.errors import Failure
 from exporter.core.state import State
 from exporter.outputs.influxdb.spool.segments import Segment, SegmentDir, folders
+from exporter.outputs.influxdb.tiers import RAW, Tier, tiers_in
 
 
 class _Totals(msgspec.Struct):
@@ -38,8 +40,8 @@ class DeliveryState(_Totals):
 class DeliveryTracker:
     """Collects changes in memory, and adds them to what other processes have saved."""
 
-    def __init__(self, state: State) -> None:
-        self._file = state.file("delivery", DeliveryState)
+    def __init__(self, state: State, tier: Tier = RAW) -> None:
+        self._file = state.file(tier.state_file, DeliveryState)
         self._counts: Counter[str] = Counter()
         self._values: dict[str, object] = {}
         self._mutex = threading.RLock()
@@ -101,8 +103,30 @@ def read_segments(folder: Path) -> SegmentDir:
     return directory
 
 
-def read_status(state_dir: Path) -> DeliveryStatus:
+def read_status(state_dir: Path, tier: Tier = RAW) -> DeliveryStatus:
     """Changes nothing and takes no lock. Raises Failure if this user may not read the spool."""
-    backlog, refused, _ = folders(state_dir)
-    state = DeliveryTracker(State(state_dir, dry=True)).current()
+    backlog, refused, _ = folders(state_dir, tier)
+    state = DeliveryTracker(State(state_dir, dry=True), tier).current()
     return status_of(state, read_segments(backlog), read_segments(refused))
+
+
+def read_statuses(state_dir: Path) -> dict[Tier, DeliveryStatus]:
+    return {tier: read_status(state_dir, tier) for tier in tiers_in(state_dir)}
+
+
+def combined(statuses: Mapping[Tier, DeliveryStatus]) -> DeliveryStatus:
+    """As one, so that whatever watches delivery watches both tiers. The error is that of a tier that is failing."""
+
+    def known(name: str) -> list[Any]:
+        return [value for status in statuses.values() if (value := getattr(status, name)) is not None]
+
+    tier, worst = max(statuses.items(), key=lambda item: (item[1].ok is False, item[1].last_error_time or 0))
+    sums = {field.name: sum(known(field.name)) for field in msgspec.structs.fields(worst) if field.type is int}
+    return msgspec.structs.replace(
+        worst,
+        **sums,
+        ok=min(known("ok"), default=None),
+        last_delivery=max(known("last_delivery"), default=None),
+        backlog_since=min(known("backlog_since"), default=None),
+        last_error=f"{tier.prefix}points: {worst.last_error}" if tier.prefix and worst.last_error else worst.last_error,
+    )

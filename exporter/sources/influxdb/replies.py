@@ -77,7 +77,7 @@ def _hint(status: int, text: str, settings: InfluxSettings) -> str:
         login = "token" if settings.bucket or settings.token else "username and password"
         return f"check the {login}, and the right to write to {settings.target}"
     if "retention policy not found" in text:
-        return "create it, or correct retention_policy"
+        return f"create {settings.target} (`cluster-exporter setup --apply` does), or correct retention_policy"
     if status == 404 and "page not found" in text and settings.bucket:
         return "check the url; InfluxDB before 1.8 has no v2 API, and takes database in place of bucket"
     if status == 404:

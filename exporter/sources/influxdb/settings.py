@@ -1,5 +1,6 @@
 """The `[influxdb]` and `[spool]` sections."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,11 @@ class LongTermSettings(Struct, kw_only=True, frozen=True):
         bool | None,
         Key("Whether this exporter makes the hourly rollups. Default: if it collects `[slurm]`.", "true"),
     ] = None
+
+    def __post_init__(self) -> None:
+        if self.bucket and (self.database or self.retention_policy):
+            other = "database" if self.database else "retention_policy"
+            raise BadKey("bucket", f"{other} is given too: keep {other} for InfluxDB 1, or bucket for later ones")
 
 
 class InfluxSettings(Struct, kw_only=True, frozen=True):
@@ -78,6 +84,23 @@ class InfluxSettings(Struct, kw_only=True, frozen=True):
                 raise BadKey(f"{prefix}username", f"missing: add the user that {prefix}password belongs to")
         if self.ca_file and not os.path.isfile(self.ca_file):
             raise BadKey("ca_file", f"{self.ca_file} is missing or not accessible: check the path")
+        if self.long_term:
+            self._check_long_term(self.long_term)
+
+    def _check_long_term(self, place: LongTermSettings) -> None:
+        """What only the server can tell, such as its default policy, is left to `check` and `setup`."""
+        if self.bucket:
+            key, fix = "bucket", f"bucket = {json.dumps(self.bucket.partition('/')[0] + '/long_term')}"
+        else:
+            key, fix = "retention_policy", 'retention_policy = "long_term"'
+        for given in ("database", "retention_policy") if self.bucket else ("bucket",):
+            if getattr(place, given):
+                parent = "a bucket" if self.bucket else "a database"
+                raise BadKey(f"long_term.{given}", f"[influxdb] names {parent}: replace it with {fix}")
+        if not (place.bucket or place.database or place.retention_policy):
+            raise BadKey(f"long_term.{key}", f"missing: add {fix}, or remove the section")
+        if (target := self.long_term_target) and target.target == self.target:
+            raise BadKey(f"long_term.{key}", same_place(self.target))
 
     @property
     def long_term_target(self) -> "InfluxSettings | None":
@@ -92,11 +115,16 @@ class InfluxSettings(Struct, kw_only=True, frozen=True):
     @property
     def target(self) -> str:
         """For messages, such as `database "cluster"`."""
-        return f'bucket "{self.bucket}"' if self.bucket else f'database "{self.database}"'
+        policy = f'retention policy "{self.retention_policy}" of ' if self.retention_policy else ""
+        return f'bucket "{self.bucket}"' if self.bucket else f'{policy}database "{self.database}"'
+
+
+def same_place(where: str) -> str:
+    return f"{where} holds the raw points too, and rollups would be mixed with them: name another place"
 
 
 class SpoolSettings(Struct, kw_only=True, frozen=True):
-    max_size: Annotated[Size, Key("The spool's size limit. The oldest points are dropped first.", least=2**16)] = 2**30
+    max_size: Annotated[Size, Key("Each spool's size limit. The oldest points are dropped first.", least=2**16)] = 2**30
     min_free: Annotated[
         Size, Key("Disk space to leave free. In an outage, the oldest points are dropped if that frees enough.")
     ] = 256 * 2**20

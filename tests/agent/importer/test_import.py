@@ -125,3 +125,15 @@ def test_what_is_left(context, done, missing):
         progress.add(*part)
     assert progress.missing(10, 90) == missing
     assert Progress(context.state, "another database").missing(10, 90) == [(10, 90)]
+
+
+def test_it_writes_and_reads_back_each_measurement_in_its_own_place(history, program, database):
+    database.query(f"ALTER RETENTION POLICY autogen ON {database.name} DURATION 2h SHARD DURATION 1h")
+    database.query(f"CREATE RETENTION POLICY kept ON {database.name} DURATION INF REPLICATION 1")
+    program.configure(config(history, database, 'delay = "0s"') + '[influxdb.long_term]\nretention_policy = "kept"\n')
+    for window in (("--since", "2025-10-11", "--until", "2025-10-14"), ("--since", "5h")):
+        done = program.run("import", *window)
+        assert (done.returncode, "does not show" in done.stderr) == (0, False), done.stderr
+    raw, kept = ({row["_name"] for row in database.query(f"SELECT * FROM {one}./.*/")} for one in ("autogen", "kept"))
+    assert kept == {"slurm_job", "slurm_usage", "slurm_usage_user", "slurm_accounting"}
+    assert raw - {"slurm_usage_current"} == {"slurm_accounting_current"}

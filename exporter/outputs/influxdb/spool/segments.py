@@ -14,6 +14,7 @@ from typing import NamedTuple
 from exporter.core.deadline import Deadline
 from exporter.core.files import write_atomically
 from exporter.outputs.influxdb.spool.batch import SMALL_TEXT_BYTES, Batch
+from exporter.outputs.influxdb.tiers import RAW, Tier
 
 _NAME = re.compile(r"([0-9]{12})-([0-9]{1,11})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]+\.v1\.ns\.lp\.gz")
 _BLOCK_BYTES = 4096
@@ -26,8 +27,9 @@ class Folders(NamedTuple):
     damaged: Path
 
 
-def folders(state_dir: Path) -> Folders:
-    return Folders(state_dir / "spool", state_dir / "spool/refused", state_dir / "spool/damaged")
+def folders(state_dir: Path, tier: Tier = RAW) -> Folders:
+    backlog = state_dir / tier.folder
+    return Folders(backlog, backlog / "refused", backlog / "damaged")
 
 
 class Segment(NamedTuple):

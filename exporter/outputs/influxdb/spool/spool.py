@@ -15,6 +15,7 @@ from exporter.core.files import make_folder, remove_temp_files
 from exporter.outputs.influxdb.spool.batch import MAX_TEXT_BYTES, SMALL_TEXT_BYTES, Batch, chunks, pack
 from exporter.outputs.influxdb.spool.segments import Segment, SegmentDir, SegmentLock, folders, on_disk
 from exporter.outputs.influxdb.status import DeliveryTracker
+from exporter.outputs.influxdb.tiers import Tier
 from exporter.sources.influxdb.settings import SpoolSettings
 
 log = logging.getLogger(__name__)
@@ -39,9 +40,10 @@ class _DrainFirst(OSError):
 class Spool:
     """`evict` allows a method to drop the oldest points for room. It is for when sending has just failed."""
 
-    def __init__(self, settings: SpoolSettings, context: Context, tracker: DeliveryTracker) -> None:
+    def __init__(self, settings: SpoolSettings, context: Context, tracker: DeliveryTracker, tier: Tier) -> None:
         self.settings = settings
-        backlog, refused, self._damaged = folders(context.state.folder)
+        self._free_share = tier.free_share
+        backlog, refused, self._damaged = folders(context.state.folder, tier)
         self.backlog, self.refused = SegmentDir(backlog), SegmentDir(refused)
         self.lost = 0  # points that this process has evicted or found damaged
         self._failure_log = context.failure_log
@@ -85,9 +87,13 @@ class Spool:
         # Files that cannot be removed would be sent again and again.
         if batches or not os.access(self.backlog.folder, os.W_OK):
             return batches
+        self.refresh()
+        return self._lock_files(self.backlog, self.backlog.oldest_first(after), files)
+
+    def refresh(self) -> None:
         with suppress(OSError):
             self.backlog.refresh()
-        return self._lock_files(self.backlog, self.backlog.oldest_first(after), files)
+            self.refused.refresh()
 
     def release(self, batches: Iterable[LockedBatch]) -> None:
         """Return these batches to the backlog."""
@@ -219,7 +225,7 @@ class Spool:
         if size > settings.max_size:
             raise OSError(errno.EFBIG, "one round is larger than spool.max_size")
         disk = shutil.disk_usage(self.backlog.folder)
-        below_floor = settings.min_free + size - disk.free if disk.total else 0
+        below_floor = int(settings.min_free * self._free_share) + size - disk.free if disk.total else 0
         used = self.backlog.disk_bytes + self.refused.disk_bytes
         excess = max(used + size - settings.max_size, below_floor)
         if excess <= 0:

@@ -8,7 +8,7 @@ from pathlib import Path
 from exporter.core.context import Context
 from exporter.core.points import encode
 from exporter.demo import history, setup
-from exporter.outputs.influxdb.output import InfluxOutput
+from exporter.outputs.influxdb.router import Router
 from exporter.sources.influxdb.settings import InfluxSettings
 from tests.support.servers import chromium
 from tests.tools.grafana.browser.server import Site
@@ -71,6 +71,6 @@ def write_demo(database, end, hours):
     with tempfile.TemporaryDirectory() as folder:
         config = setup.config(None, Path(folder))
         context = replace(Context.open(Path(folder), once=False, dry=True), host="head")
-        output = InfluxOutput(InfluxSettings(url=database.server.url, database=database.name), config.spool, context)
+        output = Router(InfluxSettings(url=database.server.url, database=database.name), config.spool, context)
         for _, points in history.rounds(config, context, 300, range(end - hours * 3600, end + 1, 300), [output]):
             database.write(encode(points, config.cluster))
