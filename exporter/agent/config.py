@@ -56,6 +56,12 @@ class Config(Struct, kw_only=True, frozen=True):
             if plugin.enabled(settings)
         ]
 
+    @property
+    def makes_rollups(self) -> bool:
+        if not (place := self.influxdb and self.influxdb.long_term):
+            return False
+        return any(plugin.name == "slurm" for plugin, _ in self.enabled()) if place.rollups is None else place.rollups
+
     def check_secrets(self) -> None:
         check_secrets(self.influxdb, *(settings for _, settings in self.enabled()))
 

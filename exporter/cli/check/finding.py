@@ -2,9 +2,11 @@
 
 from typing import Literal, NamedTuple
 
+Verdict = Literal["ok", "warning", "failed"]
+
 
 class Finding(NamedTuple):
     subject: str
-    verdict: Literal["ok", "warning", "failed"]
+    verdict: Verdict
     text: str  # what was found, or the cause and the fix; it may have several lines
     bad_config: bool = False

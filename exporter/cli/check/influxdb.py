@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
-from exporter.cli.check.finding import Finding
+from exporter.cli.check.finding import Finding, Verdict
 from exporter.collectors.gpu import cards
 from exporter.collectors.room import collector as room
 from exporter.collectors.slurm import classic
@@ -17,11 +17,12 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.wording import listed
 from exporter.outputs.influxdb.spool.batch import Batch
-from exporter.sources.influxdb.replies import Kind, classify, message
+from exporter.sources.influxdb.replies import accepts_empty_write, classify, message
 from exporter.sources.influxdb.server import Server, database_and_policy, v3_database
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.influxdb.writer import open_writer
 from exporter.store.influxql import AccessDenied, NotFound, Reader, Series, identifier, literal
+from exporter.store.setup.influxdb1 import influx_command
 
 # Each classic measurement's collector, and the type of its `value` as InfluxQL names it.
 CLASSIC = {
@@ -36,14 +37,10 @@ CLASSIC = {
 _DAY_SECONDS = 86400
 _PROBE = "exporter_process"
 _SERIES_SHOWN = 8
-_EMPTY = re.compile("requires points|empty|no (?:data|points|lines)", re.IGNORECASE)
+_SETUP = "cluster-exporter setup --apply"
 
 _Tags = frozenset[tuple[str, str]]
 _Key = tuple[str, _Tags]
-
-
-def _influxql(statement: str) -> str:
-    return f"influx -execute {shlex.quote(statement)}"
 
 
 def _mapping_command(settings: InfluxSettings) -> str:
@@ -61,14 +58,14 @@ def _fix_command(settings: InfluxSettings, status: int, error: str) -> str | Non
         return _mapping_command(settings)
     if "retention policy not found" in error:
         create = f"CREATE RETENTION POLICY {identifier(policy or 'autogen')} ON {database} DURATION INF REPLICATION 1"
-        return _influxql(create if policy else f"{create} DEFAULT")
+        return influx_command(create if policy else f"{create} DEFAULT")
     if status == 404 and "database not found" in error:
-        return _influxql(f"CREATE DATABASE {database}")
+        return influx_command(f"CREATE DATABASE {database}")
     if status == 404 and settings.bucket and re.match("bucket .*not found", error):
         org = f" --org {shlex.quote(settings.org)}" if settings.org else ""
         return f"influx bucket create{org} --name {shlex.quote(settings.bucket)}"
     if status == 403 and settings.username:
-        return _influxql(
+        return influx_command(
             f"GRANT {'WRITE' if settings.read_username else 'ALL'} ON {database} TO {identifier(settings.username)}"
         )
     return None
@@ -89,33 +86,30 @@ def _identify(settings: InfluxSettings) -> Server:
     return server
 
 
-def _check_writing(settings: InfluxSettings) -> Finding:
-    """A server checks the credentials and the database before it finds that a write is empty."""
+def _check_writing(subject: str, settings: InfluxSettings, fix: str | None) -> Finding:
     try:
         version = _identify(settings).version
         with closing(open_writer(settings)) as writer:
             reply = writer.write(Batch.of(b"", 0).packed, Deadline(settings.timeout))
     except NotFound:
         name = v3_database(settings)
-        text = (
-            f'database "{name}" does not exist at {settings.url}, and the first write would create it. Correct the '
-            "name, or run this, with --retention-period unless points should be kept forever:"
-        )
-        return Finding("influxdb", "failed", f"{text}\ninfluxdb3 create database {shlex.quote(name)}")
+        text = f'database "{name}" does not exist at {settings.url}, and the first write would create it. Correct the '
+        text += "name, or run this" + ", with --retention-period unless points should be kept forever" * (not fix)
+        return Finding(subject, "failed", f"{text}:\n{fix or f'influxdb3 create database {shlex.quote(name)}'}")
     except Failure as failure:
-        return Finding("influxdb", "failed", str(failure))
-    result, error = classify(reply, settings), message(reply)
-    if result.kind is Kind.STORED or (reply.status == 400 and _EMPTY.search(error)):
+        return Finding(subject, "failed", str(failure))
+    if accepts_empty_write(reply):
         server = f"InfluxDB {version} at {settings.url}" if version else settings.url
-        return Finding("influxdb", "ok", f"{server} takes writes to {settings.target}")
+        return Finding(subject, "ok", f"{server} takes writes to {settings.target}")
+    error = message(reply)
     if command := _fix_command(settings, reply.status, error):
-        text = f"{settings.url} answered HTTP {reply.status} ({error}). As its administrator, run:\n{command}"
-        return Finding("influxdb", "failed", text)
-    return Finding("influxdb", "failed", result.reason)
+        text = f"{settings.url} answered HTTP {reply.status} ({error}). As its administrator, run:\n{fix or command}"
+        return Finding(subject, "failed", text)
+    return Finding(subject, "failed", classify(reply, settings).reason)
 
 
-def _check_reading(settings: InfluxSettings) -> Finding:
-    subject = "influxdb queries"
+def _check_reading(subject: str, settings: InfluxSettings, fix: str | None, *, rollups: bool) -> Finding:
+    verdict: Verdict = "failed" if rollups else "warning"
     try:
         with Reader(settings) as reader:
             found = _probe(reader, Deadline(settings.timeout))
@@ -123,24 +117,31 @@ def _check_reading(settings: InfluxSettings) -> Finding:
         if settings.read_username or settings.read_token:
             return Finding(subject, "failed", str(failure))
         keys = "read_token" if settings.bucket or settings.token else "read_username and read_password"
+        if rollups:
+            text = f"this exporter makes the rollups, so it must read {settings.target}: set {keys}"
+            return Finding(subject, "failed", f"{text}. `cluster-exporter setup` creates such a login")
         return Finding(subject, "ok", f"these credentials may only write, which is enough; `waste` needs {keys}")
     except NotFound:
         text = (
             f"InfluxQL does not find {settings.target}, so the dashboards and `waste` cannot read it. "
             "On Cloud and before InfluxDB 2.4, it needs a token that may read, and a DBRP mapping:"
         )
-        return Finding(subject, "warning", f"{text}\n{_mapping_command(settings)}")
+        return Finding(subject, verdict, f"{text}\n{fix or _mapping_command(settings)}")
     except Failure as failure:
-        return Finding(subject, "warning", f"{failure}. The dashboards and `waste` need InfluxQL")
+        return Finding(subject, verdict, f"{failure}. The dashboards and `waste` need InfluxQL")
     if any(series.name != _PROBE for series in found):
-        return Finding(subject, "warning", "this server has no InfluxQL, which the dashboards and `waste` need")
+        return Finding(subject, verdict, "this server has no InfluxQL, which the dashboards and `waste` need")
     return Finding(subject, "ok", f"may read {settings.target}")
 
 
-def check_influxdb(settings: InfluxSettings) -> list[Finding]:
-    findings = [_check_writing(settings)]
-    if findings[0].verdict == "ok":
-        findings.append(_check_reading(settings))
+def check_influxdb(settings: InfluxSettings, *, rollups: bool = False) -> list[Finding]:
+    """`rollups`: this exporter makes them, and so must read both places."""
+    findings = []
+    fix = _SETUP if settings.long_term else None  # the server's own commands would not set the retention and shards
+    for subject, place in zip(("influxdb", "influxdb long-term"), settings.places, strict=False):
+        findings.append(_check_writing(subject, place, fix))
+        if findings[-1].verdict == "ok":
+            findings.append(_check_reading(f"{subject} queries", place, fix, rollups=rollups))
     if not settings.verify_tls and settings.url.lower().startswith("https:"):
         findings.append(Finding("influxdb", "warning", "TLS is not verified: remove verify_tls and set ca_file"))
     return findings

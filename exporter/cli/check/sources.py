@@ -7,7 +7,9 @@ from exporter.agent.config import Config
 from exporter.agent.dry_run import DryRun, dry_run
 from exporter.agent.tasks import BuildTasks
 from exporter.cli.check.finding import Finding
+from exporter.cli.check.growth import check_growth
 from exporter.cli.check.influxdb import check_classic_series, check_influxdb
+from exporter.cli.check.retention import check_retention
 from exporter.cli.check.spool import check_spool
 from exporter.collectors import plugins
 from exporter.collectors.gpu import health as gpu
@@ -51,12 +53,19 @@ def _delivery(found: DryRun, config: Config, context: Context, *, compare: bool)
     if not config.influxdb:
         yield Finding("influxdb", "warning", "the config has no [influxdb], so points are printed and not stored")
         return
-    server = check_influxdb(config.influxdb)
+    server, raw = check_influxdb(config.influxdb, rollups=config.makes_rollups), None
     yield from server
+    if server[0].verdict == "ok":
+        keeps_records = any(result.task.name in ("accounting", "jobs") for result in found.results)
+        findings, raw = check_retention(config.influxdb, keeps_records=keeps_records)
+        yield from findings
+    collected = not any(result.error for result in found.results)
+    if collected:
+        yield check_growth(found, config.interval, raw, long_term=bool(config.influxdb.long_term))
     rounds = [(encode(result.points, config.cluster), result.task.interval) for result in found.results]
     yield from check_spool(config.spool, config.state_dir, rounds)
     # The series of a source that has failed would look as if this config stopped them.
-    if compare and server[0].verdict == "ok" and not any(result.error for result in found.results):
+    if compare and server[0].verdict == "ok" and collected:
         points = (point for result in found.results for point in result.points if point.fields.get("value") is not None)
         series = (
             (

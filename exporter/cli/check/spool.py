@@ -10,7 +10,8 @@ from exporter.core.errors import Failure
 from exporter.core.wording import count
 from exporter.outputs.influxdb.spool.batch import pack
 from exporter.outputs.influxdb.spool.segments import folders
-from exporter.outputs.influxdb.status import read_status
+from exporter.outputs.influxdb.status import combined, read_statuses
+from exporter.outputs.influxdb.tiers import RAW
 from exporter.sources.influxdb.settings import SpoolSettings
 
 _WEEKEND_HOURS = 64
@@ -24,10 +25,10 @@ def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple
         hint = "run as the exporter's user, make it writable, or set state_dir"
         return [Finding("spool", "failed", f"this user cannot write in {nearest}, so an outage loses points: {hint}")]
     try:
-        status = read_status(state_dir)
+        statuses = read_statuses(state_dir)
     except Failure as failure:
         return [Finding("spool", "failed", str(failure))]
-    room = min(settings.max_size, shutil.disk_usage(nearest).free + status.backlog_bytes - settings.min_free)
+    room = min(settings.max_size, shutil.disk_usage(nearest).free + statuses[RAW].backlog_bytes - settings.min_free)
     if room <= 0:
         hint = "free some space, or set state_dir"
         return [Finding("spool", "failed", f"the disk of {folder} has less than spool.min_free left: {hint}")]
@@ -40,7 +41,7 @@ def check_spool(settings: SpoolSettings, state_dir: Path, rounds: Iterable[tuple
         if short:
             text += ": to cover a weekend, " + ("raise spool.max_size" if room == settings.max_size else "free space")
     findings = [Finding("spool", "warning" if short else "ok", text)]
-    if status.set_aside_points:
-        text = f"InfluxDB refused {count(status.set_aside_points, 'point')}: see `cluster-exporter spool`"
+    if refused := combined(statuses).set_aside_points:
+        text = f"InfluxDB refused {count(refused, 'point')}: see `cluster-exporter spool`"
         findings.append(Finding("spool", "warning", text))
     return findings

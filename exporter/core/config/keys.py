@@ -48,8 +48,9 @@ class BadKey(ConfigError):
 class Secret:
     """Given as `x`, `x_file` or `x_env`. It is read at each use, so a rotated file needs no reload."""
 
-    def __init__(self, read: Callable[[], str]) -> None:
+    def __init__(self, read: Callable[[], str], file: Path | None = None) -> None:
         self._read = read
+        self.file = file
 
     def reveal(self) -> str:
         return hide(self._read())
@@ -83,7 +84,7 @@ class Secret:
                 raise ConfigError(f"{where}: {path} must hold the secret alone, on one line")
             return text
 
-        return cls(read)
+        return cls(read, path)
 
 
 class Polled(Struct, kw_only=True, frozen=True):

@@ -46,6 +46,7 @@ _LINE_ERROR = re.compile(
     re.IGNORECASE,
 )
 _TIMEOUT = re.compile("time(?:d )?out|deadline exceeded", re.IGNORECASE)
+_EMPTY = re.compile("requires points|empty|no (?:data|points|lines)", re.IGNORECASE)
 
 
 def message(reply: Reply) -> str:
@@ -57,6 +58,15 @@ def message(reply: Reply) -> str:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return excerpt(reply.body)
     return excerpt(" ".join(str(table[key]) for key in ("error", "message", "data") if table.get(key)) or reply.body)
+
+
+def accepts_empty_write(reply: Reply) -> bool:
+    """A server checks the credentials and the database before it finds that a write is empty."""
+    return _is_stored(reply) or (reply.status == 400 and bool(_EMPTY.search(message(reply))))
+
+
+def _is_stored(reply: Reply) -> bool:
+    return reply.status == 204 or (reply.status == 201 and not reply.body.lstrip().startswith(b"<"))
 
 
 def _retry_after(reply: Reply) -> float:
@@ -89,10 +99,9 @@ def _hint(status: int, text: str, settings: InfluxSettings) -> str:
 
 def classify(reply: Reply, settings: InfluxSettings) -> WriteResult:
     status, text = reply.status, message(reply)
-    if status == 204:
-        return WriteResult(Kind.STORED)
-    if status == 201 and not reply.body.lstrip().startswith(b"<"):
-        log.debug("InfluxDB answered 201: %s", text)
+    if _is_stored(reply):
+        if status == 201:
+            log.debug("InfluxDB answered 201: %s", text)
         return WriteResult(Kind.STORED)
     summary = f"HTTP {status} ({text})" if text else f"HTTP {status}"
     if status in (400, 422) or (status == 500 and "partial write" in text):

@@ -16,19 +16,27 @@ class Server(NamedTuple):
     version: str = ""  # Cloud and other databases name none
 
     @property
-    def _release(self) -> tuple[int, int]:
+    def release(self) -> tuple[int, int]:
         found = re.match(r"v?([0-9]+)\.([0-9]+)", self.version)
         return (int(found[1]), int(found[2])) if found else (0, 0)
 
     @property
+    def is_v1(self) -> bool:
+        return self.release[0] == 1
+
+    @property
+    def is_v2(self) -> bool:
+        return self.release[0] == 2
+
+    @property
     def is_v3(self) -> bool:
         """Its databases have no retention policies, and any write creates one, even an empty write."""
-        return self._release >= (3, 0)
+        return self.release >= (3, 0)
 
     @property
     def maps_buckets(self) -> bool:
         """Each bucket has a DBRP mapping, which a token sees only if it may read the bucket."""
-        return (2, 4) <= self._release < (3, 0)
+        return (2, 4) <= self.release < (3, 0)
 
 
 class _Ping(msgspec.Struct):

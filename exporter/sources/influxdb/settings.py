@@ -113,6 +113,11 @@ class InfluxSettings(Struct, kw_only=True, frozen=True):
         )
 
     @property
+    def places(self) -> "list[InfluxSettings]":
+        """Where raw points go, and then any long-term place."""
+        return [self, target] if (target := self.long_term_target) else [self]
+
+    @property
     def target(self) -> str:
         """For messages, such as `database "cluster"`."""
         policy = f'retention policy "{self.retention_policy}" of ' if self.retention_policy else ""

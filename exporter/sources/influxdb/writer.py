@@ -1,6 +1,6 @@
 """One write request, by the API that the config chooses."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from exporter.core.config.keys import Secret
 from exporter.core.deadline import Deadline
@@ -17,6 +17,12 @@ class Writer(Protocol):
 
     def close(self) -> None:
         """Also cuts a request that another thread is making."""
+
+
+class Login(NamedTuple):
+    username: str | None = None
+    password: Secret | None = None
+    token: Secret | None = None
 
 
 def connect(settings: InfluxSettings) -> Client:

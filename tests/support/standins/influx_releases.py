@@ -50,7 +50,8 @@ class _Release(FaultProxy):
         return [request.params["q"] for request in self.requests if request.path == "/query"]
 
     def answer(self, request):
-        return {"/ping": self._ping, "/query": self._query}.get(request.path, self._write)(request)
+        routes = {"/ping": self._ping, "/query": self._query, "/write": self._write, "/api/v2/write": self._write}
+        return routes[request.path](request) if request.path in routes else (404, b"not found")
 
     def _select(self, bucket, params):
         params = {key: params.get(key) for key in ("q", "epoch", "params")} | {"db": self.buckets[bucket].name}
