@@ -12,6 +12,7 @@ from exporter.sources.devices.settings import GpuSettings
 
 
 def _build(settings: GpuSettings, build: BuildContext) -> list[Task]:
+    from exporter.collectors.gpu.cluster import ClusterPoints
     from exporter.collectors.gpu.collector import GpuCollector
     from exporter.collectors.gpu.sources import LocalSource, open_source
 
@@ -20,9 +21,10 @@ def _build(settings: GpuSettings, build: BuildContext) -> list[Task]:
     interval, readings = settings.interval or build.interval, build.records.setdefault("gpu", Latest())
     # A daemon that knows its nodes can do without Slurm's counts for one round; under cron every round is the first.
     needs_slurm = context.once or (settings.source == "ssh" and not settings.nodes)
+    cluster = ClusterPoints(context.state, context.host, settings.view, interval)
     task = Task(
         "gpu",
-        GpuCollector(source, context.state, readings, fresh_for=interval + settings.timeout),
+        GpuCollector(source, context.state, readings, interval + settings.timeout, cluster),
         interval,
         settings.timeout,
         starts_after=("slurm",) if needs_slurm else (),

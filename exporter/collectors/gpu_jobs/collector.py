@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from exporter.collectors.gpu_jobs.assignment import assign
+from exporter.collectors.gpu_jobs.excerpts import excerpts
 from exporter.collectors.gpu_jobs.job_source import JobListing, JobSource
 from exporter.collectors.gpu_jobs.mig import with_instances
 from exporter.collectors.gpu_jobs.totals import TotalPoints
@@ -151,7 +152,8 @@ class JobsCollector:
         totals = TotalPoints(time, None if counted else seconds, self._host or readings[0].node, self._view)
         listed = any(card.processes is not None for reading in readings for card in reading.cards)
         stray = sum(bool(point.fields["processes"]) for point in points) if listed else None
-        points.append(totals.overall(results, stray=stray, unresolved=listing.unresolved))
+        points += totals.overall(results, stray=stray, unresolved=listing.unresolved)
+        points += excerpts(tracker.points, saved.names, saved.nodes)
         by_name = totals.by_name(results, settings.totals, saved.names, complete=listing.complete)
         idle = totals.idle_jobs(results, saved.names, by_user="user" in settings.totals, complete=listing.complete)
         return [*tracker.points, *points, *by_name, *idle]

@@ -89,11 +89,26 @@ JOB = Measurement(
     # Only what a job's time lines need. Its totals are in the summaries.
     rollup=Rollup(
         (
-            *("job", "job_start", "idle", "stalled_for", "waiting_since", "utilization", "memory_used"),
-            *("memory_utilization", "power_draw", "sm_activity", "tensor_activity"),
+            *("job", "job_start", "idle", "stalled_for", "stalled_seconds", "waiting_since", "utilization"),
+            *("memory_used", "memory_utilization", "power_draw", "sm_activity", "tensor_activity"),
         ),
         per="job",
     ),
+)
+
+
+def _excerpt(name: str, which: str, fields: str) -> Measurement:
+    meaning = (
+        f"A part of `gpu_job`, for each GPU that is {which}, so that a list of those need not read all GPUs. "
+        "When that ends, the GPU gets one more point."
+    )
+    kept = {field: JOB.fields[field] for field in fields.split()}
+    return Measurement(name, meaning, tags=_GPU_TAGS, fields=kept, rollup=None)
+
+
+JOB_IDLE = _excerpt("gpu_job_idle", "idle", "idle_for job user")
+JOB_STALLED = _excerpt(
+    "gpu_job_stalled", "stalled", "stalled_for job user account utilization memory_utilization power_draw power_limit"
 )
 
 SUMMARY = Measurement(
@@ -183,6 +198,13 @@ ALL = Measurement(
         "stray": Field(int, "Unallocated cards that have processes. Absent if the source reports no processes."),
         "jobs_unanswered": Field(int, "Jobs that may hold GPUs, but whose details Slurm has not returned yet."),
     },
+)
+
+CLUSTER = Measurement(
+    "gpu_jobs_cluster",
+    "A part of `gpu_jobs_all`, in one series for all exporters, like `gpu_cluster`. Divide two sums for a share.",
+    tags={"view": _VIEW},
+    fields={name: Field(int, _TOTAL[name].meaning, kind=Kind.DELTA) for name in ("allocated", "busy", "idle")},
 )
 
 MAX_IDLE_JOBS = 20

@@ -37,7 +37,7 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
     gpu_interval = gpu.interval or interval
     slurm_interval = (slurm.interval or interval) if snapshots else gpu_interval
     interval = max(gpu_interval, slurm_interval)  # between job listings
-    view = settings.view or ("node" if gpu.local else "head")
+    view = gpu.view
     clients = Clients(slurm, context.children)
     details = JobDetailCache(
         show or partial(scontrol.show, clients),

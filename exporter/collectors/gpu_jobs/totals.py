@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from exporter.collectors.gpu_jobs.measurements import ACCOUNT, ALL, IDLE, MAX_IDLE_JOBS, PARTITION, USER
+from exporter.collectors.gpu_jobs.measurements import ACCOUNT, ALL, CLUSTER, IDLE, MAX_IDLE_JOBS, PARTITION, USER
 from exporter.collectors.gpu_jobs.tracker import GpuResult
 from exporter.collectors.gpu_jobs.usage import UsageTotals
 from exporter.core.points import Point, Value
-from exporter.core.series import ended
+from exporter.core.series import ended, shared
 
 _BY = {"user": USER, "account": ACCOUNT, "partition": PARTITION}
 _SLOTS = [str(number) for number in range(1, MAX_IDLE_JOBS + 1)]
@@ -40,11 +40,12 @@ class TotalPoints(NamedTuple):
         deltas = {key: getattr(delta, key) for key in _DELTA_FIELDS}
         return {key: value and round(value, 3) for key, value in (counts | sums | deltas).items()}
 
-    def overall(self, results: Sequence[GpuResult], *, stray: int | None, unresolved: int) -> Point:
+    def overall(self, results: Sequence[GpuResult], *, stray: int | None, unresolved: int) -> Iterator[Point]:
         states = Counter(result.state for result in results)
         unclear = {"ambiguous": states["ambiguous"], "shared": states["shared"]}
         fields = self._sums(results) | unclear
-        return ALL.point(self.time, self.reporter, self.view, **fields, stray=stray, jobs_unanswered=unresolved)
+        yield ALL.point(self.time, self.reporter, self.view, **fields, stray=stray, jobs_unanswered=unresolved)
+        yield shared(CLUSTER, self.time, self.reporter, self.view, fields={key: fields[key] for key in CLUSTER.fields})
 
     def by_name(
         self, results: Sequence[GpuResult], kinds: Collection[str], names: dict[str, set[str]], *, complete: bool

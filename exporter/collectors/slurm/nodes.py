@@ -1,4 +1,6 @@
-"""A series for each node."""
+"""A series for each node, and the power of all of them."""
+
+from collections.abc import Iterable
 
 from exporter.collectors.slurm.node_status import STATES, node_status
 from exporter.core.points import Field, Measurement, Point
@@ -30,12 +32,27 @@ NODE = Measurement(
         "reason_time": Field(int, "When the reason was set.", "epoch s"),
     },
 )
+POWER = Measurement(
+    "slurm_power",
+    "The sum of `power` in `slurm_node`, also with `per_node = false`. It is absent if no node has a figure.",
+    tags={},
+    fields={"power": NODE.fields["power"]},
+)
+
+
+def _reports(node: Node) -> bool:
+    """Slurm keeps the last values of an unresponsive node."""
+    return not (node.base_down or node.asleep or "NOT_RESPONDING" in node.flags)
+
+
+def power_points(time: float, nodes: Iterable[Node]) -> list[Point]:
+    watts = [node.watts for node in nodes if node.watts is not None and _reports(node)]
+    return [POWER.point(time, power=sum(watts))] if watts else []
 
 
 def node_point(time: float, node: Node, *, user_names: bool) -> Point:
     state, in_service, failed = node_status(node)
-    # Slurm keeps the last values of an unresponsive node, and newer releases report a missing load as 0.
-    reports = not (node.base_down or node.asleep or "NOT_RESPONDING" in node.flags)
+    reports = _reports(node)
     os_free = node.memory_os_free if reports else None
     gpus = node.gpus
     return NODE.point(
@@ -53,6 +70,7 @@ def node_point(time: float, node: Node, *, user_names: bool) -> Point:
         memory_os_free=os_free and os_free * MIB,
         gpus_total=gpus.total or None,
         gpus_used=gpus.used if gpus.total and gpus.use_known else None,
+        # Newer releases report a missing load as 0.
         load=node.load if reports and (node.load or os_free is not None) else None,
         power=node.watts if reports else None,
         reason=node.reason,

@@ -89,3 +89,7 @@ class GpuSettings(Polled, kw_only=True, frozen=True):
     @property
     def local(self) -> bool:
         return self.source in _LOCAL
+
+    @property
+    def view(self) -> str:
+        return self.jobs.view or ("node" if self.local else "head")

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from msgspec import structs
 
+from exporter.collectors.gpu.cluster import ClusterPoints
 from exporter.collectors.gpu.collector import GpuCollector
 from exporter.core.context import Context
 from exporter.core.errors import Failure
@@ -112,7 +113,10 @@ class Scene:
             readings.put(other.time, [other], fresh_for=600)
         if source:
             with suppress(Failure):
-                gpus = GpuCollector(SimpleNamespace(timestamped=False, read=source), context.state, readings, 600)
+                cards = SimpleNamespace(timestamped=False, read=source)
+                gpus = GpuCollector(
+                    cards, context.state, readings, 600, ClusterPoints(context.state, "head", "head", 60)
+                )
                 list(one_round(gpus, time))
         else:
             readings.put(time, [reading or NodeReading(self.node, time, self.cards)], fresh_for=600)

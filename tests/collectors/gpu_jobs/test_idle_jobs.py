@@ -1,4 +1,4 @@
-"""`gpu_jobs_idle`, which the alert on idle GPUs reads."""
+"""`gpu_jobs_idle`, which the alert on idle GPUs reads, and `gpu_job_idle`, which the dashboard lists."""
 
 import pytest
 
@@ -49,3 +49,17 @@ def test_a_card_that_is_used_without_a_job_has_its_index(tmp_path):
     scene = Scene(tmp_path)
     scene.cards[1].processes = [process()]
     assert one(scene.round(0), "gpu_stray")["card_index"] == 1
+
+
+@pytest.mark.parametrize("change", [{"utilization": 90}, {"utilization": None}, None], ids=["busy", "unknown", "free"])
+def test_an_idle_gpu_is_listed_until_one_point_has_said_that_it_is_not(tmp_path, change):
+    def listed(lines):
+        return [(row.tags["idx"], row.fields["idle_for"]) for row in select(lines, "gpu_job_idle")]
+
+    scene = Scene(tmp_path, idle_after=120)
+    scene.set(0, utilization=90)
+    scene.start(9, gres(0, 1))
+    assert listed(scene.round(0)) == []
+    assert listed(scene.rounds(60, 180)) == [("1", 180)]
+    scene.set(1, **change) if change else scene.end(9)
+    assert [listed(scene.round(seconds)) for seconds in (240, 300)] == [[("1", 0)], []]

@@ -72,7 +72,7 @@ def test_each_failure_has_its_point_and_the_rest_arrive(sshd, make_gpus, program
     assert one(lines, "gpu_node", node="closed")["reachable"] == 0
     assert "pam_access" in one(lines, "gpu_node", node="pam")["problem"]
     assert "known_hosts" in one(lines, "gpu_node", node="newkey")["problem"]
-    assert len({line.time for line in lines}) == 1
+    assert len({line.time for line in lines if "node" in line.tags}) == 1
     eventually(lambda: not probes(nodes["hangs"]), "the remote command to end")
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from exporter.agent.health import HealthRecorder
+from exporter.collectors.gpu.cluster import ClusterPoints
 from exporter.collectors.gpu.collector import GpuCollector
 from exporter.collectors.internal.collector import PROCESS, internal_task
 from exporter.collectors.room.collector import RoomCollector
@@ -102,8 +103,9 @@ class Host:
             cards = SimpleNamespace(
                 timestamped=False, read=lambda _: [(reading(one, self.minute), None) for one in nodes]
             )
-            tasks.append(Task("gpu", GpuCollector(cards, context.state, readings, 600), 60, 30))
             settings = GpuSettings(source="ssh" if name == "head" else "nvml")
+            cluster = ClusterPoints(context.state, name, settings.view, 60)
+            tasks.append(Task("gpu", GpuCollector(cards, context.state, readings, 600, cluster), 60, 30))
             tasks.append(
                 build("jobs", settings, context, slurm=_SLURM, snapshots=snapshots, readings=readings, source=self._ask)
             )
