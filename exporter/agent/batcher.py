@@ -8,6 +8,8 @@ from exporter.core.points import Point
 
 # A large round is then encoded while its source is still answering, and is never whole in memory.
 BATCH_POINTS = 5000
+# Fewer are encoded sooner than an extra batch is synced to the spool.
+_EARLY_POINTS = 1000
 
 
 class Batcher:
@@ -22,6 +24,7 @@ class Batcher:
         self._pending: list[Point] = []
         self._error: Exception | None = None
         self._mutex = threading.Lock()
+        round.before_wait = self._write_if_many
 
     def add(self, points: Iterable[Point]) -> None:
         pending = self._pending
@@ -33,6 +36,10 @@ class Batcher:
                     break
             if len(pending) >= BATCH_POINTS:
                 self.write()
+
+    def _write_if_many(self) -> None:
+        if len(self._pending) >= _EARLY_POINTS:
+            self.write()
 
     def write(self, extra: Sequence[Point] = (), *, last: bool = False) -> None:
         with self._mutex:

@@ -1,6 +1,7 @@
 """From a config to the tasks that it asks for."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,3 +37,10 @@ def select(config: Config, only: Collection[str] = ()) -> Config:
 def build_tasks(config: Config, context: Context, sources: Mapping[str, Any] | None = None) -> list[Task]:
     build = BuildContext(context, config.interval, {name: config.section(name) for name in sections()}, sources or {})
     return [task for plugin, settings in config.enabled() for task in plugin.build(settings, build)]
+
+
+def with_head_start(config: Config, context: Context) -> BuildTasks:
+    """Start the slow sources of a single round now. The caller ends `context.children` if that round never comes."""
+    config.check_secrets()  # a bad config asks nothing
+    sources = {one.name: one.head_start(settings, context) for one, settings in config.enabled() if one.head_start}
+    return partial(build_tasks, sources=sources)

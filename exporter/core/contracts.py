@@ -19,6 +19,8 @@ class Round:
         self.time = time  # of this round's points, in epoch seconds
         self.deadline = deadline
         self.callbacks: list[Callable[[], object]] = []
+        # For a collector that is about to wait: lets the outputs work on its points meanwhile, if there are many.
+        self.before_wait: Callable[[], None] = lambda: None
         self._held: ExitStack | None = ExitStack()
         self._mutex = threading.Lock()
 

@@ -34,6 +34,8 @@ class Plugin(Generic[S]):
     description: str = ""  # of the section
     repeated: bool = False  # the section is a list of tables with a `name` each, and each is built by itself
     build: Callable[[S, BuildContext], list[Task]]
+    # For `--once`: start a slow source before the collectors and outputs are imported. The result is in `sources`.
+    head_start: Callable[[S, Context], object] | None = None
     enabled: Callable[[S], bool] = lambda settings: getattr(settings, "collect", True)
     detect: Callable[[], bool] | None = None  # whether it runs on this host if the config collects nothing
     summarize: Callable[[Sequence[Point]], str] = lambda points: count(len(points), "point")  # its line in `check`

@@ -5,6 +5,8 @@ import json
 
 def decode_text(data: bytes) -> str:
     """UTF-8 or UTF-16, with or without a byte order mark, or Windows-1252."""
+    if data.isascii() and b"\0" not in data:  # as most configs are, so that a cron round is spared the import
+        return data.decode()
     from charset_normalizer import from_bytes
 
     # Left to rate how natural each reading looks, it takes some tokens for Chinese and garbles passwords with umlauts.

@@ -95,3 +95,16 @@ def test_the_round_after_a_refused_one_has_its_sums(tmp_path, measurement, figur
         tasks = setup.tasks(replace(setup.config(None, tmp_path), interval=60), context)
         run_once(runners(tasks, context, [refusing(measurement)] * (minute == 2) + [lines]), T0 + 60 * minute)
     assert sum(figure(line.fields) for line in select(parse(lines), measurement)) == total
+
+
+@pytest.mark.parametrize(("count", "written"), [(10, 0), (BATCH_POINTS - 1, BATCH_POINTS - 1)])
+def test_many_points_reach_the_outputs_before_a_wait_and_a_few_stay_in_one_batch(context, count, written):
+    lines, seen = Lines(), []
+
+    def collect(round):
+        yield from (PROBE.point(round.time, str(number), value=1) for number in range(count))
+        round.before_wait()
+        seen.append(len(lines))
+
+    assert run_once(runners([Task("a", Scripted(collect), 60, 30)], context, [lines]), 0)
+    assert (seen, len(select(parse(lines), "probe"))) == ([written], count)

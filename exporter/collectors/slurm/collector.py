@@ -7,7 +7,7 @@ from exporter.collectors.slurm.classic import classic_points
 from exporter.collectors.slurm.closing_zeros import ClosingZeros
 from exporter.collectors.slurm.data_quality import jobs_hidden, quality_warnings, snapshot_point
 from exporter.collectors.slurm.licenses import license_points
-from exporter.collectors.slurm.nodes import node_point
+from exporter.collectors.slurm.nodes import node_point, power_points
 from exporter.collectors.slurm.owners import ACCOUNT, USER, owner_points
 from exporter.collectors.slurm.queue import queue_points, queues
 from exporter.collectors.slurm.reservations import reservation_points
@@ -46,8 +46,11 @@ class SlurmCollector:
             capacity = capacities(builder.nodes, scopes)
             nodes = builder.nodes if settings.per_node else []
             yield from (node_point(replies.time, node, user_names=False) for node in nodes if not node.reason_user)
+            yield from power_points(replies.time, builder.nodes)
             with_reason = [node for node in nodes if node.reason_user]  # whether to name that user is not known yet
+            round.before_wait()
             try:
+                workload = Workload(builder.arriving_jobs(), scopes)
                 snapshot = builder.snapshot()
             except Failure:  # otherwise the round would show only the healthy nodes
                 yield from (node_point(replies.time, node, user_names=bool(settings.per_user)) for node in with_reason)
@@ -59,7 +62,8 @@ class SlurmCollector:
         yield from (node_point(time, node, user_names=user_names) for node in with_reason)
         hidden = jobs_hidden(snapshot)
         zeros = ClosingZeros(self._state, complete=snapshot.complete and hidden is False)
-        workload = Workload(snapshot.jobs, scopes)
+        if builder.corrected:
+            workload = Workload(snapshot.jobs, scopes)
         queue = queues(workload, scopes)
         yield from classic_points(time, capacity, queue)
         yield from capacity_points(time, capacity)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from exporter.core.context import Context
 from exporter.core.contracts import Task
 from exporter.core.latest import Latest
 from exporter.core.plugin import BuildContext, Plugin
@@ -18,6 +19,12 @@ def _build(settings: SlurmSettings, build: BuildContext) -> list[Task]:
     interval = settings.interval or build.interval
     collector = SlurmCollector(source, settings, interval, build.context, build.records.setdefault("slurm", Latest()))
     return [Task("slurm", collector, interval, settings.timeout)]
+
+
+def _head_start(settings: SlurmSettings, context: Context) -> object:
+    from exporter.sources.slurm.registry import start_clients
+
+    return start_clients(settings, context) if settings.source == "cli" else None
 
 
 def _detect() -> bool:
@@ -48,6 +55,7 @@ PLUGIN = Plugin(
     settings=SlurmSettings,
     description="Nodes, partitions and jobs.",
     build=_build,
+    head_start=_head_start,
     detect=_detect,
     summarize=_summarize,
 )

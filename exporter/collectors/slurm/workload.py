@@ -1,8 +1,9 @@
 """Groups identical job records. Every job count is a sum over these groups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
@@ -72,7 +73,7 @@ def _heterogeneous(components: list[Job]) -> Iterator[JobGroup]:
         yield group._replace(amount=group.amount._replace(jobs=0))
 
 
-def free_to_start(jobs: Sequence[Job], arrays: Iterable[Job]) -> dict[int, int]:
+def free_to_start(jobs: Iterable[Job], arrays: Iterable[Job]) -> dict[int, int]:
     """By job id, how many tasks of each pending array its `%` limit lets start."""
     limited = [job for job in arrays if "%" in job.label and job.state in PENDING]
     if not limited:
@@ -87,7 +88,8 @@ def free_to_start(jobs: Sequence[Job], arrays: Iterable[Job]) -> dict[int, int]:
 
 
 class Workload:
-    def __init__(self, jobs: Sequence[Job], scopes: Scopes) -> None:
+    def __init__(self, jobs: Iterable[Job], scopes: Scopes) -> None:
+        """Goes through `jobs` once, so it can keep up with their arrival."""
         identical: defaultdict[tuple[object, ...], list[Job]] = defaultdict(list)
         components: defaultdict[str, list[Job]] = defaultdict(list)
         arrays = []
@@ -102,7 +104,7 @@ class Workload:
                 arrays.append(job)
             else:
                 identical[job.state, job.reason, job.partitions, job.user, job.account, job.cpus, job.gpus].append(job)
-        startable = free_to_start(jobs, arrays)
+        startable = free_to_start(chain(arrays, *identical.values()), arrays)
         # Each group with its records, for the wait times, and the number of jobs that each record stands for.
         self.batches: list[tuple[JobGroup, list[Job], int]] = [
             (_group(same[0], len(same)), same, 1) for same in identical.values()

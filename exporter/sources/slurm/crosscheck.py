@@ -1,7 +1,7 @@
 """Verifies and completes each of a round's replies with the others."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -29,26 +29,31 @@ def confirmed_nodes(nodes: list[Node], partitions: Sequence[Partition], unreadab
     return confirmed
 
 
-def with_allocated_gpus(jobs: list[Job], nodes: Sequence[Node]) -> list[Job]:
-    """For a source that gives only a job's request: the job holds those of its nodes' GPUs that no other job does."""
+def active_jobs(jobs: Iterable[Job]) -> list[Job]:
+    return [job for job in jobs if job.state in ALLOCATED_STATES or job.state == "completing"]
+
+
+def allocated_gpus(active: Sequence[Job], nodes: Sequence[Node]) -> dict[int, int]:
+    """By job id, the GPUs of the jobs that hold more than their record says.
+
+    For a source that gives only a job's request: the job holds those of its nodes' GPUs that no other job does.
+    """
     in_use = {node.name: node for node in nodes if node.gpus.total and node.gpus.use_known}
-    active = [job for job in jobs if job.state in ALLOCATED_STATES or job.state == "completing"]
     requests = [job.gpus for job in active]
     if None not in requests and sum(filter(None, requests)) >= sum(node.gpus.whole for node in in_use.values()):
-        return jobs
+        return {}
     node_names = {job.id: hosts_or_empty(job.node_list) for job in active if job.gres_detail is None}
     on_node = defaultdict(list)
     for job in active:
         for name in node_names.get(job.id) or hosts_or_empty(job.node_list):
             on_node[name].append(job)
-    found = {
+    return {
         job.id: gpus
         for job in active
         if job.id in node_names
         and (gpus := _allocated(job, node_names[job.id], in_use, on_node))
         and gpus > (job.gpus or 0)
     }
-    return [replace(job, gpus=found[job.id]) if job.id in found else job for job in jobs]
 
 
 def _allocated(

@@ -35,3 +35,12 @@ def open_source(settings: SlurmSettings, context: Context) -> Source:
 
         transport = CliTransport(settings, context.children)
     return Source(transport, parsers_for(settings.source))
+
+
+def start_clients(settings: SlurmSettings, context: Context) -> Source:
+    """The `cli` source, with its first round's clients running."""
+    from exporter.sources.slurm.cli.transport import CliTransport
+
+    transport = CliTransport(settings, context.children)
+    transport.start_early()
+    return Source(transport, parsers_for("cli"))

@@ -1,18 +1,23 @@
 """A source is a transport that fetches Slurm's raw replies, and the parsers for their format."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import AbstractContextManager, contextmanager
+from itertools import chain, islice
 from typing import NamedTuple, Protocol, TypeVar
+
+from msgspec.structs import replace
 
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
-from exporter.sources.slurm.crosscheck import confirmed_nodes, with_allocated_gpus
+from exporter.sources.slurm.crosscheck import active_jobs, allocated_gpus, confirmed_nodes
 from exporter.sources.slurm.snapshot import Controller, Job, License, Node, Partition, Reservation, Scheduler, Snapshot
 
 T = TypeVar("T")
 
 ESSENTIAL = ("nodes", "partitions", "jobs")
 EXTRAS = ("config", "diag", "licenses", "reservations")
+_BATCH_JOBS = 500
 
 Chunks = Iterable[bytes]
 # A parser appends a short description of each record that it skips, and raises Failure if it can read nothing.
@@ -22,7 +27,7 @@ Parser = Callable[[Chunks, list[str]], T]
 class Parsers(NamedTuple):
     nodes: Parser[list[Node]]
     partitions: Parser[list[Partition]]
-    jobs: Parser[list[Job]]
+    jobs: Parser[Iterable[Job]]
     config: Parser[Controller]
     diag: Parser[Scheduler]
     licenses: Parser[list[License]]
@@ -64,7 +69,7 @@ class StaticTransport:
 
 
 class SnapshotBuilder:
-    """Builds a snapshot in two steps, so that the nodes can be used while the jobs are still on their way."""
+    """Builds a snapshot in steps, so that the nodes and the first jobs can be used while the rest is on its way."""
 
     def __init__(self, replies: Replies, parsers: Parsers) -> None:
         self._replies = replies
@@ -72,24 +77,43 @@ class SnapshotBuilder:
         self._unreadable: list[str] = []
         self._failures: dict[str, str] = {}
         self._incomplete: set[str] = set()
+        self._jobs: list[Job] = []
+        self._active: list[Job] = []
+        self._batches = self._read_jobs()
+        self.corrected = False  # whether the snapshot's jobs differ from those that arrived
         # Only some sources show the nodes that do not exist yet.
         nodes = [node for node in self._essential("nodes", parsers.nodes) if node.base != "FUTURE"]
         self.partitions = self._essential("partitions", parsers.partitions)
         known = "partitions" not in self._incomplete
         self.nodes = confirmed_nodes(nodes, self.partitions, self._unreadable) if known else nodes
 
-    def snapshot(self) -> Snapshot:
-        parsers = self._parsers
-        jobs = self._essential("jobs", parsers.jobs)
+    def arriving_jobs(self) -> Iterator[Job]:
+        """The jobs as Slurm lists them, for work that need not wait for the last. `snapshot` may correct their GPUs."""
+        return chain.from_iterable(self._batches)
+
+    def _read_jobs(self) -> Iterator[list[Job]]:
+        cut = []
+        with self._reply("jobs", self._jobs) as chunks:
+            jobs = iter(self._parsers.jobs(chunks, self._unreadable))
+            while batch := list(islice(jobs, _BATCH_JOBS)):
+                self._jobs += batch
+                self._active += active_jobs(batch)
+                cut += [job.id for job in batch if "..." in job.label]
+                yield batch
         self._unreadable += [
-            f"array {job.id} has more tasks than are listed: start slurmrestd with SLURM_BITSTR_LEN=0"
-            for job in jobs
-            if "..." in job.label
+            f"array {number} has more tasks than are listed: start slurmrestd with SLURM_BITSTR_LEN=0" for number in cut
         ]
+
+    def snapshot(self) -> Snapshot:
+        parsers, jobs = self._parsers, self._jobs
+        deque(self._batches, maxlen=0)  # those that nobody has taken yet
+        if gpus := allocated_gpus(self._active, self.nodes):
+            jobs = [replace(job, gpus=gpus[job.id]) if job.id in gpus else job for job in jobs]
+            self.corrected = True
         return Snapshot(
             nodes=self.nodes,
             partitions=self.partitions,
-            jobs=with_allocated_gpus(jobs, self.nodes),
+            jobs=jobs,
             time=self._replies.time,
             asker=self._replies.asker,
             controller=self._extra("config", parsers.config),
@@ -102,10 +126,18 @@ class SnapshotBuilder:
         )
 
     def _essential(self, query: str, parse: Parser[list[T]]) -> list[T]:
+        records: list[T] = []
+        with self._reply(query, records) as chunks:
+            records += parse(chunks, self._unreadable)
+        return records
+
+    @contextmanager
+    def _reply(self, query: str, records: Sized) -> Iterator[Chunks]:
+        """An essential reply, which the block parses into `records`."""
         if (chunks := self._replies.read(query)) is None:
             raise Failure(f"the source has no {query} reply: if this is a capture, check that all its files are there")
         before = len(self._unreadable)
-        records = parse(chunks, self._unreadable)
+        yield chunks
         if not records and len(self._unreadable) > before:  # counting zero of them would be a guess
             raise Failure(
                 f"none of Slurm's {query} can be read ({self._unreadable[before]}): "
@@ -113,7 +145,6 @@ class SnapshotBuilder:
             )
         if len(self._unreadable) > before:
             self._incomplete.add(query)
-        return records
 
     def _extra(self, query: str, parse: Parser[T]) -> T | None:
         try:

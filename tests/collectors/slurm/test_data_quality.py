@@ -31,7 +31,7 @@ PRIVATE = Controller(frozenset({"jobs"}), "slurm")
     ],
 )
 def test_whether_jobs_are_hidden(controller, asker, owners, stats, hidden):
-    jobs = squeue.jobs([job(user=owner).encode() for owner in owners], [])
+    jobs = list(squeue.jobs([job(user=owner).encode() for owner in owners], []))
     assert jobs_hidden(Snapshot([], [], jobs, 0, asker, controller, Scheduler(stats, ()))) is hidden
 
 

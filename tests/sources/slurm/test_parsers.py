@@ -194,7 +194,7 @@ def test_a_capture_replaces_long_names_reservations_and_what_a_reason_lists():
     }
     saved = anonymize({query: text.encode() for query, text in replies.items()}, Aliases())
     assert not re.findall(b"alpha|beta|gamma|delta|epsilon|12345678", b"".join(saved.values()))
-    assert CLI_PARSERS.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"
+    assert next(CLI_PARSERS.jobs([saved["jobs"]], [])).reason == "AccountNotAllowed"
     assert CLI_PARSERS.reservations([saved["reservations"]], [])[0].name == "reservation1"
 
 

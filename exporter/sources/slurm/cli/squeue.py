@@ -75,8 +75,7 @@ class _Times(dict[str, int | None]):
         return self.setdefault(text, None)  # N/A, Unknown or None
 
 
-def jobs(chunks: Chunks, unreadable: list[str]) -> list[Job]:
-    found: list[Job] = []
+def jobs(chunks: Chunks, unreadable: list[str]) -> Iterator[Job]:
     known: dict[str, _CommonFields] = {}
     times = _Times()
     for batch in rows(chunks):
@@ -87,7 +86,7 @@ def jobs(chunks: Chunks, unreadable: list[str]) -> list[Job]:
                     number, label, eligible, start, node_list, rest = row.split("|", 5)
                     common = known.get(rest) or known.setdefault(rest, _common_fields(rest))
                     count = task_count(label.partition("[")[2].removesuffix("]")) if "[" in label else 1
-                    found.append(Job(int(number), label, count, times[eligible], times[start], node_list, *common))
+                    yield Job(int(number), label, count, times[eligible], times[start], node_list, *common)
                 except ValueError:
                     # A line that is no row, such as a wrapper's greeting, must not take the next row with it.
                     texts = _ROW_START.split(row)
@@ -95,4 +94,3 @@ def jobs(chunks: Chunks, unreadable: list[str]) -> list[Job]:
                         retry.append(texts.pop())
                     unreadable += [f"job {excerpt(text.partition('|')[0], 60)}" for text in texts]
             batch = retry
-    return found

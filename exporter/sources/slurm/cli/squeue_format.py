@@ -6,20 +6,34 @@ columns end in random marks, and are rewritten as the plain rows that the parser
 
 import os
 from collections.abc import Iterator
-from itertools import chain, cycle
+from itertools import repeat
 
 from exporter.sources.slurm.cli.squeue import COLUMNS, blocks
 from exporter.sources.slurm.source import Chunks
 
 _FIRST_TRES = COLUMNS.index("tres-alloc")
 _TRES = COLUMNS[_FIRST_TRES:]
-# For each piece of a row between marks: its plain ending, and what is replaced in it.
-_PIECES: tuple[tuple[bytes, dict[bytes, bytes]], ...] = (
-    (b"|", {}),
+# For each text that follows a mark: the plain delimiter before it, and what is replaced in it.
+_TEXTS: tuple[tuple[bytes, dict[bytes, bytes]], ...] = (
     *[(b"|", {b"|": b"_", b"\n": b"_"})] * len(_TRES),
-    (b"\t", {b"\n": "\N{SYMBOL FOR LINE FEED}".encode()}),  # the account, as its tag would show it
-    (b"|", {b"\n": b" ", b"\t": b" "}),  # the reason
+    (b"|", {b"\n": "\N{SYMBOL FOR LINE FEED}".encode()}),  # the account, as its tag would show it
+    (b"\t", {b"\n": b" ", b"\t": b" "}),  # the reason
 )
+
+
+class _PlainTexts(dict[bytes, bytes]):
+    """By what follows a row's first mark. Most jobs share that with others, so each is rewritten once."""
+
+    def __init__(self, mark: bytes) -> None:
+        self._mark = mark
+
+    def __missing__(self, marked: bytes) -> bytes:
+        plain = b""
+        for text, (delimiter, unsafe) in zip(marked.split(self._mark), _TEXTS, strict=False):
+            for old, new in unsafe.items():
+                text = text.replace(old, new)
+            plain += delimiter + text
+        return self.setdefault(marked, plain)
 
 
 class MarkedFormat:
@@ -37,12 +51,7 @@ class MarkedFormat:
         )
 
     def plain(self, chunks: Chunks) -> Iterator[bytes]:
+        texts = _PlainTexts(self._mark)
         for block in blocks(chunks, self._end):
-            *pieces, rest = block.replace(self._end, self._mark).split(self._mark)
-            for at, (_, unsafe) in enumerate(_PIECES):
-                column = slice(at, None, len(_PIECES))
-                for old, new in unsafe.items():
-                    if old in b"".join(pieces[column]):
-                        pieces[column] = [piece.replace(old, new) for piece in pieces[column]]
-            endings = cycle(ending for ending, _ in _PIECES)
-            yield b"".join(chain.from_iterable(zip(pieces, endings, strict=False))) + rest
+            rows = map(bytes.partition, block.split(self._end), repeat(self._mark))
+            yield b"|".join([start + texts[marked] if mark else start for start, mark, marked in rows])
