@@ -1,9 +1,6 @@
 """docs/metrics.md, from the measurement declarations."""
 
-import importlib
-import pkgutil
-from collections.abc import Iterator
-
+from exporter.agent.measurements import declared_in
 from exporter.collectors import FOLDERS, plugins
 from exporter.core.points import Measurement
 from tools.markdown import introduction, table
@@ -11,17 +8,13 @@ from tools.markdown import introduction, table
 _TYPES = {int: "integer", float: "float", str: "string", bool: "boolean"}
 
 
-def _declared_in(package: str) -> Iterator[Measurement]:
-    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
-        for value in vars(importlib.import_module(module.name)).values():
-            items = value.values() if isinstance(value, dict) else [value]
-            yield from (item for item in items if isinstance(item, Measurement))
-
-
 def by_area() -> dict[str, list[Measurement]]:
     packages = {one.title: [f"exporter.collectors.{folder}"] for one, folder in zip(plugins(), FOLDERS, strict=True)}
     packages["The exporter"] = ["exporter.collectors.internal", "exporter.outputs"]
-    return {title: list({one: 0 for name in names for one in _declared_in(name)}) for title, names in packages.items()}
+    areas = {title: declared_in(*names) for title, names in packages.items()}
+    listed = {one for area in areas.values() for one in area}
+    derived = declared_in("exporter.agent.rollups", "exporter.reports.waste")
+    return areas | {"Long-term storage": [one for one in derived if one not in listed]}
 
 
 def declared() -> dict[str, Measurement]:

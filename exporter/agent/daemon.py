@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from exporter.agent.config import Config
+from exporter.agent.rollups.task import rollup_tasks
 from exporter.agent.runner import Runner, close_all, run_once, runners
 from exporter.agent.tasks import BuildTasks, build_tasks
 from exporter.collectors.internal.collector import internal_task
@@ -123,7 +124,8 @@ class Daemon:
     def _runners_of(self, tasks: list[Task]) -> list[Runner]:
         self._output.cluster = self._config.cluster
         outputs = [self._output]
-        return runners([*tasks, internal_task(self._config.interval, self._context, outputs)], self._context, outputs)
+        own = [*rollup_tasks(self._config, self._context), internal_task(self._config.interval, self._context, outputs)]
+        return runners([*tasks, *own], self._context, outputs)
 
     def _launch(self, tasks: list[Task], schedule: "Schedule") -> None:
         self._runners = group = self._runners_of(tasks)

@@ -27,6 +27,8 @@ _COMMANDS = (
     "waste",
     "report",
     "import",
+    "rollup",
+    "setup",
     "check",
     "status",
     "files",
@@ -154,8 +156,7 @@ def cli(
 
     early = _hold_signals(once=once)
 
-    from exporter.agent import service
-    from exporter.agent.daemon import Daemon
+    from exporter.agent.tasks import with_head_start
     from exporter.cli.site import open_site, write_history
     from exporter.core.context import Context
 
@@ -165,7 +166,15 @@ def cli(
         raise Failure("cannot print the points, as stdout is closed: redirect it, or send them with [influxdb]")
     interactive = not once or verbose or sys.stderr.isatty()
     context = Context.open(config.state_dir, once=once, dry=demo or not config.influxdb, interactive=interactive)
-    daemon = Daemon(config, context, site.build)
+    build = site.build
+    if once and not demo:
+        ctx.call_on_close(context.children.end_all)
+        build = with_head_start(config, context)
+
+    from exporter.agent import service
+    from exporter.agent.daemon import Daemon
+
+    daemon = Daemon(config, context, build)
     if history:
         write_history(config, context, history)
     if once:

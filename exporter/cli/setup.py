@@ -89,6 +89,7 @@ def command(
     if not any(step.apply for step in plan):
         click.echo("\nThere is nothing to create.")
     elif apply:
-        click.echo("\nNext, run `cluster-exporter check`.")
+        first = "see the notes above, and " * any(step.verb == "note" for step in plan)
+        click.echo(f"\nNext, {first}run `cluster-exporter check`.")
     else:
         click.echo("\nNothing has changed. Add --apply to create it.")

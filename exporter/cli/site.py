@@ -16,6 +16,7 @@ from exporter.cli.options import named_config
 from exporter.core.config.load import DEFAULT_PATH, locate
 from exporter.core.context import Context
 from exporter.core.errors import ConfigError
+from exporter.sources.influxdb.settings import InfluxSettings
 
 if TYPE_CHECKING:
     from exporter.sources.slurm.accounting.source import History
@@ -57,10 +58,8 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
 
     def read_config() -> Config:
         config = _sending(select(setup.config(named, Path(folder)), only), send)
-        if config.influxdb:
-            setup.refuse_real_database(config.influxdb)
-            if long_term := config.influxdb.long_term_target:
-                setup.refuse_real_database(long_term)
+        for place in config.influxdb.places if config.influxdb else ():
+            setup.refuse_real_database(place)
         return config
 
     return Site(named, read_config, setup.tasks, demo=True)
@@ -72,12 +71,19 @@ def open_store(named: Path | None, command: str) -> tuple[Config, "Store"]:
         from exporter.demo.store import DemoStore
 
         return open_site(named, send=False).read_config(), DemoStore()
-    from exporter.store.influxdb import InfluxStore
-
     config = load(locate(named_config(named)))
     if not config.influxdb:
         raise ConfigError(f"{command} needs a config with [influxdb]: pass the exporter's config with --config")
-    return config, InfluxStore(config.influxdb, config.cluster)
+    return config, _store(config.influxdb, config.cluster)
+
+
+def _store(settings: InfluxSettings, cluster: str | None) -> "Store":
+    from exporter.collectors.internal.collector import COLLECTOR
+    from exporter.store.influxdb import InfluxStore
+    from exporter.store.tiered import TieredStore
+
+    raw, long_term = InfluxStore(settings, cluster), settings.long_term_target
+    return TieredStore(raw, InfluxStore(long_term, cluster), COLLECTOR) if long_term else raw
 
 
 def open_history(named: Path | None) -> tuple[Config, Callable[[Context], "History"]]:
@@ -113,7 +119,6 @@ def open_jobs(named: Path | None) -> tuple["JobSource", "Store | str"]:
     jobs = SlurmJobs(Clients(config.section("slurm") or SlurmSettings(), children))
     if not config.influxdb:
         return jobs, f"you may not read {path}" if closed else "there is no config with [influxdb]"
-    from exporter.store.influxdb import InfluxStore
     from exporter.store.influxql import read_login
 
     try:
@@ -121,7 +126,7 @@ def open_jobs(named: Path | None) -> tuple["JobSource", "Store | str"]:
     except ConfigError:  # its own hint would give every user the login that writes
         return jobs, f"you cannot read the password or token in {path}: ask your administrators for a read login"
 
-    return jobs, InfluxStore(config.influxdb, config.cluster)
+    return jobs, _store(config.influxdb, config.cluster)
 
 
 def _sending(config: Config, send: bool) -> Config:

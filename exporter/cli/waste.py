@@ -109,14 +109,15 @@ def command(
     need_stdout("ranking")
     config, store = open_store(config_path, "waste")
     gc.disable()  # it would walk a million rows again and again, and find no cycle
+    top = top or (_TABLE_ROWS if form == "table" else None)
     with closing(store):
-        ranking = rank(store, window, by, config.interval, Deadline(timeout), only, sort)
+        ranking = rank(store, window, by, config.interval, Deadline(timeout), only, sort, top)
     if form == "json":
-        print_json(dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows[:top])
+        print_json(dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows)
     elif form == "csv":
-        print_csv(ranking.columns, ranking.rows[:top])
+        print_csv(ranking.columns, ranking.rows)
     elif ranking.rows:
-        _print_table(ranking, top or _TABLE_ROWS, sort, ends_now=until is None)
+        _print_table(ranking, sort, ends_now=until is None)
     sys.stdout.flush()  # here, so that a failed write is reported in one line
     if ranking.rows and form != "table" and (note := _coverage(ranking)):
         click.echo(note, err=True)
@@ -152,28 +153,28 @@ def _format_cell(column: str, row: dict[str, Cell]) -> str:
     return mark + (f"{cell:,.1f}" if cell >= 1 or not cell else f"{Decimal(f'{cell:.2g}'):f}")
 
 
-def _stall_notes(ranking: "Ranking", top: int, sort: str) -> list[str]:
+def _stall_notes(ranking: "Ranking", sort: str) -> list[str]:
     """A hung job has no idle time, so the default order would hide it."""
-    at = ranking.columns.index("stalled_gpu_hours")
-    if not any(row[at] for row in ranking.rows):
+    if not ranking.stalled:
         return []
     notes = ["Stalled time is a suspected hang: high utilization, with memory traffic and power near rest."]
-    if sort != "stalled" and (hidden := [row for row in ranking.rows[top:] if row[at]]):
-        worst = max(hidden, key=lambda row: float(row[at] or 0))
-        hours = _format_cell("stalled_gpu_hours", {"stalled_gpu_hours": worst[at]})
+    shown = {row[0] for row in ranking.rows}
+    if sort != "stalled" and (hidden := [(name, hours) for name, hours in ranking.stalled if name not in shown]):
+        worst, most = max(hidden, key=lambda entry: entry[1])
+        hours = _format_cell("stalled_gpu_hours", {"stalled_gpu_hours": most})
         more = f", and {len(hidden) - 1:,} more with less" if hidden[1:] else ""
-        name = f"{ranking.by} {excerpt(str(worst[0]), 60)}"
+        name = f"{ranking.by} {excerpt(worst, 60)}"
         notes.append(f"Not shown: {name} with {hours} stalled GPU-hours{more}. Use --sort stalled.")
     return notes
 
 
-def _print_table(ranking: "Ranking", top: int, sort: str, *, ends_now: bool) -> None:
-    rows = [dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows[:top]]
+def _print_table(ranking: "Ranking", sort: str, *, ends_now: bool) -> None:
+    rows = [dict(zip(ranking.columns, row, strict=True)) for row in ranking.rows]
     shown = [column for column in _HEADINGS if column in ranking.columns]
     note = _coverage(ranking)
     since = local_minute(ranking.coverage.first_round if ranking.coverage and note else ranking.window.start)
     period = f"Since {since}" if ends_now else f"From {since} to {local_minute(ranking.window.end)}"
-    click.echo(f"{period}: {len(rows):,} of {len(ranking.rows):,} {ranking.by}s, by {_ORDERS[sort]}")
+    click.echo(f"{period}: {len(rows):,} of {ranking.total:,} {ranking.by}s, by {_ORDERS[sort]}")
     click.echo(f"{note}\n" if note else "")
     print_table(
         [_HEADINGS[column] for column in shown],
@@ -181,5 +182,5 @@ def _print_table(ranking: "Ranking", top: int, sort: str, *, ends_now: bool) -> 
         left=[at for at, column in enumerate(shown) if isinstance(rows[0][column], str)],
     )
     footnotes = [f"{mark} {footnote}" for key, mark, footnote in _MARKS.values() if any(row[key] for row in rows)]
-    if footnotes := footnotes + _stall_notes(ranking, top, sort):
+    if footnotes := footnotes + _stall_notes(ranking, sort):
         click.echo("\n".join(["", *footnotes]))

@@ -169,5 +169,8 @@ class DemoStore:
                 points = _points(start, min(start + DAY, self._now)).get(measurement, [])
             yield from (point for point in points if window.start <= point.time <= window.end)
 
+    def rollups(self, deadline: Deadline) -> None:
+        return None
+
     def close(self) -> None:
         pass

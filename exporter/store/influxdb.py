@@ -7,10 +7,10 @@ from operator import itemgetter
 from typing import Literal
 
 from exporter.core.deadline import Deadline
-from exporter.core.points import Measurement
+from exporter.core.points import Kind, Measurement
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.store.influxql import Reader, identifier, literal
-from exporter.store.store import Aggregate, Below, Condition, Selection, Window
+from exporter.store.store import Aggregate, Below, Condition, Rollups, Selection, Window
 
 _LIMITS = {None: "", "first": "LIMIT 1", "last": "ORDER BY time DESC LIMIT 1"}
 
@@ -18,9 +18,9 @@ _LIMITS = {None: "", "first": "LIMIT 1", "last": "ORDER BY time DESC LIMIT 1"}
 class InfluxStore:
     """Each thread has its own connection."""
 
-    def __init__(self, settings: InfluxSettings, cluster: str | None) -> None:
+    def __init__(self, settings: InfluxSettings, cluster: str | None, epoch: Literal["ms", "ns"] = "ms") -> None:
         self._cluster = cluster or ""
-        self._readers: defaultdict[int, Reader] = defaultdict(lambda: Reader(settings))
+        self._readers: defaultdict[int, Reader] = defaultdict(lambda: Reader(settings, epoch))
 
     def select(
         self,
@@ -35,10 +35,8 @@ class InfluxStore:
     ) -> Selection:
         rest = f"{_conditions(where)} {_grouped(by)} {_LIMITS[only]}"
         found = self._ask(", ".join(map(identifier, fields)), measurement, rest, window, deadline)
-        for series in found.series if only else ():
-            # LIMIT 1 gives a row for each slice of a long window, and from InfluxDB 3.9 for each field.
-            series.values = [(min if only == "first" else max)(series.values, key=itemgetter(0))]
-        return found
+        # LIMIT 1 gives a row for each slice of a long window, and from InfluxDB 3.9 for each field.
+        return keep_only(only, found)
 
     def sums(
         self,
@@ -51,7 +49,8 @@ class InfluxStore:
         where: Mapping[str, Condition] = {},
         hourly: bool = False,
     ) -> Selection:
-        columns = ", ".join(f"sum({name}) AS {name}" for name in map(identifier, fields))
+        functions = {name: "max" if measurement.fields[name].kind is Kind.PEAK else "sum" for name in fields}
+        columns = ", ".join(f"{functions[name]}({identifier(name)}) AS {identifier(name)}" for name in fields)
         rest = f"{_conditions(where)} {_grouped(by)}" + ", time(1h) fill(none)" * hourly
         return self._ask(columns, measurement, rest, window, deadline)
 
@@ -72,10 +71,22 @@ class InfluxStore:
         rest = f"{_conditions(where)} {_grouped(by)}, time({seconds}s) fill(none)"
         return self._ask(columns, measurement, rest, window, deadline)
 
+    def rollups(self, deadline: Deadline) -> Rollups | None:
+        return None
+
+    def tag_values(self, measurement: Measurement, tag: str, window: Window, deadline: Deadline) -> list[str]:
+        """Those in the window, and perhaps those of other times and clusters."""
+        show = f"SHOW TAG VALUES FROM {identifier(measurement.name)} WITH KEY = {identifier(tag)}"
+        found = self._reader.query_window(lambda during: f"{show} WHERE {during}", *window, deadline)
+        return sorted({row[-1] for series in found for row in series.values if row[-1]})
+
+    @property
+    def _reader(self) -> Reader:
+        return self._readers[threading.get_ident()]
+
     def _ask(self, columns: str, measurement: Measurement, rest: str, window: Window, deadline: Deadline) -> Selection:
         select = f"SELECT {columns} FROM {identifier(measurement.name)}"
-        reader = self._readers[threading.get_ident()]
-        found = reader.query_window(lambda during: f"{select} WHERE {during}{rest}", *window, deadline)
+        found = self._reader.query_window(lambda during: f"{select} WHERE {during}{rest}", *window, deadline)
         # Not in the query, because servers differ on a condition about a tag that no point has.
         ours = [series for series in found if series.tags.get("cluster", "") == self._cluster and series.values]
         return Selection(ours, {series.tags.get("cluster", "") for series in found} - {self._cluster})
@@ -83,6 +94,12 @@ class InfluxStore:
     def close(self) -> None:
         for reader in self._readers.values():
             reader.close()
+
+
+def keep_only(only: Literal["first", "last"] | None, found: Selection) -> Selection:
+    for series in found.series if only else ():
+        series.values = [(min if only == "first" else max)(series.values, key=itemgetter(0))]
+    return found
 
 
 def _grouped(by: Sequence[str]) -> str:

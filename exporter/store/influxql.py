@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -82,8 +82,9 @@ def read_login(settings: InfluxSettings) -> dict[str, Any]:
 class Reader:
     """`with Reader(config.influxdb) as reader: reader.query(f'SELECT ... WHERE node = {literal(name)}', deadline)`"""
 
-    def __init__(self, settings: InfluxSettings) -> None:
+    def __init__(self, settings: InfluxSettings, epoch: Literal["ms", "ns"] = "ms") -> None:
         self._settings = settings
+        self._epoch = epoch
         self._client = connect(settings)
         self._server: Server | None = None
         self._chunked = True  # since max-row-limit cuts any other reply
@@ -103,7 +104,7 @@ class Reader:
         return self._server
 
     def query(self, statement: str, deadline: Deadline) -> list[Series]:
-        """The whole result of one statement, with times in epoch milliseconds. A partial result raises Failure.
+        """The whole result of one statement, with times in the unit of `epoch`. A partial result raises Failure.
 
         From InfluxDB 3.9, `LIMIT n` gives n values of each field, so only the first n rows of a series are whole.
         """
@@ -126,7 +127,7 @@ class Reader:
             raise Failure(f"{settings.url} did not answer in InfluxQL: check that the url leads to InfluxDB itself")
         if results and (results[-1].partial or any(series.partial for series in results[-1].series or ())):
             raise Failure(f"{settings.url} sent only part of a result: shorten the period, or raise max-row-limit")
-        return _joined(series for result in results for series in result.series or ())
+        return joined(series for result in results for series in result.series or ())
 
     def query_window(
         self, statement: Callable[[str], str], start: float, end: float, deadline: Deadline
@@ -148,16 +149,16 @@ class Reader:
                 for cuts in pairwise([since, *range((since // step + 1) * step, before, step), before]):
                     yield from fetch(*cuts)
 
-        return _joined(fetch(round(start * 1000), round(end * 1000) + 1))
+        return joined(fetch(round(start * 1000), round(end * 1000) + 1))
 
     def _get(self, statement: str, deadline: Deadline) -> Reply:
         database, policy = database_and_policy(self._settings)
         if policy and self.server(deadline).is_v3:
             database, policy = v3_database(self._settings), None
-        options = {"db": database, "rp": policy, "epoch": "ms", "chunked": str(self._chunked).lower(), "q": statement}
-        return self._client.request(
-            "GET", "/query", deadline, params=options, limit=MAX_RESULT_BYTES, **read_login(self._settings)
-        )
+        chunked, login = str(self._chunked).lower(), read_login(self._settings)
+        options = {"db": database, "rp": policy, "epoch": self._epoch, "chunked": chunked, "q": statement}
+        login["headers"]["Accept-Encoding"] = "identity"  # packing takes the server a third of a long query's time
+        return self._client.request("GET", "/query", deadline, params=options, limit=MAX_RESULT_BYTES, **login)
 
     def _failure(self, error: str, deadline: Deadline, *, denied: bool = False) -> Failure:
         settings = self._settings
@@ -174,7 +175,7 @@ class Reader:
         return Failure(f"a query to {settings.url} failed ({error}): see the server's log")
 
 
-def _joined(parts: Iterable[Series]) -> list[Series]:
+def joined(parts: Iterable[Series]) -> list[Series]:
     whole: dict[tuple[str, frozenset[tuple[str, str]]], Series] = {}
     for part in parts:
         part.partial = False

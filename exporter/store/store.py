@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from math import inf
 from typing import Literal, NamedTuple, Protocol
 
 from exporter.core.deadline import Deadline
 from exporter.core.points import Measurement
 from exporter.store.influxql import Series
+
+MAX_NAMES = 100  # in one condition, so that it fits in a query's URL
 
 
 class Window(NamedTuple):
@@ -18,6 +21,21 @@ class Window(NamedTuple):
     @property
     def without_end(self) -> "Window":
         return Window(self.start, self.end - 0.001)
+
+    def holds(self, time: float) -> bool:
+        """Its end does not count."""
+        return self.start <= time < self.end
+
+    def within(self, other: "Window") -> "list[Window]":
+        """The part of it from the start of `other` to before its end, if there is one."""
+        part = Window(max(self.start, other.start), min(self.end, other.without_end.end))
+        return [part] if part.start <= part.end else []
+
+    def outside(self, other: "Window") -> "list[Window]":
+        """The rest of it."""
+        if other.start >= other.end:
+            return [self]
+        return [*self.within(Window(-inf, other.start)), *self.within(Window(other.end, inf))]
 
 
 class Below(NamedTuple):
@@ -33,18 +51,25 @@ def one_of(names: Collection[str]) -> "str | re.Pattern[str]":
 
 
 def node_groups(nodes: Collection[str]) -> "list[Condition]":
-    """Each fits in a query's URL."""
     names = sorted(set(nodes))
-    return [one_of(names[at : at + 100]) for at in range(0, len(names), 100)]
+    return [one_of(names[at : at + MAX_NAMES]) for at in range(0, len(names), MAX_NAMES)]
 
 
-Aggregate = tuple[Literal["mean", "max", "count"], str]  # of a field
+Aggregate = tuple[Literal["mean", "min", "max", "count"], str]  # of a field
 Condition = str | int | re.Pattern[str] | Below
 
 
 class Selection(NamedTuple):
     series: list[Series]  # each row is the time in milliseconds, then the fields
     other_clusters: set[str]  # that have such points too; "" for points without the tag
+
+
+class Rollups(NamedTuple):
+    """Both windows are whole hours, without their end."""
+
+    store: "Store"
+    hours: Window  # that are rolled up
+    expired: Window  # those of them whose raw points are gone
 
 
 class Store(Protocol):
@@ -74,7 +99,10 @@ class Store(Protocol):
         where: Mapping[str, Condition] = {},
         hourly: bool = False,
     ) -> Selection:
-        """Rows that the caller adds up: one for each hour that has points, or else one or a few for the window."""
+        """Rows that the caller adds up: one for each hour that has points, or else one or a few for the window.
+
+        A field whose kind is peak has its maximum.
+        """
 
     def steps(
         self,
@@ -88,5 +116,8 @@ class Store(Protocol):
         where: Mapping[str, Condition] = {},
     ) -> Selection:
         """A row for each step that has points. Steps start on multiples of `seconds` since the epoch."""
+
+    def rollups(self, deadline: Deadline) -> Rollups | None:
+        """For a report that knows a shorter way than the methods above, which read rollups only where they must."""
 
     def close(self) -> None: ...

@@ -41,7 +41,7 @@ def _install(roles: tuple[str, ...], root: Path, force: bool) -> None:
     if files.Outcome.DIFFERS in outcomes:
         raise Failure("files that differ were kept: --force replaces them, and keeps each old one as NAME~")
     if files.Outcome.WRITTEN in outcomes and root == Path("/"):
-        first = "edit the config and try it with `cluster-exporter check`" if services else "add a data source"
+        first = "edit the config, and run `cluster-exporter setup` and `check`" if services else "add a data source"
         click.echo(f"\nNext, {first}. Then:")
         for role in roles:
             click.echo(f"  {files.ROLES[role].start}")

@@ -1,11 +1,14 @@
 """Works out which part of a window has rounds of job attribution."""
 
+import math
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from exporter.collectors.gpu_jobs.measurements import ALL
 from exporter.collectors.gpu_jobs.usage import Cadence
 from exporter.core.deadline import Deadline
+from exporter.core.times import HOUR, hour_start
+from exporter.store.rollup import SECONDS
 from exporter.store.store import Store, Window
 
 # Where every node reports, reading all their rounds would take longer than the ranking.
@@ -50,7 +53,35 @@ def _gaps(times: list[float], window: Window, interval: float) -> list[Window]:
 
 def coverage(store: Store, window: Window, interval: float, deadline: Deadline) -> Coverage | None:
     """None if the window has no round. A moment counts as covered if any exporter had a round about then."""
+    if not (rollups := store.rollups(deadline)):
+        return _of_rounds(store, window, interval, deadline)
+    whole = Window(math.ceil(window.start / HOUR) * HOUR, hour_start(window.end))
+    if rollups.expired.holds(window.start):
+        whole = Window(hour_start(window.start), whole.end)
+    if rollups.expired.holds(window.end):
+        whole = Window(whole.start, math.ceil(window.end / HOUR) * HOUR)
+    rolled = Window(max(whole.start, rollups.hours.start), min(whole.end, rollups.hours.end))
+    parts = [(part, _of_rounds(store, part, interval, deadline)) for part in window.outside(rolled)]
+    parts += [(part, _of_hours(rollups.store, part, interval, deadline)) for part in window.within(rolled)]
+    if not (firsts := [found.first_round for _, found in parts if found]):
+        return None
+    missing = sum(found.missing_seconds if found else _seconds([part]) for part, found in parts)
+    return Coverage(min(firsts), missing if missing > Cadence().longest_step(interval) else 0)
 
+
+def _of_hours(long_term: Store, window: Window, interval: float, deadline: Deadline) -> Coverage | None:
+    hours = Window(hour_start(window.start), window.end)
+    found = long_term.steps(ALL, [("max", SECONDS)], hours, deadline, seconds=HOUR, by=())
+    if not (covered := {stamp // 1000: seconds for series in found.series for stamp, seconds in series.values}):
+        return None
+    first, seconds = min(covered), 0.0
+    for hour, length in covered.items():
+        inside = _seconds(_overlaps([window], [Window(hour, hour + HOUR)]))
+        seconds += inside * (1 if HOUR - length < Cadence().longest_step(interval) else length / HOUR)
+    return Coverage(max(first + HOUR - covered[first], window.start), _seconds([window]) - seconds)
+
+
+def _of_rounds(store: Store, window: Window, interval: float, deadline: Deadline) -> Coverage | None:
     def rounds(only: Literal["first", "last"] | None = None, **where: str) -> dict[str, list[float]]:
         found = store.select(ALL, ["allocated"], window, deadline, by=["reporter"], where=where, only=only)
         return {series.tags["reporter"]: sorted(row[0] / 1000 for row in series.values) for series in found.series}

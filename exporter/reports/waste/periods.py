@@ -58,8 +58,10 @@ class UsagePeriod(Struct, gc=False):
             self.energy = self.energy_estimated = None
 
 
+SERIES = ("node", "idx", "view")
 ALL_FIELDS = UsagePeriod.__struct_fields__[2:]
 FIELDS = ALL_FIELDS[:-2]  # those that a ranking needs: the server's time grows with each
+HEAD_FIELDS = FIELDS[6:-1]  # those that say how far a period had come
 
 
 def parse_periods(view: str, rows: Iterable[Sequence[Any]]) -> list[UsagePeriod]:
@@ -69,6 +71,12 @@ def parse_periods(view: str, rows: Iterable[Sequence[Any]]) -> list[UsagePeriod]
         if period.instant_idle_seconds is None:  # written by 0.1.0, which sampled only on the nodes
             period.instant_idle_seconds = 0 if view == "node" else period.idle_seconds
     return found
+
+
+def parse_head(view: str, row: Sequence[Any]) -> dict[str, UsagePeriod]:
+    """From the time in ms and HEAD_FIELDS: by its view, a period whose job is not named."""
+    unnamed = [row[0], "?", None, None, None, 0, 0, *row[1:], None]
+    return {view: period for period in parse_periods(view, [unnamed])}
 
 
 def cut_at(end: float, summaries: Iterable[UsagePeriod], last: Sequence[UsagePeriod]) -> list[UsagePeriod]:

@@ -5,23 +5,34 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
-from exporter.collectors.gpu_jobs.measurements import JOB, SUMMARY, WAIT
+from exporter.collectors.gpu_jobs.measurements import SUMMARY, WAIT
 from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.deadline import Deadline
-from exporter.reports.waste.periods import ALL_FIELDS, FIELDS, UsagePeriod, cut_at, deduplicate, parse_periods
+from exporter.reports.waste.edges import EdgeReader
+from exporter.reports.waste.periods import (
+    ALL_FIELDS,
+    FIELDS,
+    HEAD_FIELDS,
+    SERIES,
+    UsagePeriod,
+    cut_at,
+    deduplicate,
+    parse_head,
+    parse_periods,
+)
+from exporter.reports.waste.rolled import read_periods
+from exporter.reports.waste.rollup import LAST_FIELDS
 from exporter.reports.waste.stalls import WAIT_FIELDS, Gpu, StoredWait, counted_waits, parse_waits
 from exporter.store.influxql import Series
-from exporter.store.store import Condition, Selection, Store, Window, node_groups
+from exporter.store.store import Condition, Rollups, Selection, Store, Window, node_groups
+from exporter.store.tiered import together
 
 # The last digit in a node's name gives groups of similar size, without a list of the nodes.
 _NODE_GROUPS = [*(f"{digit}[^0-9]*$" for digit in range(10)), "^[^0-9]*$"]
 _CLOCK_SKEW_SECONDS = 300
 _RECENT_SECONDS = 900 + _CLOCK_SKEW_SECONDS
-_SERIES = ("node", "idx", "view")
-_LAST_FIELDS = ("state", "reason", *WAIT_FIELDS[2:])  # of a GPU's last point, beside those of its period
 
 
 class GroupUsage(NamedTuple):
@@ -29,10 +40,12 @@ class GroupUsage(NamedTuple):
     waits: list[tuple[Gpu, list[StoredWait]]]
     ambiguous: Counter[str]  # the GPUs whose job is ambiguous at the window's end, by reason
     other_clusters: set[str]
+    several_views: bool  # report one of the GPUs at the window's end
 
 
 def read_usage(store: Store, window: Window, deadline: Deadline) -> Iterator[GroupUsage]:
-    return _read(store, window, deadline, FIELDS, [re.compile(nodes) for nodes in _NODE_GROUPS], {})
+    groups = [re.compile(nodes) for nodes in _NODE_GROUPS]
+    return _read(store, store.rollups(deadline), window, deadline, FIELDS, groups, {})
 
 
 def read_job_usage(
@@ -40,11 +53,47 @@ def read_job_usage(
 ) -> Iterator[GroupUsage]:
     """`job` is a field, so it is the `node` tag that keeps the server from reading every series."""
     for group in node_groups(nodes):
-        yield from _read(store, window, deadline, ALL_FIELDS, [group], {"job": job, "node": group})
+        yield from _read(store, None, window, deadline, ALL_FIELDS, [group], {"job": job, "node": group})
+
+
+def _widened(window: Window) -> tuple[Window, Window]:
+    """For the readings, and for the summaries of the periods that reach into it."""
+    ends_now = abs(time.time() - window.end) < _CLOCK_SKEW_SECONDS
+    whole = Window(window.start, window.end + _CLOCK_SKEW_SECONDS * ends_now)
+    return whole, Window(window.start, whole.end + 2 * PERIOD_SECONDS)
+
+
+def _ended_waits(
+    store: Store, window: Window, where: Mapping[str, Condition], deadline: Deadline
+) -> defaultdict[Gpu, list[StoredWait]]:
+    waits: defaultdict[Gpu, list[StoredWait]] = defaultdict(list)
+    for series in store.select(WAIT, WAIT_FIELDS, window, deadline, by=SERIES, where=where).series:
+        waits[_gpu(series)] += parse_waits(series.tags["view"], series.values)
+    return waits
+
+
+def read_outer_usage(store: Store, rollups: Rollups, window: Window, inner: Window, deadline: Deadline) -> GroupUsage:
+    """As `read_usage`, without the periods that end in the `inner` hours, where no GPU may have two views."""
+    whole, closing = _widened(window)
+    edges = EdgeReader(store, rollups, whole, {}, deadline)
+    with ThreadPoolExecutor(3) as pool:
+        last = pool.submit(lambda: edges.unsummarized(edges.last(FIELDS), inner))
+        first = pool.submit(edges.first, HEAD_FIELDS)
+        summaries = [
+            pool.submit(store.select, SUMMARY, FIELDS, part, deadline, by=SERIES)
+            for part in closing.outside(rollups.hours)
+        ]
+        waits = pool.submit(_ended_waits, store, closing, {}, deadline)
+        outer = [part for rolled in closing.within(rollups.hours) for part in rolled.outside(inner)]
+        found = read_periods(rollups, outer, deadline)
+    selections = together(part.result() for part in summaries), last.result(), first.result()
+    usage = _usage(*selections, waits.result(), whole, found)
+    return usage._replace(waits=[(gpu, counted_waits(some, None, whole)) for gpu, some in waits.result().items()])
 
 
 def _read(
     store: Store,
+    rollups: Rollups | None,
     window: Window,
     deadline: Deadline,
     fields: Sequence[str],
@@ -52,30 +101,25 @@ def _read(
     where: Mapping[str, Condition],
 ) -> Iterator[GroupUsage]:
     """Each of `groups` is a condition on the node, which replaces that of `where`."""
-    ends_now = abs(time.time() - window.end) < _CLOCK_SKEW_SECONDS
-    whole = Window(window.start, window.end + _CLOCK_SKEW_SECONDS * ends_now)
-    closing = Window(window.start, whole.end + 2 * PERIOD_SECONDS)
-    opening = Window(window.start, min(window.start + 2 * PERIOD_SECONDS, whole.end))
+    whole, closing = _widened(window)
 
     def fetch(nodes: Condition) -> tuple[Selection, Selection, Selection]:
-        select = partial(store.select, deadline=deadline, by=_SERIES, where={**where, "node": nodes})
+        own = {**where, "node": nodes}
+        edges = EdgeReader(store, rollups, whole, own, deadline)
         return (
-            select(SUMMARY, fields, closing),
-            select(JOB, (*fields, *_LAST_FIELDS), whole, only="last"),  # the period that has no summary yet
-            select(JOB, fields, opening, only="first"),  # how much of a period lies before the window
+            store.select(SUMMARY, fields, closing, deadline, by=SERIES, where=own),
+            edges.last(fields),  # the period that has no summary yet
+            edges.first(HEAD_FIELDS),  # how much of a period lies before the window
         )
 
-    waits: defaultdict[Gpu, list[StoredWait]] = defaultdict(list)
     # The server works on the next two groups while we add up this one.
     with ThreadPoolExecutor(2) as pool:
-        ended = pool.submit(store.select, WAIT, WAIT_FIELDS, closing, deadline, by=_SERIES, where=where)
+        ended = pool.submit(_ended_waits, store, closing, where, deadline)
         waiting = [pool.submit(fetch, nodes) for nodes in groups[:2]]
-        for series in ended.result().series:
-            waits[_gpu(series)] += parse_waits(series.tags["view"], series.values)
         for at in range(len(groups)):
             selections = waiting.pop(0).result()
             waiting += [pool.submit(fetch, nodes) for nodes in groups[at + 2 : at + 3]]
-            yield _usage(*selections, waits, whole)
+            yield _usage(*selections, ended.result(), whole)
 
 
 def _gpu(series: Series) -> Gpu:
@@ -83,10 +127,15 @@ def _gpu(series: Series) -> Gpu:
 
 
 def _usage(
-    summaries: Selection, last: Selection, first: Selection, waits: defaultdict[Gpu, list[StoredWait]], window: Window
+    summaries: Selection,
+    last: Selection,
+    first: Selection,
+    waits: defaultdict[Gpu, list[StoredWait]],
+    window: Window,
+    rolled: Mapping[Gpu, list[UsagePeriod]] = {},
 ) -> GroupUsage:
-    """Adds the waits that have not ended to `waits`."""
-    found: defaultdict[Gpu, list[UsagePeriod]] = defaultdict(list)
+    """`rolled` has further summaries. The waits that have not ended are added to `waits`."""
+    found = defaultdict(list, rolled)
     tails: defaultdict[Gpu, list[UsagePeriod]] = defaultdict(list)
     heads: defaultdict[Gpu, dict[str, UsagePeriod]] = defaultdict(dict)
     reasons: dict[Gpu, str] = {}
@@ -94,7 +143,7 @@ def _usage(
     for series in summaries.series:
         found[_gpu(series)] += parse_periods(series.tags["view"], series.values)
     for series in last.series:
-        row, (state, reason, *wait) = series.values[0][: -len(_LAST_FIELDS)], series.values[0][-len(_LAST_FIELDS) :]
+        row, (state, reason, *wait) = series.values[0][: -len(LAST_FIELDS)], series.values[0][-len(LAST_FIELDS) :]
         for tail in parse_periods(series.tags["view"], [row]):
             tails[_gpu(series)].append(tail)
             waits[_gpu(series)] += parse_waits(tail.view, [(row[0], tail.job, tail.job_start, *wait)])
@@ -104,7 +153,7 @@ def _usage(
         elif recent and state in ("busy", "quiet", "idle"):
             attributed.add(_gpu(series))
     for series in first.series:
-        heads[_gpu(series)] |= {period.view: period for period in parse_periods(series.tags["view"], series.values)}
+        heads[_gpu(series)] |= parse_head(series.tags["view"], series.values[0])
     periods = [
         (gpu, deduplicate(cut_at(window.end, found[gpu], tails[gpu]), window.start, heads[gpu]))
         for gpu in sorted({*found, *tails})
@@ -114,4 +163,5 @@ def _usage(
         [(gpu, counted_waits(waits[gpu], some, window)) for gpu, some in periods if waits.get(gpu)],
         Counter(reason for gpu, reason in reasons.items() if gpu not in attributed),
         summaries.other_clusters | last.other_clusters | first.other_clusters,
+        len(last.series) > len(set(map(_gpu, last.series))),
     )

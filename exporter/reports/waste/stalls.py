@@ -31,12 +31,14 @@ def parse_waits(view: str, rows: Iterable[Sequence[Any]]) -> list[StoredWait]:
     return [StoredWait(view, row[0] / 1000, *row[1:]) for row in rows if None not in row]
 
 
-def counted_waits(waits: Iterable[StoredWait], periods: Sequence[UsagePeriod], window: Window) -> list[StoredWait]:
-    """One GPU's waits that reach into the window, from the view that counts at their time."""
+def counted_waits(
+    waits: Iterable[StoredWait], periods: Sequence[UsagePeriod] | None, window: Window
+) -> list[StoredWait]:
+    """One GPU's waits that reach into the window, from the view that counts at their time. None is one view."""
     kept = []
     for wait in waits:
         since, until = max(wait.waiting_since, window.start), min(wait.until, window.end)
-        if since < until and best_view(periods, (since + until) / 2) == wait.view:
+        if since < until and (periods is None or best_view(periods, (since + until) / 2) == wait.view):
             kept.append(wait)
     return kept
 
@@ -71,6 +73,9 @@ class Stalls:
     def __init__(self, window: Window) -> None:
         self._window = window
         self._runs: dict[tuple[str, int], defaultdict[Gpu, list[StoredWait]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
 
     def add(self, gpu: Gpu, waits: Iterable[StoredWait]) -> None:
         for wait in waits:

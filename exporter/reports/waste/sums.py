@@ -33,6 +33,24 @@ class UsageSums(Struct, kw_only=True, gc=False):
             self.energy = (self.energy or 0) + period.energy
             self.estimated += period.energy_estimated or 0
 
+    def add_sums(self, other: "UsageSums") -> None:
+        self.seen += other.seen
+        self.idle += other.idle
+        if other.stalled is not None:
+            self.stalled = (self.stalled or 0) + other.stalled
+        self.add_details(other)
+
+    def add_details(self, other: "UsageSums") -> None:
+        """All but the seen, idle and stalled time."""
+        self.instant_idle += other.instant_idle
+        self.utilization_seconds += other.utilization_seconds
+        self.utilization_seen += other.utilization_seen
+        if other.memory_peak is not None and other.memory_peak >= (self.memory_peak or 0):
+            self.memory_peak = other.memory_peak
+        if other.energy is not None:
+            self.energy = (self.energy or 0) + other.energy
+            self.estimated += other.estimated
+
     def include_stall(self, seconds: float) -> None:
         """`seconds` comes from joining the nodes' waits. A head node's periods may have that time already."""
         self.stalled = max(self.stalled or 0, min(seconds, self.seen - self.idle))

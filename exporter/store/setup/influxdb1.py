@@ -181,5 +181,6 @@ class InfluxDB1:
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise Failure(f"{url} did not answer as InfluxDB 1 does: check that the url leads to it") from None
         if result.error:
-            raise Failure(f"{url} refused {excerpt(statement, 200)} ({excerpt(result.error)}): correct the config")
+            shown = excerpt(statement.partition(" WITH PASSWORD ")[0], 200)
+            raise Failure(f"{url} refused {shown} ({excerpt(result.error)}): correct the config")
         return [row for series in result.series for row in series.rows()]
