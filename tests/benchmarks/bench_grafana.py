@@ -1,82 +1,163 @@
-"""How long InfluxDB takes over each dashboard and alert query, with 10,000 nodes and 16,000 GPUs on 4,000 hosts."""
+"""How long InfluxDB takes over each dashboard's queries, those of its variables included, one after another.
 
-import re
+First one hour of 10,000 nodes and 16,000 GPUs, beside the GPU dashboard of release 0.1.0. Then 500 nodes and 2,000
+GPUs, with a month of raw points and a year of long-term data. BENCH_DATA may name a folder that keeps the data.
+"""
+
+import itertools
+import json
+import os
 import tempfile
 import time
 from pathlib import Path
 
-from exporter.core.points import encode
-from tests.support.servers.influxdb import InfluxDB
-from tests.tools.grafana import scenario
+from exporter.core.times import DAY, HOUR
+from tests.benchmarks import grafana_data, release
+from tests.support.servers.influxdb import Database, InfluxDB
 from tests.tools.grafana.backend import ask
-from tests.tools.grafana.replies import at
-from tests.tools.grafana.viewer import DASHBOARDS, PANELS, RULES, Viewer
+from tests.tools.grafana.replies import START
+from tests.tools.grafana.viewer import DASHBOARDS, RULES, Viewer
 
-NODES, HOSTS, CARDS_EACH, MINUTES = 10_000, 4_000, 4, 60
+# Its last whole hour is not rolled up yet, which leaves the most raw points to read.
+NOW = 1_798_027_200 + 14 * 60 + 30
+RANGES = {"1h": HOUR, "8h": 8 * HOUR, "1d": DAY, "2d": 2 * DAY, "7d": 7 * DAY, "30d": 30 * DAY}
+RANGES |= {"90d": 90 * DAY, "1y": 365 * DAY}
+_REPEATS = 3
 
 
-def _round(folder):
-    """A scripted round without its times, with one node and one GPU host copied many times."""
-    points = [point for point in scenario.points(folder) if point.time == at(216)]
-    copies = list(points)
-    for point in points:
-        tags = dict(zip(point.measurement.tags, point.tags, strict=True))
-        if point.measurement.name == "slurm_node":
-            names = [{"node": f"n{number}"} for number in range(NODES)] if tags["node"] == "c1" else []
-        elif "g2" in point.tags and tags.get("uuid", "GPU-g2-0") == "GPU-g2-0" and tags.get("idx", "0") == "0":
-            names = [
-                {"uuid": f"GPU-{host}-{card}", "index": str(card), "idx": str(card)}
-                | dict.fromkeys(("node", "host", "reporter"), f"n{host}")
-                for host in range(HOSTS)
-                for card in range(CARDS_EACH if tags.keys() & {"uuid", "idx"} else 1)
-            ]
-        else:
-            names = []
-        copies += [point._replace(tags=tuple(new.get(key, old) for key, old in tags.items())) for new in names]
-    # Each field is stored on its own, so those that no query names make no difference.
-    read = set(re.findall(r'"(\w+)"', " ".join(panel["targets"][0]["query"] for panel in PANELS.values()))) | {
-        "skipped"
+class _TimedViewer(Viewer):
+    def __init__(self, *arguments, **options):
+        self.seconds = {"variables": 0}
+        super().__init__(*arguments, **options)
+
+    def names(self, query):
+        began = time.perf_counter()
+        found = super().names(query)
+        self.seconds["variables"] += time.perf_counter() - began
+        return found
+
+
+def _cpu_seconds(server):
+    times = Path(f"/proc/{server.server.popen.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
+
+
+def _opened(database, dashboard, length):
+    """The seconds of each panel, and InfluxDB's CPU time for all."""
+    end, before = (NOW - START) / 60, _cpu_seconds(database.server)
+    chosen = {"job": grafana_data.JOB, "host": "n0", "user": "u0"}
+    viewer = _TimedViewer(database, dashboard, end, since=end - length / 60, **chosen)
+    for panel in dashboard["panels"]:
+        if panel["type"] != "row":
+            began = time.perf_counter()
+            found = viewer.series(panel, viewer.step(panel))
+            viewer.seconds[panel["title"]] = time.perf_counter() - began
+            assert found or panel["type"] == "table" or length > 30 * DAY, f"{panel['title']} has nothing to read"
+    return viewer.seconds, _cpu_seconds(database.server) - before
+
+
+def measure(database, dashboard, length):
+    """The run whose total is the median."""
+    runs = sorted((_opened(database, dashboard, length) for _ in range(_REPEATS)), key=lambda run: sum(run[0].values()))
+    return runs[_REPEATS // 2]
+
+
+def report(name, seconds, cpu):
+    slowest = ", ".join(f"{one} {seconds[one]:.2f}" for one in sorted(seconds, key=seconds.get, reverse=True)[:4])
+    print(f"{name:14}{sum(seconds.values()):6.2f} s, CPU {cpu:5.2f} s   slowest: {slowest}", flush=True)
+
+
+def _write(database, lines, policy=None):
+    lines, server = iter(lines), database.server
+    while body := "\n".join(itertools.islice(lines, 20_000)):
+        asked = {"params": {"db": database.name, "rp": policy}, "data": body.encode(), "timeout": 600}
+        while (reply := server.http.post(f"{server.url}/write", **asked)).status_code == 500:
+            time.sleep(1)  # its cache is full, or the write timed out
+        assert reply.status_code == 204, reply.text
+
+
+def _settle(server):
+    """Until its compactions are over."""
+    while True:
+        before = _cpu_seconds(server)
+        time.sleep(5)
+        if _cpu_seconds(server) - before < 0.25:
+            return
+
+
+def _filled(server, name, fill):
+    database = Database(server, name)
+    if not any(row.get("name") == name for row in server.query("SHOW DATABASES")):
+        server.query(f'CREATE DATABASE {name} WITH SHARD DURATION 1d NAME "raw"')  # as with a retention of a month
+        fill(database)
+    _settle(server)
+    return database
+
+
+def _queries(*dashboards):
+    panels = (panel for one in dashboards for panel in one["panels"] if panel["type"] != "row")
+    rules = (step["model"].get("query", "") for rule in RULES.values() for step in rule["data"])
+    return [*(panel["targets"][0]["query"] for panel in panels), *rules]
+
+
+def large(server, old):
+    cluster = grafana_data.Cluster(_queries(old, *DASHBOARDS.values()), NOW, 10_000, 4_000)
+    return _filled(server, "large", lambda database: _write(database, cluster.last_hour()))
+
+
+def year(server):
+    cluster = grafana_data.Cluster(_queries(*DASHBOARDS.values()), NOW, 500, 500)
+
+    def fill(database):
+        server.query('CREATE RETENTION POLICY "long_term" ON year DURATION INF REPLICATION 1 SHARD DURATION 52w')
+        spans = [(NOW - 8 * HOUR, NOW), *((NOW - days * DAY, NOW - days * DAY + HOUR) for days in (1, 2))]
+        _write(database, [cluster.progress(r"\"year\".\"long_term\".")])
+        _write(database, cluster.raw(spans))
+        _write(database, cluster.rollups(), "long_term")
+
+    return _filled(server, "year", fill)
+
+
+def started(folder):
+    # A shard that is no longer written is compacted, as it would be within hours.
+    soon = {
+        "INFLUXDB_DATA_CACHE_SNAPSHOT_WRITE_COLD_DURATION": "3s",
+        "INFLUXDB_DATA_COMPACT_FULL_WRITE_COLD_DURATION": "4s",
     }
-    kept = (
-        point._replace(fields={key: value for key, value in point.fields.items() if key in read})
-        for point in copies
-        if point.measurement.name in read
-    )
-    return [line.rpartition(" ")[0] for line in encode(kept)]
+    return InfluxDB(folder, soon)
 
 
-def _step(panel):
-    """The minutes in a bucket when the dashboard opens, on six hours."""
-    return max(1, 360 // panel.get("maxDataPoints", 360))
+def _one_hour(folder, old):
+    with started(folder) as server:
+        database = large(server, old)
+        print("One hour of 10,000 nodes, and of 16,000 GPUs on 4,000 of them")
+        totals = {}
+        for name, dashboard in {"gpus of 0.1.0": old, **DASHBOARDS}.items():
+            if name != "usage":
+                seconds, cpu = measure(database, dashboard, HOUR)
+                report(name, seconds, cpu)
+                totals[name] = sum(seconds.values())
+        print(f"The GPU dashboard is {totals['gpus of 0.1.0'] / totals['gpus']:.1f} times as fast as that of 0.1.0")
+        seconds, before = {}, _cpu_seconds(server)
+        for title, rule in RULES.items():
+            began = time.perf_counter()
+            for query in filter(None, (step["model"].get("query") for step in rule["data"])):
+                ask(database, query, NOW)
+            seconds[title] = time.perf_counter() - began
+        report("alerts", seconds, _cpu_seconds(server) - before)
 
 
-def _seconds(database, query):
-    began = time.perf_counter()
-    ask(database, query, at(MINUTES))
-    return time.perf_counter() - began
+def _any_range(folder):
+    with started(folder) as server:
+        database = year(server)
+        print("500 nodes and 2,000 GPUs, with long-term data")
+        for (name, dashboard), (title, length) in itertools.product(DASHBOARDS.items(), RANGES.items()):
+            report(f"{name} {title}", *measure(database, dashboard, length))
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, InfluxDB(Path(folder, "influxdb")) as server:
-        database = server.new_database()
-        lines = _round(Path(folder))
-        stamps = [f" {at(minute) * 10**9}" for minute in range(MINUTES)]
-        for first in range(
-            0, len(lines), 200
-        ):  # series by series, which InfluxDB stores far faster than round by round
-            database.write(line + stamp for line in lines[first : first + 200] for stamp in stamps)
-        print(f"{len(lines):,} series, {MINUTES} rounds; the queries run one after another", flush=True)
-        groups = {"alerts": {}}
-        for title, rule in RULES.items():
-            queries = [step["model"]["query"] for step in rule["data"] if "query" in step["model"]]
-            groups["alerts"][title] = sum(_seconds(database, query) for query in queries)
-        for dashboard in DASHBOARDS:
-            viewer = Viewer(database, dashboard, MINUTES, job="2")
-            groups[dashboard] = {
-                title: _seconds(database, viewer.expand(panel["targets"][0]["query"], _step(panel)))
-                for (name, title), panel in PANELS.items()
-                if name == dashboard
-            }
-        for name, times in groups.items():
-            slowest = ", ".join(f"{one} {times[one]:.2f} s" for one in sorted(times, key=times.get, reverse=True)[:4])
-            print(f"{name:9}{len(times):3} queries {sum(times.values()):6.2f} s   slowest: {slowest}")
+    with tempfile.TemporaryDirectory() as folder:
+        old = release.unpack(Path(folder, "release")) / "config/grafana/dashboards/gpus.json"
+        data = Path(os.environ.get("BENCH_DATA", folder))
+        _one_hour(data / "large", json.loads(old.read_text()))
+        _any_range(data / "year")

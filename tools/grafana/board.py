@@ -7,9 +7,12 @@ from grafana_foundation_sdk.builders import dashboard as builders
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
-from tools.grafana.influxql import IN_CLUSTER, MEMORY
+from tools.grafana import long_term
+from tools.grafana.influxql import IN_CLUSTER, MEMORY, each, plain, select, subquery
 from tools.grafana.links import TAG, Target, panel_id
+from tools.grafana.long_term import Hidden
 from tools.grafana.panels import DATASOURCE, Panel
+from tools.grafana.time_range import is_stored, stored
 
 _STEPS = ("10s", "30s", "1m", "2m", "5m", "10m", "15m", "30m")
 _WIDTH = 24
@@ -48,10 +51,35 @@ def _asked(name: str, query: str) -> builders.QueryVariable:
     )
 
 
+def hidden(one: Hidden) -> builders.QueryVariable:
+    """It is asked again for each time range."""
+    variable = _asked(one.name, one.query).description(one.description).hide(model.VariableHide.HIDE_VARIABLE)
+    variable.build().skip_url_sync = True
+    return variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+
+
+def hidden_list(one: Hidden) -> builders.QueryVariable:
+    """Its value is all that its query finds."""
+    return hidden(one).multi(True).include_all(True).current(_option("$__all", "All"))
+
+
+def _long_term_variables(text: str) -> list[builders.QueryVariable]:
+    """Those that `text` uses, and those that they use."""
+    used = []
+    for one in reversed(long_term.VARIABLES):
+        if one.value in text:
+            used.append(hidden(one))
+            text += one.query
+    return used[::-1]
+
+
 def one_of(tag: str, measurement: str, description: str, *conditions: str) -> builders.QueryVariable:
     """A variable for the values of a tag, named after it. It starts at the first."""
     where = " AND ".join((IN_CLUSTER, *conditions, _AROUND_RANGE))
     query = f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}" WHERE {where}'
+    if is_stored(measurement):  # SHOW reads only the data source's own database
+        names = subquery(each("last", "cpu_seconds"), stored(measurement), where, by=tag)
+        query = select(plain(f"{tag} cpu_seconds"), names)
     return _asked(tag, query).label(tag.capitalize()).description(description)
 
 
@@ -124,7 +152,6 @@ def board(
         .time(start, "now")
         .refresh(refresh)
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
-        .variables([*_common_variables(), *variables])
     )
     for link in _menu(name):
         made.link(link)
@@ -137,4 +164,6 @@ def board(
         for panel, width in sized:
             span = width or (_WIDTH - sum(widths)) // widths.count(0)
             made.with_panel(panel.id(panel_id(panel.build().title or "")).span(span))
+    own = json.dumps([made.build(), *(one.build() for one in variables)], cls=JSONEncoder)
+    made.variables([*_common_variables(), *_long_term_variables(own), *variables])
     return json.dumps(made.build(), cls=JSONEncoder, indent=1, sort_keys=True, ensure_ascii=False) + "\n"

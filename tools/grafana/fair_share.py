@@ -1,9 +1,10 @@
 """The usage dashboard's panels about fair share and limits."""
 
 from tools.grafana.accounting import hourly
-from tools.grafana.influxql import buckets, chosen, latest, recent
+from tools.grafana.influxql import chosen, latest, recent
 from tools.grafana.panels import Panel, graph
 from tools.grafana.tables import NONE, Column, listing, number, text
+from tools.grafana.time_range import buckets
 
 _NOW = recent(late=5)  # the section has its own interval, five minutes by default
 _ACCOUNTS = f"""{chosen("account")} AND "account" != 'root'"""

@@ -3,10 +3,11 @@
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 from tools.grafana.accounting import BEFORE_END, NO_ACCOUNTING, SELECTED, hourly, totals
-from tools.grafana.influxql import IN_CLUSTER, buckets, in_range, outer_buckets, subquery, union
+from tools.grafana.influxql import IN_CLUSTER, subquery, union
 from tools.grafana.links import Target
 from tools.grafana.panels import Panel, figure, graph
 from tools.grafana.tables import JOB, NONE, Column, duration, listing, number, text
+from tools.grafana.time_range import buckets, in_range, outer_buckets, stored
 
 _FAILED = """"state" =~ /^(failed|timeout|out_of_memory|node_fail)$/"""
 _WHAT_FAILED = "failed, ran out of time or memory, or lost a node"
@@ -168,7 +169,7 @@ def _latest_failed() -> Panel:
             "Signal": number("exit_signal", width=65),
             "Run time": duration("run_time"),
         },
-        "slurm_job",
+        stored("slurm_job"),
         *(IN_CLUSTER, SELECTED, _FAILED, "$timeFilter"),
         order=["-Ended"],
         time="Ended",

@@ -2,13 +2,14 @@
 
 from grafana_foundation_sdk.builders import timeseries
 
+from exporter.collectors.gpu.cluster import HOT
 from tools.grafana import activity, stalls
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import Window, buckets, chosen, latest, picked, recent, subquery
+from tools.grafana.influxql import Window, chosen, latest, picked, recent, subquery
 from tools.grafana.panels import Panel, figure, graph
 from tools.grafana.tables import JOB, NONE, Column, listing, number, state, text
+from tools.grafana.time_range import buckets
 
-HOT = 80  # °C
 LIMITS = {float(HOT): "orange"}
 DATED: Window = recent(10)  # the `files` source stamps a card's points with their file's time
 _HERE = chosen("node")

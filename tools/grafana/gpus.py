@@ -1,12 +1,15 @@
 """Are the GPUs healthy, and who holds some without using them?"""
 
+from exporter.collectors.gpu.cluster import HOT
 from tools.grafana import activity, gpu_node, stalls
 from tools.grafana.board import board, one_of
-from tools.grafana.gpu_node import DATED, HOT
-from tools.grafana.influxql import WHOLE_CLUSTER, buckets, each, in_range, latest, picked, subquery, total
+from tools.grafana.gpu_node import DATED
+from tools.grafana.influxql import WHOLE_CLUSTER, each, latest, picked, subquery
 from tools.grafana.links import Target
+from tools.grafana.long_term import EARLY
 from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, COUNT, FEW_STEPS, PLAIN, Levels, Panel, figure, graph
 from tools.grafana.tables import JOB, NONE, YES_IS_BAD, Column, duration, listing, name, number, share, state, text
+from tools.grafana.time_range import buckets, events, in_range, power
 
 PROBLEMS, IDLE_NOW, XIDS = (Target("gpus", title) for title in ("Problems", "Idle now", "Xid events"))
 _HUNG = Target("gpus", "Jobs that may be hung")
@@ -78,7 +81,7 @@ def _totals() -> list[Panel]:
 
 def _offenders() -> list[Panel | tuple[Panel, int]]:
     fields = "idle_for job user"
-    views = latest("gpu_job", f"idle {fields}", by="node idx view", within=DATED)
+    views = latest("gpu_job_idle", fields, by="node idx view", within=DATED)
     problems = listing(
         "Problems",
         "Each GPU node that has a problem now. Nodes that have stopped reporting are on the Health dashboard.",
@@ -109,7 +112,7 @@ def _offenders() -> list[Panel | tuple[Panel, int]]:
 
 def _hung() -> Panel:
     fields = "stalled_for job user account utilization memory_utilization power_draw power_limit"
-    views = latest("gpu_job", f"stalled {fields}", by="node idx view", within=DATED)
+    views = latest("gpu_job_stalled", fields, by="node idx view", within=DATED)
     return listing(
         "Jobs that may be hung",
         f"Each GPU that is stalled now, with the evidence. {stalls.MEANING} {stalls.LIMIT}",
@@ -164,7 +167,7 @@ def by_type() -> Panel:
 
 
 def _use() -> list[Panel]:
-    shares = {kind: f'sum("{kind}") / sum("allocated")' for kind in ("busy", "idle")}
+    shares = {kind: f'sum("{kind}") * 1.0 / sum("allocated")' for kind in ("busy", "idle")}
     return [
         graph(
             "GPUs held, by type",
@@ -177,7 +180,7 @@ def _use() -> list[Panel]:
             "What allocated GPUs do",
             "Shares of the GPUs that jobs hold, as the head node or the GPU nodes see them. "
             "The rest are unknown, or not yet quiet for long enough.",
-            buckets(shares, "gpu_jobs_all", by="view"),
+            buckets(shares, "gpu_jobs_cluster", by="view", cut=EARLY),
             unit="percentunit",
             legend="$col ($tag_view view)",
         )
@@ -186,12 +189,18 @@ def _use() -> list[Panel]:
     ]
 
 
+def _means(fields: dict[str, str], count: str = "") -> str:
+    """Of all cards. `fields` are by title, and `count` is for those that share one."""
+    means = {title: f'sum("{one}_sum") * 1.0 / sum("{count or one}_count")' for title, one in fields.items()}
+    return buckets(means, "gpu_cluster", cut=EARLY)
+
+
 def _work() -> list[Panel]:
     return [
         graph(
             "Mean utilization",
             "Of all cards that were read, held or not. Cards in MIG mode have none.",
-            buckets({"all cards": 'mean("utilization_mean")'}, "gpu_card"),
+            _means({"all cards": "utilization"}),
             unit="percent",
         )
         .max(100)
@@ -199,7 +208,7 @@ def _work() -> list[Panel]:
         graph(
             "Mean activity",
             f"Of the cards that give it, held or not. It shows how much of a card is at work. {activity.NEEDS}",
-            buckets({title: f'mean("{field}")' for title, field in activity.FIELDS.items()}, "gpu_card"),
+            _means(activity.FIELDS),
             unit="percent",
             empty=activity.UNREAD,
         )
@@ -213,21 +222,22 @@ def _heat() -> list[Panel]:
     return [
         graph(
             "Power of all cards",
-            "The sum of the mean draws of the cards that were read.",
-            total("cards", "power_mean", "gpu_card", of="uuid"),
+            "The sum of the mean draws of the cards, as the head node or the GPU nodes read them.",
+            power("gpu_cluster_energy", by="view"),
             unit="watt",
+            legend="$tag_view view",
         ).max_data_points(FEW_STEPS),
         graph(
             "Highest temperature",
             f"The peak of the hottest card. The line is at {HOT} °C.",
-            buckets({"hottest card": 'max("temperature_peak")'}, "gpu_card"),
+            buckets({"hottest card": 'max("temperature_peak")'}, "gpu_cluster", cut=EARLY),
             unit="celsius",
             limits=gpu_node.LIMITS,
         ).max_data_points(FEW_STEPS),
         graph(
             "Cards throttled",
             "The share of the cards whose clocks are held down. The power limit is usual at full load.",
-            buckets({title: f'mean("throttled_{cause}")' for title, cause in causes.items()}, "gpu_card"),
+            _means({title: f"throttled_{cause}" for title, cause in causes.items()}, "throttled"),
             unit="percentunit",
             colours=dict(zip(causes, ("red", "purple", "blue"), strict=True)),
         )
@@ -242,7 +252,7 @@ def _cards(title: str, description: str, columns: dict[str, Column], where: str,
         title,
         description,
         {"Node": _NODE, "Card": _CARD, **columns},
-        latest("gpu_card", f"samples {fields}", by="node index", within=DATED),
+        latest("gpu_card_attention", f"samples {fields}", by="node index", within=DATED),
         f"({where})",
         order=[order],
         empty=NONE,
@@ -301,7 +311,7 @@ def _signs() -> list[list[Panel | tuple[Panel, int]]]:
 def _xids() -> Panel:
     by = "node uuid code"
     # A running total, since a sum would lose the time.
-    events = in_range(each("cumulative_sum", "events") | each("cumulative_sum", "critical"), "gpu_xid", by=by)
+    so_far = subquery(each("cumulative_sum", "events critical"), events("events critical", "gpu_xid", by=by), by=by)
     return listing(
         "Xid events",
         "In the time range. Only a daemon that holds NVML open on the node receives them.",
@@ -314,7 +324,7 @@ def _xids() -> Panel:
             ),
             "Events": number("events", width=90),
         },
-        subquery(picked("last", "events critical"), events, by=by),
+        subquery(picked("last", "events critical"), so_far, by=by),
         order=["-Points at", "-Latest"],
         time="Latest",
         empty=NONE,

@@ -5,10 +5,11 @@ from grafana_foundation_sdk.models.dashboard import DataTransformerConfig
 
 from tools.grafana import silence
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import NOW, REMEMBERED, buckets, chosen, in_range, latest, select, subquery, union
+from tools.grafana.influxql import NOW, REMEMBERED, chosen, latest, subquery, union
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_BAD, FEW_STEPS, Panel, Query, figure, graph
 from tools.grafana.tables import NONE, YES_IS_BAD, Column, listing, moment, name, number, state, text
+from tools.grafana.time_range import buckets, in_range, outermost
 
 SILENT, FAILING, DELIVERY = (Target("health", one) for one in ("Silent now", "Failing collectors", "Delivery problems"))
 _HOST = name("host", "health")
@@ -39,7 +40,7 @@ def _lowest_by_host(*fields: str) -> DataTransformerConfig:
 
 def silent(opens: Target) -> Panel:
     panel = figure("Silent hosts", _WHO, '"silent"', _SILENT, levels=ANY_IS_BAD, opens=opens)
-    rows = Query(select({"Host": '"name"', "silent": '"silent"'}, _SILENT), "table", alias="")
+    rows = Query(outermost({"Host": '"name"', "silent": '"silent"'}, _SILENT), "table", alias="")
     added = ReduceDataOptions().calcs(["sum"]).values(False)
     return panel.targets([rows]).with_transformation(_lowest_by_host("silent")).reduce_options(added)
 

@@ -50,9 +50,9 @@ def chosen(*tags: str) -> str:
 
 
 def select(columns: Columns, source: str, *conditions: str, by: str = "") -> str:
-    """`source` is a measurement, or subqueries in brackets."""
+    """`source` is a measurement's name, a variable with a quoted name after it, or subqueries in brackets."""
     named = (one if one == f'"{title}"' else f'{one} AS "{title}"' for title, one in columns.items())
-    query = f"SELECT {', '.join(named)} FROM " + (source if source.startswith("(") else f'"{source}"')
+    query = f"SELECT {', '.join(named)} FROM " + (source if source[0] in "($" else f'"{source}"')
     if conditions:
         query += " WHERE " + " AND ".join(conditions)
     if by:
@@ -88,28 +88,6 @@ def latest(measurement: str, fields: str, *conditions: str, by: str = "", within
     last = picked("last", fields)
     parts = [subquery(last, measurement, *within.conditions, *conditions, part, by=by) for part in within.parts]
     return subquery(last, union(*parts), by=by) if parts[1:] else parts[0]
-
-
-def in_range(columns: Columns, measurement: str, *conditions: str, by: str = "") -> str:
-    """A subquery over the dashboard's time range."""
-    return subquery(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=by)
-
-
-def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "") -> str:
-    """A graph's query. A bucket without points is null, which is drawn as a gap."""
-    query = select(columns, measurement, IN_CLUSTER, *conditions, "$timeFilter", by=f"time($__interval) {by}")
-    return f"{query} fill(null)"
-
-
-def outer_buckets(columns: Columns, source: str, *conditions: str) -> str:
-    """A graph's query over a subquery."""
-    return f"{select(columns, source, *conditions, '$timeFilter', by='time($__interval)')} fill(null)"
-
-
-def total(title: str, field: str, measurement: str, *, of: str) -> str:
-    """A graph of the sum over the series `of`. A plain sum would count each once for every point in a bucket."""
-    means = select(each("mean", field), measurement, IN_CLUSTER, "$timeFilter", by=f"time($__interval) {of}")
-    return outer_buckets({title: f'sum("{field}")'}, f"({means} fill(none))")
 
 
 def heard(measurement: str, fields: str, *conditions: str, by: str, windows: tuple[Window, Window]) -> str:

@@ -1,7 +1,7 @@
 """What did one job hold, and what did it use?"""
 
-from tools.grafana import job_gpus, job_nodes, job_record
-from tools.grafana.board import board, text_box
+from tools.grafana import job_gpus, job_nodes, job_record, job_search
+from tools.grafana.board import board, hidden, hidden_list, text_box
 
 
 def dashboard() -> str:
@@ -9,7 +9,11 @@ def dashboard() -> str:
         "job",
         "Job",
         "What did one job hold, and what did it use?",
-        [text_box("job", "Job id", "As squeue and sacct show it: 7, 7_3 for an array task, or 7+1 for a component.")],
+        [
+            text_box("job", "Job id", "As squeue and sacct show it: 7, 7_3 for an array task, or 7+1 for a component."),
+            *map(hidden, job_search.HOURS),
+            *map(hidden_list, job_search.NODES),
+        ],
         [
             [*job_nodes.figures(), *job_gpus.figures()],
             [job_record.outcome()],

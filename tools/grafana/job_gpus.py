@@ -3,17 +3,19 @@
 from grafana_foundation_sdk.builders import timeseries
 
 from tools.grafana import activity, stalls
-from tools.grafana.influxql import THE_JOB, buckets, each, in_range
+from tools.grafana.influxql import each
+from tools.grafana.job_search import ON_ITS_NODES
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_ODD, Panel, figure, graph
 from tools.grafana.tables import Column, listing, moment, name, number, text
+from tools.grafana.time_range import buckets, in_range
 
 _UNREAD = "no GPU readings of this job"
 _ABSENT = ("-", "gray")  # most jobs have no GPU
 _IDLE = "Idle is the share of the readings at which a GPU had been unused for `idle_after` or longer."
 # Adding 0 times another field leaves out a value that is 0 only because the readings cannot show it.
 _PER_GPU = {
-    "idle": 'sum("idle") * 1.0 / count("utilization") + mean("utilization") * 0',
+    "idle": 'sum("idle") / count("utilization") + mean("utilization") * 0',
     "stalled_for": 'max("stalled_for") + max("stalled_seconds") * 0',
     **each("mean", "utilization sm_activity tensor_activity power_draw"),
     **each("max", "memory_used waiting_since"),
@@ -21,7 +23,7 @@ _PER_GPU = {
 
 
 def _per_gpu(*fields: str) -> str:
-    return in_range({field: _PER_GPU[field] for field in fields}, "gpu_job", THE_JOB, by="node idx")
+    return in_range({field: _PER_GPU[field] for field in fields}, "gpu_job", ON_ITS_NODES, by="node idx")
 
 
 def figures() -> list[Panel]:
@@ -30,7 +32,7 @@ def figures() -> list[Panel]:
             "GPUs read",
             "The GPUs and MIG instances that the job was seen to hold in the time range.",
             'count("job_start")',
-            in_range(each("last", "job_start"), "gpu_job", THE_JOB, by="node idx"),
+            in_range(each("last", "job_start"), "gpu_job", ON_ITS_NODES, by="node idx"),
             absent=_ABSENT,
         ),
         figure(
@@ -87,7 +89,7 @@ def table() -> Panel:
 
 
 def _of_gpus(title: str, description: str, expression: str, unit: str, empty: str = _UNREAD) -> timeseries.Panel:
-    query = buckets({title: expression}, "gpu_job", THE_JOB, by="node idx")
+    query = buckets({title: expression}, "gpu_job", ON_ITS_NODES, by="node idx")
     panel = graph(title, description, query, unit=unit, legend="$tag_node:$tag_idx", many=True, empty=empty)
     return (panel.max(100) if unit == "percent" else panel).height(7)
 

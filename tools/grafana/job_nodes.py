@@ -1,29 +1,31 @@
 """The job dashboard's panels about CPUs and memory on each node."""
 
-from tools.grafana.influxql import THE_JOB, buckets, each, in_range
+from tools.grafana.influxql import each
+from tools.grafana.job_search import ON_ITS_NODES
 from tools.grafana.panels import Panel, figure, graph
 from tools.grafana.tables import Column, listing, name, number, share
+from tools.grafana.time_range import buckets, in_range
 
 _UNREAD = "no readings of this job: they need [job_usage] on its nodes"
 _PRESSURES = {"CPU pressure": "cpu_pressure", "Memory pressure": "memory_pressure", "I/O pressure": "io_pressure"}
 
 
 def figures() -> list[Panel]:
-    # Adding 0 times one field leaves a point out of both sums if it lacks that field, as a job's first does.
-    both = {"used": '"cpus_used" + "cpus" * 0', "held": '"cpus" + "cpus_used" * 0'}
+    # A point is left out of both sums if it lacks one of the fields, as a job's first does.
+    both = '"cpus_used" >= 0 AND "cpus" >= 0'
     return [
         figure(
             "CPU efficiency",
             "The share of its CPUs that were busy, on all its nodes in the time range.",
-            'sum("used") / sum("held")',
-            in_range(both, "job_usage", THE_JOB),
+            '"cpus_used" / "cpus"',
+            in_range(each("sum", "cpus_used cpus"), "job_usage", ON_ITS_NODES, both),
             unit="percentunit",
         ),
         figure(
             "Peak memory",
             "The most that it has used on one node, as of its readings in the time range. The page cache is left out.",
             '"memory_peak"',
-            in_range(each("max", "memory_peak"), "job_usage", THE_JOB),
+            in_range(each("max", "memory_peak"), "job_usage", ON_ITS_NODES),
             unit="bytes",
         ).decimals(1),
     ]
@@ -45,7 +47,7 @@ def table() -> Panel:
             "OOM kills": number("oom_kills", levels={None: "text", 1: "red"}),
             **{title: Column(f'"{field}"', "percent", decimals=0) for title, field in _PRESSURES.items()},
         },
-        in_range(use | each("max", "memory_peak memory_limit oom_kills"), "job_usage", THE_JOB, by="node"),
+        in_range(use | each("max", "memory_peak memory_limit oom_kills"), "job_usage", ON_ITS_NODES, by="node"),
         order=["CPU efficiency"],
         empty=_UNREAD,
         height=6,
@@ -53,7 +55,7 @@ def table() -> Panel:
 
 
 def _of_nodes(title: str, description: str, expression: str, unit: str) -> Panel:
-    query = buckets({title: expression}, "job_usage", THE_JOB, by="node")
+    query = buckets({title: expression}, "job_usage", ON_ITS_NODES, by="node")
     return graph(title, description, query, unit=unit, legend="$tag_node", many=True, empty=_UNREAD).height(7)
 
 

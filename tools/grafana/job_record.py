@@ -6,6 +6,7 @@ from tools.grafana.influxql import IN_CLUSTER, JOB_ID
 from tools.grafana.links import Target
 from tools.grafana.panels import Panel
 from tools.grafana.tables import JOB, Column, duration, listing, moment, number, text
+from tools.grafana.time_range import stored
 
 _LISTED = 100
 _WITH_PARTS = f'"job" =~ /^{JOB_ID}([_+].+)?$/'
@@ -26,7 +27,7 @@ def _runs(title: str, description: str, columns: dict[str, Column], empty: str) 
         title,
         f"{_WHICH} {description}",
         {"Job": JOB, **columns},
-        "slurm_job",
+        stored("slurm_job"),
         *(IN_CLUSTER, _WITH_PARTS, _IN_OR_AFTER_RANGE),
         order=["-Ended"],
         time="Ended",

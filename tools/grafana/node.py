@@ -3,10 +3,11 @@
 from grafana_foundation_sdk.builders import stat
 
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import buckets, chosen, latest
+from tools.grafana.influxql import chosen, latest
 from tools.grafana.links import Target
 from tools.grafana.panels import Panel, figure, graph
 from tools.grafana.tables import Column, listing, moment, text
+from tools.grafana.time_range import buckets
 
 _SERVICE = {-1: ("failed", "red"), 0: ("planned", "orange"), 1: ("in service", "green")}
 NO_POWER = "no data: Slurm needs an energy plugin"

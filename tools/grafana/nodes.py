@@ -2,10 +2,11 @@
 
 from tools.grafana import node
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import WHOLE_CLUSTER, buckets, latest, total
+from tools.grafana.influxql import WHOLE_CLUSTER, latest
 from tools.grafana.links import Target
-from tools.grafana.panels import ANY_IS_BAD, FEW_STEPS, PLAIN, Levels, Panel, figure, graph
+from tools.grafana.panels import ANY_IS_BAD, PLAIN, Levels, Panel, figure, graph
 from tools.grafana.tables import NONE, Column, listing, moment, name, number, state, text
+from tools.grafana.time_range import buckets
 
 OUT_OF_SERVICE = Target("nodes", "Out of service")
 _STATES = {
@@ -90,12 +91,12 @@ def _capacity() -> list[Panel | tuple[Panel, int]]:
     )
     power = graph(
         "Power of all nodes",
-        f"The sum over the nodes for which Slurm measures it. {_PER_NODE}",
-        total("nodes", "power", "slurm_node", of="node"),
+        "The sum over the nodes for which Slurm measures it.",
+        buckets({"nodes": 'mean("power")'}, "slurm_power"),
         unit="watt",
         empty=node.NO_POWER,
     )
-    return [(partitions, 14), power.max_data_points(FEW_STEPS)]
+    return [(partitions, 14), power]
 
 
 def _others() -> list[Panel | tuple[Panel, int]]:

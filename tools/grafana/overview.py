@@ -2,10 +2,11 @@
 
 from tools.grafana import gpus, health, nodes, queue, room
 from tools.grafana.board import board
-from tools.grafana.influxql import WHOLE_CLUSTER, buckets, latest
+from tools.grafana.influxql import WHOLE_CLUSTER, latest
 from tools.grafana.links import Target
 from tools.grafana.panels import Panel, Words, figure, graph
 from tools.grafana.tables import Column, listing, share, state, text
+from tools.grafana.time_range import buckets
 
 _PARTS = """"scope" != 'cluster'"""
 

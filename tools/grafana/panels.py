@@ -11,8 +11,8 @@ from grafana_foundation_sdk.cog.variants import Dataquery
 from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models import dashboard as model
 
-from tools.grafana.influxql import select
 from tools.grafana.links import Target
+from tools.grafana.time_range import narrowest_step, outermost
 
 DATASOURCE = common.DataSourceRef("influxdb", "${datasource}")
 
@@ -26,7 +26,7 @@ ANY_IS_ODD: Levels = {None: "green", 1: "orange"}
 Words = Mapping[int, tuple[str, str]] | Mapping[str, tuple[str, str]]  # from a value to its text and colour
 
 COUNT = "locale"
-# For a graph that reads a series of every GPU or host: its cost is their number times its steps.
+# For a graph that reads the points of every host.
 FEW_STEPS = 36
 # Rounds from cron every five minutes are joined at any step. A longer pause is a gap.
 _JOINED_MS = 7 * 60_000
@@ -74,7 +74,7 @@ def figure(
     # Without this mapping, a panel with no data takes the colour of the lowest threshold: green.
     nothing = model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NULL, model.ValueMappingResult(*absent))
     panel = (
-        new_panel(stat.Panel(), title, description, Query(select({title: expression}, source, *conditions)))
+        new_panel(stat.Panel(), title, description, Query(outermost({title: expression}, source, *conditions)))
         .height(3)
         .unit(unit)
         .decimals(1 if unit in ("celsius", "s", "watt") else 0)
@@ -124,7 +124,7 @@ def graph(
     panel = (
         new_panel(timeseries.Panel(), title, description, Query(query, alias=legend))
         .height(9)
-        .interval("$step")
+        .interval(narrowest_step(query))
         .max_data_points(400)
         .unit(unit)
         .no_value(empty)

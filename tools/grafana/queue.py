@@ -1,10 +1,11 @@
 """How long do jobs wait, why, and whose are they?"""
 
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import buckets, chosen, each, in_range, latest
+from tools.grafana.influxql import chosen, each, latest
 from tools.grafana.links import Target
 from tools.grafana.panels import FEW_STEPS, Panel, figure, graph
 from tools.grafana.tables import NONE, Column, listing, name, number, text
+from tools.grafana.time_range import buckets, in_range
 
 _HERE = chosen("scope", "partition")
 _KINDS = {

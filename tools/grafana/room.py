@@ -1,10 +1,11 @@
 """Is any room too hot, and does its sensor work?"""
 
 from tools.grafana.board import any_of, board
-from tools.grafana.influxql import REMEMBERED, buckets, chosen, heard, latest, recent
+from tools.grafana.influxql import REMEMBERED, chosen, heard, latest, recent
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_BAD, Levels, Panel, figure, graph
 from tools.grafana.tables import Column, listing, number, state, text
+from tools.grafana.time_range import buckets
 
 ROOMS, TEMPERATURE = Target("room", "Rooms"), Target("room", "Temperature")
 WARM, HOT = 27, 32  # °C

@@ -7,9 +7,9 @@ from grafana_foundation_sdk.builders import common as options
 from grafana_foundation_sdk.builders import table
 from grafana_foundation_sdk.models import dashboard as model
 
-from tools.grafana.influxql import select
 from tools.grafana.links import Target
 from tools.grafana.panels import COUNT, PLAIN, Levels, Query, Words, in_words, new_panel, thresholds
+from tools.grafana.time_range import outermost
 
 NONE = "none reported"
 YES_IS_BAD: Words = {0: ("no", "text"), 1: ("yes", "red")}
@@ -99,7 +99,7 @@ def listing(
     because Grafana puts those of a GROUP BY in a different order each time.
     """
     full = {heading: number(one) if isinstance(one, str) else one for heading, one in columns.items()}
-    query = select({heading: column.expression for heading, column in full.items()}, source, *conditions)
+    query = outermost({heading: column.expression for heading, column in full.items()}, source, *conditions)
     if newest:
         query += f" ORDER BY time DESC LIMIT {newest}"
     arrangement = {

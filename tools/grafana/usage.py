@@ -3,10 +3,10 @@
 from tools.grafana import fair_share, finished_jobs
 from tools.grafana.accounting import BEFORE_END, NO_ACCOUNTING, SELECTED, hourly, totals
 from tools.grafana.board import any_of, board
-from tools.grafana.influxql import buckets, in_range
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_BAD, Panel, figure, graph
 from tools.grafana.tables import listing, number, text
+from tools.grafana.time_range import buckets, in_range
 
 # In a subquery, InfluxDB 1 cuts a quotient of two integers to an integer.
 _HOURS = {"CPU-hours": 'sum("cpu_seconds") / 3600.0', "GPU-hours": 'sum("gpu_seconds") / 3600.0'}

@@ -17,7 +17,7 @@ _LONGEST_STEP_SECONDS = 330  # of rounds from cron, whose period the config need
 
 _VIEW = {"view": "As in `gpu_job`. Never sum across views: they may report the same card."}
 # By field of `gpu_card`, the fields for its sum and for the number of cards that have it.
-_SUMS = {
+SUMS = {
     "utilization_mean": ("utilization_sum", "utilization_count"),
     "sm_activity": ("sm_activity_sum", "sm_activity_count"),
     "tensor_activity": ("tensor_activity_sum", "tensor_activity_count"),
@@ -26,7 +26,7 @@ _SUMS = {
 
 
 def _sum_fields() -> Iterator[tuple[str, Field]]:
-    for name, (total, count) in _SUMS.items():
+    for name, (total, count) in SUMS.items():
         field = CARD.fields[name]
         yield total, Field(field.type, f"The sum of `{name}` in `gpu_card`.", field.unit, kind=Kind.DELTA)
         yield count, Field(int, f"The cards that gave `{count.removesuffix('_count')}`.", kind=Kind.DELTA)
@@ -82,7 +82,7 @@ def _known(cards: Sequence[Point], field: str) -> list[Any]:
 
 def _sums(cards: Sequence[Point]) -> dict[str, Value]:
     fields: dict[str, Value] = {"temperature_peak": max(_known(cards, "temperature_peak"), default=None)}
-    for name, (total, count) in _SUMS.items():
+    for name, (total, count) in SUMS.items():
         if values := _known(cards, name):
             fields[total], fields[count] = round(sum(values), 2), len(values)
     return fields

@@ -26,8 +26,9 @@ def ask(database, query, now):
 
 
 def names(database, query, now):
-    """A variable's choices."""
-    return sorted({row[-1] for series in ask(database, query, now) for row in series.get("values", [])})
+    """A variable's choices: the first column after the time, or the value of a tag."""
+    rows = (row for series in ask(database, query, now) for row in series.get("values", []))
+    return sorted({str(value) for row in rows if (value := row[min(1, len(row) - 1)]) is not None})
 
 
 def legend(alias, column, tags):

@@ -316,7 +316,8 @@ def _events(each_minute):
 
 
 def _utilizations(minute):
-    return [90, 60, *[0] * 4] if minute >= CHANGE else [80, 60, *[0] * (8 if minute < STOPPED else 6)]
+    """Both views read g1."""
+    return [90, 90, 60, *[0] * 5] if minute >= CHANGE else [80, 80, 60, *[0] * (9 if minute < STOPPED else 7)]
 
 
 def _throttled(before, after):
@@ -327,21 +328,10 @@ def _throttled(before, after):
     return Line(cards)
 
 
-def _sum_of_means(rounds):
-    """Each round is a dict from a series to its value."""
-    names = {name for one in rounds for name in one}
-    return sum(fmean(one[name] for one in rounds if name in one) for name in names)
-
-
-def _card_watts(minute):
-    watts = {"g1": 350, "g2": 350, "g3": 100}
-    return watts | ({"g4": 100} if minute < CHANGE else {}) | ({"g5": 100} if minute < STOPPED else {})
-
-
 def _node_watts(minute):
     """A node that is asleep or down has no figure."""
     changed = {"c2": 100, "c4": 100, "g2": 140} if minute < CHANGE else {"c2": 140, "g2": 120}
-    return {"c1": 260, "c3": 100, "c6": 100, "g1": 120, "g3": 100} | changed
+    return sum(({"c1": 260, "c3": 100, "c6": 100, "g1": 120, "g3": 100} | changed).values())
 
 
 def _users(first, second, third):
@@ -496,7 +486,7 @@ GRAPHS = {
         "free": step(60000 * MIB, 59200 * MIB),
     },
     ("nodes", "Availability"): {"in service": step(0, 1), "failed": flat(0), "planned": step(1, 0)},
-    ("nodes", "Power of all nodes"): {"nodes": Line(_node_watts, _sum_of_means)},
+    ("nodes", "Power of all nodes"): {"nodes": Line(_node_watts)},
     ("node", "CPUs"): {"total": flat(32), "held": step(8, 4), "load": step(8, 4)},
     ("node", "Memory"): {
         "total": flat(64000 * MIB),
@@ -518,11 +508,14 @@ GRAPHS = {
     },
     **{(dashboard, title): lines for dashboard in ("gpus", "gpu-node") for title, lines in _CARDS_OF_G1.items()},
     ("gpus", "GPUs held, by type"): {"h100": step(4, 3)},
-    ("gpus", "Power of all cards"): {"cards": Line(_card_watts, _sum_of_means)},
+    ("gpus", "Power of all cards"): {  # without the newest minute
+        "head view": Line(lambda minute: {CHANGE: 350 + 100, CHANGE + 1: None}.get(minute, 350 + 100 + 100)),
+        "node view": Line(lambda minute: None if minute > CHANGE else 350 + 350 + 100 * (minute < STOPPED)),
+    },
     ("gpus", "Cards throttled"): {
         "by heat": _throttled(0, 1),
         "by the hardware": flat(0),
-        "at the power limit": _throttled(2, 1),
+        "at the power limit": _throttled(3, 2),
     },
     ("gpu-node", "SM clock"): {"GPU 0": flat(1980e6), "GPU 1": flat(345e6)},
     ("gpu-node", "Slowed by heat"): {"GPU 0": step(0, 1), "GPU 1": flat(0)},

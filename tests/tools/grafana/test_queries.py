@@ -131,6 +131,8 @@ class _OnInfluxDB3(Viewer):
     """
 
     def names(self, query):
+        if query.startswith("SELECT"):
+            return super().names(query)
         source, key, where = re.fullmatch(r'SHOW TAG \w+ FROM (\S+)(?: WITH KEY = "(\w+)")?(.*)', query).groups()
         if "time" not in where:
             where += " AND " if where else " WHERE "
@@ -196,7 +198,9 @@ OPTIONS = {
 @pytest.mark.parametrize("dashboard", DASHBOARDS)
 def test_variables(site, dashboard):
     clusters = {"tagged": ["cluster"] if site.clusters else [], "cluster": [*site.clusters, ""]}
-    assert view(site, dashboard, END).options == clusters | OPTIONS[dashboard]
+    options = view(site, dashboard, END).options
+    # Without long-term data, the variables about it are empty.
+    assert options == {name: [] for name in options} | clusters | OPTIONS[dashboard]
 
 
 def test_a_dashboard_opens_on_the_first_named_cluster_or_else_on_the_points_without_a_tag(site):

@@ -20,6 +20,9 @@ PANELS = {
 (_GROUP,) = yaml.safe_load((FOLDER / "provisioning/alerting/cluster-exporter.yaml").read_text())["groups"]
 RULES = {rule["title"]: rule for rule in _GROUP["rules"]}
 VARIABLE = re.compile(r"\$\{(\w+):(\w+)\}")
+# From a limit in minutes to the step that Grafana takes below it.
+_STEPS = {1.5: 1, 3.5: 2, 7.5: 5, 12.5: 10, 17.5: 15, 25: 20, 45: 30, 90: 60, 150: 120, 270: 180, 540: 360, 1440: 720}
+_STEPS |= {7 * 1440: 1440, 21 * 1440: 7 * 1440, 42 * 1440: 30 * 1440}
 
 
 def _escaped(value):
@@ -58,7 +61,7 @@ class Viewer:
         self._values = {"__from": str(self._from), "__to": str(self._to)}
         self._all = {}
         self.options = {}
-        for variable in DASHBOARDS[dashboard]["templating"]["list"]:
+        for variable in (DASHBOARDS[dashboard] if isinstance(dashboard, str) else dashboard)["templating"]["list"]:
             self._settle(variable, chosen.get(variable["name"], variable.get("current", {}).get("value", "")))
 
     def names(self, query):
@@ -71,7 +74,7 @@ class Viewer:
             found = [one for one in found if re.search(variable.get("regex", "//")[1:-1], one)]
             self.options[name] = options = found + [option["value"] for option in variable.get("staticOptions", [])]
             if value == "$__all" and variable["includeAll"]:
-                self._all[name] = variable["allValue"]
+                self._all[name] = variable.get("allValue") or f"({'|'.join(map(_escaped, options))})"
             elif not (isinstance(value, list) or value in options):
                 value = options[0] if options else ""
         self._values[name] = value
@@ -88,6 +91,14 @@ class Viewer:
 
     def expand(self, query, minutes=1):
         return backend.with_macros(VARIABLE.sub(self._format, query), self._from, self._to, minutes * 60_000)
+
+    def step(self, panel):
+        """The minutes of a step, as Grafana chooses it."""
+        narrowest = VARIABLE.sub(self._format, panel.get("interval", "1m")).replace("$step", self._values["step"])
+        number, unit = re.match(r"(\d+)(\w)", narrowest).groups()
+        wanted = (self._to - self._from) / 60_000 / panel.get("maxDataPoints", 1000)
+        rounded = next((step for limit, step in _STEPS.items() if wanted < limit), 365 * 1440)
+        return max(rounded, int(number) * {"m": 1, "h": 60, "d": 1440}[unit])
 
     def series(self, panel, minutes=1):
         (target,) = panel["targets"]

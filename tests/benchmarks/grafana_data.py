@@ -1,0 +1,205 @@
+"""A made-up cluster for bench_grafana.py: every node has four GPUs and its own exporter, and all values are noise.
+
+InfluxDB stores each field on its own, and reads only the series and times that a query asks for. So only the fields
+that some query names are written, and a series that no query reads over a range has just one point in each shard.
+"""
+
+import itertools
+import random
+import re
+from functools import cache
+
+from exporter.agent.rollups.job_index import INDEX
+from exporter.core.times import DAY, HOUR
+from exporter.store.rollup import hourly
+from tools.metrics_reference import declared
+
+CARDS, USERS, ACCOUNTS, PARTITIONS = 4, 300, 50, 4
+JOBS_A_YEAR, RAW_DAYS, DAYS = 1_000_000, 30, 365
+JOB, JOB_NODES, JOB_HOURS = "7000000", 8, 24  # the job that its dashboard shows. It still runs.
+IDLE_SHARE, ATTENTION_SHARE = 0.15, 0.03
+_DECLARED = declared()
+_SHARED = ("gpu_cluster", "gpu_cluster_energy", "gpu_jobs_cluster")
+_OF_ONE_NODE = ("gpu_card", "slurm_node", "exporter_process", "gpu_job", "job_usage")
+_MISSED = ("gpu_node", "slurm_node", "exporter_collector", "exporter_process")  # read over two days
+_RARELY = ("failed", "throttled_thermal", "throttled_hardware", "stalled", "stalled_for", "jobs_hidden", "critical")
+_USUALLY = ("ok", "in_service")
+_STEADY = ("refused", "evicted", "damaged", "skipped", "backlog_age", "set_aside", "backlog_points", "ecc_uncorrected")
+_STATES = ["completed"] * 14 + ["failed", "failed", "failed", "cancelled", "cancelled", "timeout"]
+
+
+def _owner(user):
+    return f"account=a{user % ACCOUNTS},partition=p{user // ACCOUNTS % PARTITIONS}"
+
+
+class Cluster:
+    def __init__(self, queries, now, nodes, gpu_nodes):
+        """`queries` are the texts of all queries that will be run."""
+        self._queries, self._now = queries, now
+        self._nodes, self._gpu_nodes = nodes, gpu_nodes
+        self._random = random.Random(1)
+        self.until = (now - 900) // HOUR * HOUR
+
+    def _series(self, day=0):
+        """By measurement, the tags of each series. Every day, other users have jobs on a node."""
+        pick = random.Random(day)
+        hosts = [f"n{number}" for number in range(self._gpu_nodes)]
+        gpus = list(itertools.product(hosts, range(CARDS)))
+        scopes = ["scope=cluster,partition=all", *(f"scope=partition,partition=p{one}" for one in range(PARTITIONS))]
+        users = [(host, user) for host in hosts for user in pick.sample(range(USERS), 2)]
+        some = {share: pick.sample(gpus, round(share * len(gpus))) for share in (IDLE_SHARE, ATTENTION_SHARE, 0.002)}
+        collectors = itertools.product(hosts, ("gpu", "jobs", "job_usage"))
+        return {
+            **dict.fromkeys(("slurm_capacity", "slurm_nodes", "slurm_queue", "slurm_wait"), scopes),
+            **dict.fromkeys(("slurm_snapshot", "slurm_scheduler", "slurm_power"), ("",)),
+            **dict.fromkeys(("room_temperature", "room_humidity", "room_sensor"), ("room=a", "room=b")),
+            **dict.fromkeys(("exporter_process", "exporter_delivery"), tuple(f"host={host}" for host in hosts)),
+            **dict.fromkeys(_SHARED, ("view=node",) * len(hosts)),
+            "slurm_gpu_type": [f"{scope},gpu_type={kind}" for scope in scopes for kind in ("a100", "h100")],
+            "slurm_pending": [f"{scope},reason=r{one}" for scope in scopes for one in range(5)],
+            "slurm_partition": [f"partition=p{one}" for one in range(PARTITIONS)],
+            "utilization": [f"partition=p{one}" for one in range(PARTITIONS)],
+            "slurm_rpc": [f"rpc=r{one}" for one in range(30)],
+            "slurm_user": [f"user=u{user}" for user in (0, *pick.sample(range(1, USERS), USERS // 3))],
+            "slurm_account": [f"account=a{one}" for one in range(ACCOUNTS)],
+            "slurm_share_account": [f"account=a{one}" for one in range(ACCOUNTS)],
+            "slurm_share_user": [f"user=u{user},account=a{user % ACCOUNTS}" for user in range(USERS)],
+            "slurm_node": [f"node=n{number}" for number in range(self._nodes)],
+            "exporter_collector": ["collector=slurm,host=head", *(f"collector={c},host={h}" for h, c in collectors)],
+            "gpu_node": [f"node={host}" for host in hosts],
+            "gpu_card": [f"node={host},uuid=GPU-{host}-{card},index={card},model=H100" for host, card in gpus],
+            "gpu_card_attention": [f"node={host},index={card}" for host, card in some[ATTENTION_SHARE]],
+            "gpu_job": [f"node={host},idx={card},view=node" for host, card in gpus],
+            "gpu_job_idle": [f"node={host},idx={card},view=node" for host, card in some[IDLE_SHARE]],
+            "gpu_job_stalled": [f"node={host},idx={card},view=node" for host, card in some[0.002]],
+            "gpu_jobs_all": [f"reporter={host},view=node" for host in hosts],
+            "gpu_jobs_user": [f"user=u{user},reporter={host},view=node" for host, user in users],
+            "gpu_jobs_account": [f"account=a{user % ACCOUNTS},reporter={host},view=node" for host, user in users],
+            "job_usage": [f"node={host},slot={slot}" for host, slot in gpus],
+        }
+
+    def _value(self, name, kind):
+        chance = self._random.random()
+        if kind is str:
+            return f'"{round(chance * 10**6)}"'
+        name = name.removeprefix("max_")
+        value = chance < 0.01 if name in _RARELY else chance > 0.01 if name in _USUALLY else chance * 75 + 1
+        value = 0 if name in _STEADY else HOUR if name == "rollup_seconds" else value
+        return f"{int(value)}i" if kind is int else f"{value:.2f}"
+
+    @cache  # noqa: B019
+    def _noise(self, measurement, only=None):
+        """Some hundred sets of the fields that are read."""
+        named = {word for query in self._queries if f'"{measurement.name}"' in query for word in query.split('"')}
+        fields = {name: one.type for name, one in measurement.fields.items() if name in (only or named)}
+        return [",".join(f"{name}={self._value(name, kind)}" for name, kind in fields.items()) for _ in range(499)]
+
+    def _lines(self, measurement, series, times, only=None):
+        """Series by series, which InfluxDB stores far faster than round by round."""
+        stamps = [f" {time}000000000" for time in times]
+        for tags in series if stamps else ():
+            noise = self._noise(measurement, only)
+            if measurement.name in ("gpu_job", "job_usage") and re.match(f"node=n[0-{JOB_NODES - 1}],", tags):
+                running = [time > self._now - JOB_HOURS * HOUR for time in times]
+                ours = [re.sub(r'\bjob="\d+"', f'job="{JOB}"', one) for one in noise]
+                values = [self._random.choice(ours if runs else noise) for runs in running]
+            else:
+                values = self._random.choices(noise, k=len(stamps))
+            start = f"{measurement.name},{tags} ".replace(", ", " ")
+            if noise[0]:
+                yield from (start + fields + stamp for fields, stamp in zip(values, stamps, strict=True))
+
+    def _shared(self, measurement, series, times):
+        """Round by round, as they arrive."""
+        noise = self._noise(measurement)
+        for time in times:
+            for tags, fields in zip(series, self._random.choices(noise, k=len(series)), strict=True):
+                yield f"{measurement.name},{tags} {fields} {time * 10**9 + self._random.randrange(10**9)}"
+
+    def _rounds(self, start, end):
+        return range(-(-start // 60) * 60, min(end, self._now), 60)
+
+    def last_hour(self):
+        for name, series in self._series().items():
+            write = self._shared if name in _SHARED else self._lines
+            yield from write(_DECLARED[name], series, self._rounds(self._now - HOUR, self._now))
+
+    def raw(self, spans):
+        """`spans` are the starts and ends of the times in which the series of all hosts are read."""
+        all_hosts = sorted({time for span in spans for time in self._rounds(*span)})
+        two_days = self._rounds(self._now - 2 * DAY, self._now)
+        for name, series in self._series().items():
+            measurement = _DECLARED[name]
+            if name in _SHARED:
+                yield from self._shared(measurement, series, all_hosts)
+            elif len(series) < self._gpu_nodes and not name.startswith("gpu_"):
+                yield from self._lines(measurement, series, two_days[:: 5 if "share" in name else 1])
+            else:
+                shown = [tags for tags in series if re.search(f"(node|host)=n[0-{JOB_NODES - 1}](,|$)", tags)]
+                whole = shown if name in (*_OF_ONE_NODE, "exporter_collector") else []
+                others = sorted(set(series) - set(whole))
+                yield from self._lines(measurement, whole, two_days)
+                yield from self._lines(measurement, others, two_days[-20:])
+                if name in _MISSED:
+                    only = ("ok", "skipped", "in_service", "state", "gpus_total", "memory", "version")
+                    yield from self._lines(measurement, others, two_days[:-20], only)
+                elif name != "gpu_card" and not re.match("gpu_(job|card)_", name):
+                    only = ("job",) if name in _OF_ONE_NODE else None
+                    yield from self._lines(measurement, others, all_hosts[:-20], only)
+        for day in range(RAW_DAYS + 1):
+            # A node has the jobs of several users in a day.
+            for turn in range(3):
+                for name, series in self._series(3 * day + turn + 1).items():
+                    if day > 1 or name in ("gpu_jobs_user", "gpu_jobs_account"):
+                        yield from self._lines(_DECLARED[name], set(series), [self._now - day * DAY - 2 * HOUR])
+
+    def progress(self, source):
+        since, raw_since = self.until - (DAYS + 1) * DAY, self._now - RAW_DAYS * DAY - 2 * HOUR
+        times = f"since={since}i,until={self.until}i,raw_since={raw_since}i,lag={self._now - self.until}i"
+        return f'exporter_rollup,host=head source="{source}",period="1h",{times} {self._now - 60}000000000'
+
+    def rollups(self):
+        hours = range(self.until - (DAYS + 1) * DAY, self.until, HOUR)
+        for name, series in self._series().items():
+            if not _DECLARED[name].rollup or name in ("slurm_user", "gpu_jobs_user"):
+                continue
+            measurement = hourly(_DECLARED[name])
+            series = sorted({re.sub("reporter=[^,]*,", "", tags) for tags in series})
+            if name in (*_OF_ONE_NODE, "exporter_collector", "gpu_node", "slurm_share_user"):
+                shown = [tags for tags in series if re.search(f"(node|host)=n[0-{JOB_NODES - 1}](,|$)", tags)]
+                others, series = sorted(set(series) - set(shown)), shown
+                yield from self._lines(measurement, others, hours[:: 30 * 24])
+                yield from self._lines(measurement, others, hours[-2 * JOB_HOURS :], ("job",))
+            yield from self._lines(measurement, series, hours)
+        for day, start in enumerate(hours[::24]):
+            active = random.Random(day).sample(range(USERS), USERS // 3)
+            times = range(start, start + DAY, HOUR)
+            yield from self._lines(hourly(_DECLARED["slurm_user"]), [f"user=u{one}" for one in active], times)
+            on_gpus = [f"user=u{one},view=node" for one in active]
+            yield from self._lines(hourly(_DECLARED["gpu_jobs_user"]), on_gpus, times)
+            owners = [f"user=u{one},{_owner(one)}" for one in active]
+            yield from self._lines(_DECLARED["slurm_usage_user"], owners, times)
+            yield from self._lines(_DECLARED["slurm_usage"], set(map(_owner, active)), times)
+            yield from self._lines(_DECLARED["slurm_accounting"], [""], times)
+            yield from self._lines(_DECLARED["gpu_xid"], [f"node=n{day},uuid=GPU-{day},code=13"], times[::6])
+            yield from self._jobs(start, active)
+        for number, hour in enumerate(hours):
+            yield from self._derived(number, hour)
+
+    def _jobs(self, start, users):
+        noise, count = self._noise(_DECLARED["slurm_job"]), JOBS_A_YEAR // DAYS
+        for number in range(count):
+            tags = f"{_owner(self._random.choice(users))},state={self._random.choice(_STATES)}"
+            fields = re.sub(r'\bjob="\d+"', f'job="{start // DAY % 400 * count + number}"', self._random.choice(noise))
+            yield f"slurm_job,{tags} {fields} {start + DAY * number // count}{self._random.randrange(10**9):09}"
+
+    def _derived(self, number, hour):
+        """What exporter/agent/rollups makes from the other rollups. There is a job for each GPU."""
+        first = 1_000_000 + number * JOBS_A_YEAR // (DAYS * 24)
+        jobs = [*map(str, range(first, first + self._gpu_nodes * CARDS)), *[JOB] * (hour >= self._now - 25 * HOUR)]
+        for part, at in enumerate(range(0, len(jobs), 500)):
+            yield f'{INDEX.name} jobs=" {" ".join(jobs[at : at + 500])} ",hour={hour}i {hour * 10**9 + part}'
+        yield f"exporter_delivery all_max_backlog_points={self._random.randrange(99)} {hour}000000000"
+        for collector in ("slurm", "gpu", "jobs", "job_usage"):
+            counts = f"all_sum_ok={self._random.randrange(29000, 30000)},all_count_ok=30000"
+            yield f"exporter_collector,collector={collector} {counts} {hour}000000000"
