@@ -8,6 +8,7 @@ from tests.support.servers import launch
 pytest_plugins = [
     "tests.support.host",
     "tests.support.program",
+    "tests.support.long_term",
     "tests.support.standins.netatmo",
     "tests.support.servers.chromium",
     "tests.support.servers.influxdb",

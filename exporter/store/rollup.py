@@ -80,7 +80,7 @@ def roll_up(measurement: Measurement, series: Iterable[Series], interval: float)
 
 def _durations(times: Sequence[float], interval: float) -> list[float]:
     """How long each sample holds: until the next. Before a gap, and at the end, it holds for a usual step."""
-    steps = [later - earlier for earlier, later in pairwise(times)]
+    steps = [later - earlier or 0.001 for earlier, later in pairwise(times)]
     if not steps:
         return [min(interval, HOUR)]
     usual = median_low(steps) if steps[1:] else min(steps[0], interval)

@@ -33,4 +33,5 @@ def test_the_events():
         "gpu_job_summary",
         "gpu_job_wait",
         *accounting,
+        *("exporter_rollup_hour", "gpu_job_periods", "gpu_job_reading"),
     }

@@ -28,6 +28,7 @@ class _Saved(Struct):
     last_round: float = 0
     searched: int = 0  # the last hour after which late points were looked for
     raw_since: float | None = None
+    hours: tuple[float, float] = 0, 0  # for a round that cannot ask InfluxDB
 
 
 class RollupCollector:
@@ -46,13 +47,15 @@ class RollupCollector:
             return
         from exporter.agent.rollups.progress import progress_point
         from exporter.agent.rollups.roller import Roller
+        from exporter.store.store import Window
 
         config, host, long_term = self._config, self._context.host, self._settings.long_term_target
         assert long_term
         roller = self._roller = self._roller or Roller(self._settings, config.cluster, host, config.interval)
+        roller.hours = Window(*saved.hours)
         try:
             self._work(roller, saved, round)
-            saved.last_round = round.time
+            saved.last_round, saved.hours = round.time, roller.hours
             round.on_commit(lambda: self._file.save(saved))
         finally:  # the dashboards need it for the job records, even if no rollup can be made
             yield progress_point(round.time, host, long_term, roller.hours, saved.raw_since)
@@ -89,14 +92,6 @@ class RollupCollector:
 
 
 def rollup_tasks(config: Config, context: Context) -> list[Task]:
-    if not config.influxdb or not makes_rollups(config):
+    if not config.influxdb or not config.makes_rollups:
         return []
     return [Task("rollup", RollupCollector(config, config.influxdb, context), _INTERVAL_SECONDS, _TIMEOUT_SECONDS)]
-
-
-def makes_rollups(config: Config) -> bool:
-    """One exporter of a cluster should, so by default it is the one that reads Slurm."""
-    if not (long_term := config.influxdb and config.influxdb.long_term):
-        return False
-    reads_slurm = any(plugin.section == "slurm" for plugin, _ in config.enabled())
-    return reads_slurm if long_term.rollups is None else long_term.rollups

@@ -76,7 +76,7 @@ def parse_periods(view: str, rows: Iterable[Sequence[Any]]) -> list[UsagePeriod]
 def parse_head(view: str, row: Sequence[Any]) -> dict[str, UsagePeriod]:
     """From the time in ms and HEAD_FIELDS: by its view, a period whose job is not named."""
     unnamed = [row[0], "?", None, None, None, 0, 0, *row[1:], None]
-    return {view: period for period in parse_periods(view, [unnamed])}
+    return {period.view: period for period in parse_periods(view, [unnamed])}
 
 
 def cut_at(end: float, summaries: Iterable[UsagePeriod], last: Sequence[UsagePeriod]) -> list[UsagePeriod]:

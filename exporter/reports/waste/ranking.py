@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from math import inf
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from exporter.core.deadline import Deadline
@@ -136,7 +137,7 @@ def rank(
     by: str,
     interval: float,
     deadline: Deadline,
-    only: Only = {},
+    only: Only = MappingProxyType({}),
     sort: str = "idle",
     top: int | None = None,
 ) -> Ranking:
