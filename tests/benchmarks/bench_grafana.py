@@ -110,9 +110,8 @@ def year(server):
 
     def fill(database):
         server.query('CREATE RETENTION POLICY "long_term" ON year DURATION INF REPLICATION 1 SHARD DURATION 52w')
-        spans = [(NOW - 8 * HOUR, NOW), *((NOW - days * DAY, NOW - days * DAY + HOUR) for days in (1, 2))]
         _write(database, [cluster.progress(r"\"year\".\"long_term\".")])
-        _write(database, cluster.raw(spans))
+        _write(database, cluster.raw())
         _write(database, cluster.rollups(), "long_term")
 
     return _filled(server, "year", fill)

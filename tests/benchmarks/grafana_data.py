@@ -1,7 +1,8 @@
 """A made-up cluster for bench_grafana.py: every node has four GPUs and its own exporter, and all values are noise.
 
-InfluxDB stores each field on its own, and reads only the series and times that a query asks for. So only the fields
-that some query names are written, and a series that no query reads over a range has just one point in each shard.
+InfluxDB stores each field on its own, in blocks of 1,000 values, and reads only the blocks that a query asks for. So
+only the fields that some query names are written. A series has all its points wherever a query reads it, and elsewhere
+just one in each shard, which puts it into the index. test_lint.py holds the queries to what this assumes.
 """
 
 import itertools
@@ -12,16 +13,20 @@ from functools import cache
 from exporter.agent.rollups.job_index import INDEX
 from exporter.core.times import DAY, HOUR
 from exporter.store.rollup import hourly
+from exporter.store.setup.contracts import RAW
 from tools.metrics_reference import declared
 
 CARDS, USERS, ACCOUNTS, PARTITIONS = 4, 300, 50, 4
-JOBS_A_YEAR, RAW_DAYS, DAYS = 1_000_000, 30, 365
+JOBS_A_YEAR, DAYS = 1_000_000, 365
 JOB, JOB_NODES, JOB_HOURS = "7000000", 8, 24  # the job that its dashboard shows. It still runs.
 IDLE_SHARE, ATTENTION_SHARE = 0.15, 0.03
 _DECLARED = declared()
 _SHARED = ("gpu_cluster", "gpu_cluster_energy", "gpu_jobs_cluster")
-_OF_ONE_NODE = ("gpu_card", "slurm_node", "exporter_process", "gpu_job", "job_usage")
-_MISSED = ("gpu_node", "slurm_node", "exporter_collector", "exporter_process")  # read over two days
+_PER_GPU = ("gpu_card", "gpu_job", "job_usage")
+# Their rollups are read for one host or job at a time, or not at all.
+_OF_ONE_NODE = (*_PER_GPU, "slurm_node", "exporter_process", "exporter_collector", "gpu_node", "slurm_share_user")
+_BLOCK = 1000
+_TAG = "cluster=zbox"
 _RARELY = ("failed", "throttled_thermal", "throttled_hardware", "stalled", "stalled_for", "jobs_hidden", "critical")
 _USUALLY = ("ok", "in_service")
 _STEADY = ("refused", "evicted", "damaged", "skipped", "backlog_age", "set_aside", "backlog_points", "ecc_uncorrected")
@@ -30,6 +35,12 @@ _STATES = ["completed"] * 14 + ["failed", "failed", "failed", "cancelled", "canc
 
 def _owner(user):
     return f"account=a{user % ACCOUNTS},partition=p{user // ACCOUNTS % PARTITIONS}"
+
+
+def _of_the_job(series):
+    """Those of the job's nodes, and the others."""
+    shown = [tags for tags in series if re.search(f"(node|host)=n[0-{JOB_NODES - 1}](,|$)", tags)]
+    return shown, sorted(set(series) - set(shown))
 
 
 class Cluster:
@@ -54,6 +65,8 @@ class Cluster:
             **dict.fromkeys(("slurm_snapshot", "slurm_scheduler", "slurm_power"), ("",)),
             **dict.fromkeys(("room_temperature", "room_humidity", "room_sensor"), ("room=a", "room=b")),
             **dict.fromkeys(("exporter_process", "exporter_delivery"), tuple(f"host={host}" for host in hosts)),
+            "slurm_limit": [f"account=a{one},limit_name=GrpTRES,resource=cpu" for one in range(ACCOUNTS)],
+            "gpu_stray": [f"node={host},uuid=GPU-{host}-{card}" for host, card in some[0.002]],
             **dict.fromkeys(_SHARED, ("view=node",) * len(hosts)),
             "slurm_gpu_type": [f"{scope},gpu_type={kind}" for scope in scopes for kind in ("a100", "h100")],
             "slurm_pending": [f"{scope},reason=r{one}" for scope in scopes for one in range(5)],
@@ -105,7 +118,7 @@ class Cluster:
                 values = [self._random.choice(ours if runs else noise) for runs in running]
             else:
                 values = self._random.choices(noise, k=len(stamps))
-            start = f"{measurement.name},{tags} ".replace(", ", " ")
+            start = f"{measurement.name},{_TAG},{tags} ".replace(", ", " ")
             if noise[0]:
                 yield from (start + fields + stamp for fields, stamp in zip(values, stamps, strict=True))
 
@@ -114,7 +127,7 @@ class Cluster:
         noise = self._noise(measurement)
         for time in times:
             for tags, fields in zip(series, self._random.choices(noise, k=len(series)), strict=True):
-                yield f"{measurement.name},{tags} {fields} {time * 10**9 + self._random.randrange(10**9)}"
+                yield f"{measurement.name},{_TAG},{tags} {fields} {time * 10**9 + self._random.randrange(10**9)}"
 
     def _rounds(self, start, end):
         return range(-(-start // 60) * 60, min(end, self._now), 60)
@@ -124,39 +137,29 @@ class Cluster:
             write = self._shared if name in _SHARED else self._lines
             yield from write(_DECLARED[name], series, self._rounds(self._now - HOUR, self._now))
 
-    def raw(self, spans):
-        """`spans` are the starts and ends of the times in which the series of all hosts are read."""
-        all_hosts = sorted({time for span in spans for time in self._rounds(*span)})
-        two_days = self._rounds(self._now - 2 * DAY, self._now)
+    def raw(self):
+        """A range of more than two days reads no raw points but the newest."""
+        two_days = self._rounds(self._now - 2 * DAY - HOUR, self._now)
         for name, series in self._series().items():
             measurement = _DECLARED[name]
             if name in _SHARED:
-                yield from self._shared(measurement, series, all_hosts)
-            elif len(series) < self._gpu_nodes and not name.startswith("gpu_"):
-                yield from self._lines(measurement, series, two_days[:: 5 if "share" in name else 1])
+                yield from self._shared(measurement, series, two_days)
+            elif name in _PER_GPU:
+                shown, others = _of_the_job(series)
+                yield from self._lines(measurement, shown, two_days)
+                yield from self._lines(measurement, others, two_days, ("job",))
             else:
-                shown = [tags for tags in series if re.search(f"(node|host)=n[0-{JOB_NODES - 1}](,|$)", tags)]
-                whole = shown if name in (*_OF_ONE_NODE, "exporter_collector") else []
-                others = sorted(set(series) - set(whole))
-                yield from self._lines(measurement, whole, two_days)
-                yield from self._lines(measurement, others, two_days[-20:])
-                if name in _MISSED:
-                    only = ("ok", "skipped", "in_service", "state", "gpus_total", "memory", "version")
-                    yield from self._lines(measurement, others, two_days[:-20], only)
-                elif name != "gpu_card" and not re.match("gpu_(job|card)_", name):
-                    only = ("job",) if name in _OF_ONE_NODE else None
-                    yield from self._lines(measurement, others, all_hosts[:-20], only)
-        for day in range(RAW_DAYS + 1):
+                yield from self._lines(measurement, series, two_days[:: 5 if "share" in name else 1])
+        for day in range(RAW.days + 1):
             # A node has the jobs of several users in a day.
             for turn in range(3):
                 for name, series in self._series(3 * day + turn + 1).items():
-                    if day > 1 or name in ("gpu_jobs_user", "gpu_jobs_account"):
-                        yield from self._lines(_DECLARED[name], set(series), [self._now - day * DAY - 2 * HOUR])
+                    yield from self._lines(_DECLARED[name], set(series), [self._now - day * DAY - 2 * HOUR])
 
     def progress(self, source):
-        since, raw_since = self.until - (DAYS + 1) * DAY, self._now - RAW_DAYS * DAY - 2 * HOUR
+        since, raw_since = self.until - (DAYS + 1) * DAY, self._now - RAW.days * DAY - 2 * HOUR
         times = f"since={since}i,until={self.until}i,raw_since={raw_since}i,lag={self._now - self.until}i"
-        return f'exporter_rollup,host=head source="{source}",period="1h",{times} {self._now - 60}000000000'
+        return f'exporter_rollup,{_TAG},host=head source="{source}",period="1h",{times} {self._now - 60}000000000'
 
     def rollups(self):
         hours = range(self.until - (DAYS + 1) * DAY, self.until, HOUR)
@@ -165,11 +168,10 @@ class Cluster:
                 continue
             measurement = hourly(_DECLARED[name])
             series = sorted({re.sub("reporter=[^,]*,", "", tags) for tags in series})
-            if name in (*_OF_ONE_NODE, "exporter_collector", "gpu_node", "slurm_share_user"):
-                shown = [tags for tags in series if re.search(f"(node|host)=n[0-{JOB_NODES - 1}](,|$)", tags)]
-                others, series = sorted(set(series) - set(shown)), shown
+            if name in _OF_ONE_NODE:
+                series, others = _of_the_job(series)
                 yield from self._lines(measurement, others, hours[:: 30 * 24])
-                yield from self._lines(measurement, others, hours[-2 * JOB_HOURS :], ("job",))
+                yield from self._lines(measurement, others, hours[-_BLOCK:], ("job",))
             yield from self._lines(measurement, series, hours)
         for day, start in enumerate(hours[::24]):
             active = random.Random(day).sample(range(USERS), USERS // 3)
@@ -191,15 +193,16 @@ class Cluster:
         for number in range(count):
             tags = f"{_owner(self._random.choice(users))},state={self._random.choice(_STATES)}"
             fields = re.sub(r'\bjob="\d+"', f'job="{start // DAY % 400 * count + number}"', self._random.choice(noise))
-            yield f"slurm_job,{tags} {fields} {start + DAY * number // count}{self._random.randrange(10**9):09}"
+            end = start + DAY * number // count
+            yield f"slurm_job,{_TAG},{tags} {fields} {end}{self._random.randrange(10**9):09}"
 
     def _derived(self, number, hour):
         """What exporter/agent/rollups makes from the other rollups. There is a job for each GPU."""
         first = 1_000_000 + number * JOBS_A_YEAR // (DAYS * 24)
         jobs = [*map(str, range(first, first + self._gpu_nodes * CARDS)), *[JOB] * (hour >= self._now - 25 * HOUR)]
         for part, at in enumerate(range(0, len(jobs), 500)):
-            yield f'{INDEX.name} jobs=" {" ".join(jobs[at : at + 500])} ",hour={hour}i {hour * 10**9 + part}'
-        yield f"exporter_delivery all_max_backlog_points={self._random.randrange(99)} {hour}000000000"
+            yield f'{INDEX.name},{_TAG} jobs=" {" ".join(jobs[at : at + 500])} ",hour={hour}i {hour * 10**9 + part}'
+        yield f"exporter_delivery,{_TAG} all_max_backlog_points={self._random.randrange(99)} {hour}000000000"
         for collector in ("slurm", "gpu", "jobs", "job_usage"):
             counts = f"all_sum_ok={self._random.randrange(29000, 30000)},all_count_ok=30000"
-            yield f"exporter_collector,collector={collector} {counts} {hour}000000000"
+            yield f"exporter_collector,{_TAG},collector={collector} {counts} {hour}000000000"
