@@ -22,9 +22,9 @@ JOB, JOB_NODES, JOB_HOURS = "7000000", 8, 24  # the job that its dashboard shows
 IDLE_SHARE, ATTENTION_SHARE = 0.15, 0.03
 _DECLARED = declared()
 _SHARED = ("gpu_cluster", "gpu_cluster_energy", "gpu_jobs_cluster")
-_PER_GPU = ("gpu_card", "gpu_job", "job_usage")
+PER_GPU = ("gpu_card", "gpu_job", "job_usage")
 # Their rollups are read for one host or job at a time, or not at all.
-_OF_ONE_NODE = (*_PER_GPU, "slurm_node", "exporter_process", "exporter_collector", "gpu_node", "slurm_share_user")
+OF_ONE_NODE = (*PER_GPU, "slurm_node", "exporter_process", "exporter_collector", "gpu_node", "slurm_share_user")
 _BLOCK = 1000
 _TAG = "cluster=zbox"
 _RARELY = ("failed", "throttled_thermal", "throttled_hardware", "stalled", "stalled_for", "jobs_hidden", "critical")
@@ -144,7 +144,7 @@ class Cluster:
             measurement = _DECLARED[name]
             if name in _SHARED:
                 yield from self._shared(measurement, series, two_days)
-            elif name in _PER_GPU:
+            elif name in PER_GPU:
                 shown, others = _of_the_job(series)
                 yield from self._lines(measurement, shown, two_days)
                 yield from self._lines(measurement, others, two_days, ("job",))
@@ -168,7 +168,7 @@ class Cluster:
                 continue
             measurement = hourly(_DECLARED[name])
             series = sorted({re.sub("reporter=[^,]*,", "", tags) for tags in series})
-            if name in _OF_ONE_NODE:
+            if name in OF_ONE_NODE:
                 series, others = _of_the_job(series)
                 yield from self._lines(measurement, others, hours[:: 30 * 24])
                 yield from self._lines(measurement, others, hours[-_BLOCK:], ("job",))

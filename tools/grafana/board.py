@@ -76,11 +76,14 @@ def _long_term_variables(text: str) -> list[builders.QueryVariable]:
 def one_of(tag: str, measurement: str, description: str, *conditions: str) -> builders.QueryVariable:
     """A variable for the values of a tag, named after it. It starts at the first."""
     where = " AND ".join((IN_CLUSTER, *conditions, _AROUND_RANGE))
-    query = f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}" WHERE {where}'
-    if is_stored(measurement):  # SHOW reads only the data source's own database
+    if is_stored(measurement):
+        # SHOW reads only the data source's own database. SELECT needs a field, and Grafana offers every column.
         names = subquery(each("last", "cpu_seconds"), stored(measurement), where, by=tag)
-        query = select(plain(f"{tag} cpu_seconds"), names)
-    return _asked(tag, query).label(tag.capitalize()).description(description)
+        query = select(plain(tag) | {"filler": '"cpu_seconds" * 0 - 1'}, names)
+        variable = _asked(tag, query).regex("/^(?!-1$)./")
+    else:
+        variable = _asked(tag, f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}" WHERE {where}')
+    return variable.label(tag.capitalize()).description(description)
 
 
 def any_of(tag: str, measurement: str, description: str) -> builders.QueryVariable:

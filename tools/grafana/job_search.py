@@ -5,6 +5,7 @@ from tools.grafana.long_term import EARLY, ROLLUPS, Hidden
 from tools.grafana.time_range import spans
 
 _BEFORE, _ROLLED_UP, _AFTER = spans(EARLY)
+_IN_RANGE = "time >= ${__from:raw}ms AND time <= ${__to:raw}ms"  # a variable's $timeFilter may differ from a panel's
 
 
 def _hour(which: str, order: str) -> Hidden:
@@ -26,7 +27,8 @@ def _nodes(variable: str, what: str, place: str, *span: str) -> Hidden:
         for name in ("gpu_job", "job_usage")
     )
     times = (one for one in span if one.startswith("time"))
-    query = select(plain("node job"), union(*found), "$timeFilter", *times)
+    # A tag cannot be selected alone. That Grafana then takes the job's id for a node too does no harm.
+    query = select(plain("node job"), union(*found), _IN_RANGE, *times)
     return Hidden(variable, f"The job's nodes in {what}.", query)
 
 

@@ -16,7 +16,8 @@ from tools.metrics_reference import declared
 
 _DECLARED = declared()
 _CALL = re.compile(r'\b(mean|sum|count|max|first|last)\("(\w+)"\)')
-_STEP = "time($__interval)"
+# Without a format, some releases of Grafana escape the macro if it stands between two slashes.
+_STEP = "time(${__interval:raw})"
 # The parts of one step have the same time. To find the first or last, each part adds this once more to its values.
 _ORDER = 10**10
 _COMBINED = {

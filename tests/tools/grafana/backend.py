@@ -26,9 +26,11 @@ def ask(database, query, now):
 
 
 def names(database, query, now):
-    """A variable's choices: the first column after the time, or the value of a tag."""
+    """A variable's choices: the values of every column of a SELECT but the time, or the last column of a SHOW."""
     rows = (row for series in ask(database, query, now) for row in series.get("values", []))
-    return sorted({str(value) for row in rows if (value := row[min(1, len(row) - 1)]) is not None})
+    values = {value for row in rows for value in (row[1:] if query.startswith("SELECT") else row[-1:])}
+    assert None not in values, f"Grafana fails on a null: {query}"
+    return sorted(map(str, values))
 
 
 def legend(alias, column, tags):

@@ -7,7 +7,11 @@ import re
 import pytest
 import yaml
 
+from exporter.agent.rollups.all_hosts import AGGREGATES, field_name
+from exporter.agent.rollups.job_index import INDEX
 from exporter.reports.usage.jobs import OUTCOMES
+from exporter.store.rollup import hourly
+from tests.benchmarks.grafana_data import OF_ONE_NODE, PER_GPU
 from tests.tools.grafana.viewer import DASHBOARDS, FOLDER, PANELS, RULES, VARIABLE
 from tools.metrics_reference import declared
 
@@ -16,6 +20,8 @@ UNITS |= {"rothz", "none", "time:YYYY-MM-DD HH:mm"}
 # The functions that InfluxDB 3 has too.
 FUNCTIONS = {"abs", "count", "cumulative_sum", "first", "last", "max", "mean", "min", "sum", "time", "fill", "now"}
 FUNCTIONS |= {"percentile"}
+ON_TIME_RANGE_CHANGE = 2
+SOURCE = re.compile(r'FROM (?:\$\{(\w+):raw\})?"(\w+)"')  # the variable that names its place, and a measurement
 
 dashboards = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))
 panels = pytest.mark.parametrize("key", PANELS, ids=": ".join)
@@ -28,26 +34,41 @@ def _variables(dashboard):
 def _queries():
     for (name, title), panel in PANELS.items():
         yield pytest.param(panel["targets"][0]["query"], id=f"{name}: {title}")
+    variables = (one for dashboard in DASHBOARDS.values() for one in _variables(dashboard).values())
+    for query, name in {one["query"]: one["name"] for one in variables if one["query"].startswith("SELECT")}.items():
+        yield pytest.param(query, id=name)
     for title, rule in RULES.items():
         for step in (step for step in rule["data"] if "query" in step["model"]):
             yield pytest.param(step["model"]["query"], id=f"{title}: {step['refId']}")
 
 
+def _names(place, name):
+    """The fields and tags of a measurement in that place. None if the exporter does not write it there."""
+    one = declared().get(name)
+    if place == "rollups" and name == INDEX.name:
+        return {*INDEX.fields, "cluster"}
+    if not one or one.long_term != (place == "long_term"):
+        return None
+    if place == "rollups" and not one.event:
+        of_all_hosts = (field_name(*pair) for pair in AGGREGATES.get(name, ((), ()))[1])
+        return {*hourly(one).fields, *hourly(one).tags, *of_all_hosts, "cluster"} if one.rollup else None
+    return {*one.fields, *one.tags, "cluster"}
+
+
 def undeclared(query):
     """The names that a statement uses and that its source lacks. InfluxDB gives no error for those."""
-    measurements, found, subqueries = declared(), set(), {}
+    found, subqueries = set(), {}
 
     def check(statement):
-        source = re.search(r'FROM ("\w+"|#\d+(, #\d+)*)', statement)[1]
-        if source.startswith("#"):
-            known = set.intersection(*map(subqueries.get, source.split(", ")))
-        elif measurement := measurements.get(source.strip('"')):
-            known = {*measurement.fields, *measurement.tags, "cluster"}
+        if source := SOURCE.search(statement):
+            if not (known := _names(*source.groups()) or set()):
+                found.add(source[2])
         else:
-            known = set()
-            found.add(source.strip('"'))
-        found.update(set(re.findall(r'"([^"]+)"', re.sub(r'(AS|FROM) "[^"]+"', "", statement))) - known)
-        columns = re.findall(r'"([^"]+)"(?:,| FROM)', statement.partition(source)[0])
+            source = re.search(r"FROM (#\d+(, #\d+)*)", statement)
+            known = set.intersection(*map(subqueries.get, source[1].split(", ")))
+        used = re.sub(r'AS "[^"]+"', "", statement.replace(source[0], ""))
+        found.update(set(re.findall(r'"([^"]+)"', used)) - known)
+        columns = re.findall(r'"([^"]+)"(?:,| $)', statement[: source.start()])
         return {*columns, *re.findall(r'"([^"]+)"', statement.partition("GROUP BY")[2])}
 
     while (start := query.rfind("(SELECT")) >= 0:
@@ -71,6 +92,21 @@ def test_the_check_of_names_can_fail():
     inner = '(SELECT last("failed") AS "n", "typo" FROM "slurm_node" GROUP BY "node")'
     assert undeclared(f'SELECT "n", "node", "state" FROM {inner}') == {"typo", "state"}
     assert undeclared('SELECT "value" FROM "node"') == {"node", "value"}
+
+
+@pytest.mark.parametrize(
+    ("query", "names"),
+    [
+        ('SELECT "max_load" FROM "slurm_node"', {"max_load"}),
+        ('SELECT "max_load", "typo" FROM ${rollups:raw}"slurm_node"', {"typo"}),
+        ('SELECT "idle" FROM ${rollups:raw}"gpu_jobs_all" GROUP BY "reporter"', {"reporter"}),
+        ('SELECT "samples" FROM ${rollups:raw}"gpu_card_attention"', {"gpu_card_attention", "samples"}),
+        ('SELECT "cpus" FROM "slurm_job"', {"slurm_job", "cpus"}),
+        ('SELECT "load" FROM ${long_term:raw}"slurm_node"', {"slurm_node", "load"}),
+    ],
+)
+def test_the_check_of_names_knows_what_each_place_holds(query, names):
+    assert undeclared(query) == names
 
 
 def test_the_bookmarks_of_0_1_0_still_work():
@@ -118,11 +154,24 @@ def test_it_imports_as_it_is(dashboard):
 @dashboards
 def test_variables_are_defined_before_they_are_used_and_all_are_used(dashboard):
     defined = {"datasource"}
-    for name, variable in _variables(dashboard).items():
-        assert set(re.findall(r"\$\{([a-z]\w+)", json.dumps(variable))) <= defined
-        defined.add(name)
     used = set(re.findall(r"\$\{?([a-z]\w+)", json.dumps(dashboard["panels"])))
+    for name, variable in _variables(dashboard).items():
+        needed = set(re.findall(r"\$\{([a-z]\w+)", json.dumps(variable)))
+        assert needed <= defined
+        defined.add(name)
+        used |= needed
     assert {name for name in used if not name.startswith("tag_")} - {"col", "timeFilter"} == defined
+
+
+@dashboards
+def test_variables(dashboard):
+    for variable in _variables(dashboard).values():
+        assert not re.search(r"\$(?!/)", VARIABLE.sub("", variable["query"]))
+        if variable.get("hide"):
+            assert variable["skipUrlSync"]
+            assert (variable["refresh"] == ON_TIME_RANGE_CHANGE) == ("${__" in variable["query"])
+        if variable["name"] not in ("tagged", "cluster"):
+            assert len(SOURCE.findall(variable["query"])) == variable["query"].count('"cluster" =~ ')
 
 
 @panels
@@ -134,18 +183,32 @@ def test_panel(key):
     assert panel["description"].endswith(".")
     assert target["rawQuery"]
     assert target["resultFormat"] == ("table" if panel.get("transformations") else "time_series")
-    assert query.count('FROM "') == query.count('"cluster" =~ ')
+    assert len(SOURCE.findall(query)) == query.count('"cluster" =~ ') > 0
     # The data source's own guess at how to escape a variable differs from release to release.
-    assert not re.search(r"\$(?!/|timeFilter|__interval\))", VARIABLE.sub("", query))
-    assert "/" not in query.partition("$__interval")[2], "between two slashes, Grafana may escape the macro"
+    assert not re.search(r"\$(?!/|timeFilter)", VARIABLE.sub("", query))
     if panel["type"] == "timeseries":
-        assert (query.rpartition(" ")[2], panel["interval"]) == ("fill(null)", "1h" if key[0] == "usage" else "$step")
+        # A step under an hour would leave gaps between the rollups.
+        hours = "".join(f"${{{cut}_step:raw}}" for cut in set(re.findall(r"(\w+)_until:raw", query)))
+        assert query.endswith(" fill(null)")
+        assert panel["interval"] == ("1h" if key[0] == "usage" else f"{hours}$step")
         assert 300_000 < panel["fieldConfig"]["defaults"]["custom"]["spanNulls"] <= 900_000
         assert panel["options"]["legend"]["calcs"]
         if panel["fieldConfig"]["defaults"]["unit"] == "celsius":
             assert panel["fieldConfig"]["defaults"]["custom"]["thresholdsStyle"]["mode"] == "dashed"
     if panel["type"] != "table":
         assert panel["fieldConfig"]["defaults"]["unit"] in UNITS
+
+
+def test_no_panel_reads_a_series_for_each_gpu_or_the_rollups_of_each_host():
+    """Such a panel would be slow, and the benchmark would not show it, since its data lacks those points."""
+    of_all_hosts = set()
+    for key, panel in PANELS.items():
+        for statement in panel["targets"][0]["query"].split("SELECT "):
+            if (source := SOURCE.search(statement)) and not re.search('"(node|host)" =~', statement):
+                place, name = source.groups()
+                if name in (OF_ONE_NODE if place == "rollups" else PER_GPU):
+                    of_all_hosts.add((key, "all_" in statement))
+    assert of_all_hosts == {(("health", "Failed rounds"), True)}
 
 
 @panels
@@ -226,7 +289,7 @@ def test_a_node_that_is_out_of_service_is_never_green():
         one["matcher"]["options"]: one["properties"][0]["value"]["fixedColor"]
         for one in panel["fieldConfig"]["overrides"]
     }
-    assert list(colours) == re.findall(r'AS "([^"]+)"', panel["targets"][0]["query"])
+    assert list(colours) == re.findall(r'AS "([^"]+)"', panel["targets"][0]["query"].partition(" FROM ")[0])
     assert (colours["down"], "green" in " ".join(colours.values())) == ("red", False)
 
 

@@ -58,7 +58,7 @@ class Viewer:
     def __init__(self, database, dashboard, until, *, since=-0.5, now=None, **chosen):
         self._database = database
         self._from, self._to, self._now = at(since) * 1000, at(until) * 1000, at(until if now is None else now)
-        self._values = {"__from": str(self._from), "__to": str(self._to)}
+        self._values = {"__from": str(self._from), "__to": str(self._to), "__interval": "$__interval"}
         self._all = {}
         self.options = {}
         for variable in (DASHBOARDS[dashboard] if isinstance(dashboard, str) else dashboard)["templating"]["list"]:
