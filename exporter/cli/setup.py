@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,12 +76,13 @@ def command(
     if admin_password_file and not admin_user:
         raise click.UsageError("--admin-password-file requires --admin-user")
     path = locate(named_config(config_path))
-    if not path or not (settings := load(path).influxdb):
+    if not path or not (settings := (config := load(path)).influxdb):
         raise ConfigError("setup needs a config with [influxdb]: pass the exporter's config with --config")
     login, folder = _login(settings, admin_user, admin_password_file, admin_token_file), path.absolute().parent
     with closing(open_admin(settings, login)) as admin:
-        plan = list(steps(admin, settings, folder))  # whatever stands in the way is found before the first change
-        for step in steps(admin, settings, folder) if apply else plan:
+        planned = partial(steps, admin, settings, folder, rollups=config.makes_rollups)
+        plan = list(planned())  # whatever stands in the way is found before the first change
+        for step in planned() if apply else plan:
             verb: str = step.verb
             if apply and step.apply:
                 step.apply()

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from exporter.agent.config import load
 from exporter.cli.check.influxdb import check_influxdb
+from exporter.cli.check.retention import check_retention
 from exporter.cli.main import cli
 from exporter.core.errors import ConfigError, Failure
 from exporter.store.setup import secret_files
@@ -123,12 +124,12 @@ def test_what_exists_is_kept_and_the_printed_commands_work(site):
         f"CREATE DATABASE {name}; CREATE RETENTION POLICY long_term ON {name} DURATION 400d REPLICATION 1;"
         f"""CREATE USER "{name}-w" WITH PASSWORD 'old'; GRANT READ ON {name} TO "{name}-w" """
     )
-    site.configure(site.logins + SECTION)
+    site.configure(f"{site.logins}{SECTION}[slurm]")
     before = site.policies()
     shown = site.run("--apply")
     assert site.policies() == before
     assert site.grants(f"{name}-w") == {name: "ALL PRIVILEGES"}
-    assert "rollups have caught up" in shown and f"put it into {site.folder / 'w'}" in shown
+    assert "first run `cluster-exporter rollup`" in shown and f"put it into {site.folder / 'w'}" in shown
     (site.folder / "w").write_text("old")
     assert site.passes_check()
     for line in shown.splitlines():
@@ -136,6 +137,29 @@ def test_what_exists_is_kept_and_the_printed_commands_work(site):
             site.server.query(shlex.split(line)[2])
     assert site.policies() == {"autogen": (DAY_35, "24h0m0s", True), "long_term": ("0s", WEEK_52, False)}
     assert "note" not in site.run()
+
+
+@pytest.mark.parametrize(("hours", "too_short"), [(24, True), (7 * 24, False), (400 * 24, False)])
+def test_a_raw_retention_stays_and_one_that_a_weekend_outlasts_is_pointed_out(site, hours, too_short):
+    site.server.query(f"CREATE DATABASE {site.name} WITH DURATION {hours}h")
+    site.configure(site.logins + SECTION)
+    shown = site.run("--apply")
+    assert site.policies()["autogen"][0] == f"{hours}h0m0s"
+    findings, _ = check_retention(load(site.config).influxdb, keeps_records=False)
+    assert (shown.count("ALTER"), len(findings)) == (too_short, too_short)
+    for finding in findings:
+        command = finding.text.splitlines()[-1]
+        assert command in shown
+        site.server.query(shlex.split(command)[2])
+        assert site.policies()["autogen"][0] == DAY_35
+
+
+def test_it_says_so_if_this_config_would_let_raw_points_expire_without_rollups(site):
+    said = []
+    for text in (f"{SECTION}[gpu]", f"{SECTION}rollups = true\n[gpu]", f"{SECTION}[slurm]", "[gpu]"):
+        site.configure(text)
+        said.append("makes no rollups" in site.run())
+    assert said == [True, False, False, False]
 
 
 def test_another_database_and_names_that_need_quoting(site):

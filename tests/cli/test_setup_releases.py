@@ -8,7 +8,16 @@ from exporter.cli.check.retention import check_retention
 from exporter.core.errors import ConfigError, Failure
 from exporter.core.times import DAY
 from tests.cli.test_setup import setup
-from tests.support.standins.influx_admin import ADMIN_TOKEN, ORG, ORG_ID, Guarded2, Guarded30, Guarded310, GuardedCloud
+from tests.support.standins.influx_admin import (
+    ADMIN_TOKEN,
+    ORG,
+    ORG_ID,
+    Guarded2,
+    Guarded30,
+    Guarded35,
+    Guarded310,
+    GuardedCloud,
+)
 from tests.support.standins.influx_releases import on
 
 RAW, KEPT = "cluster", "cluster/long_term"
@@ -127,16 +136,47 @@ def test_a_login_page_is_not_taken_for_influxdb(standin, tmp_path, keys):
         site.run("--apply")
 
 
-@on(Guarded310, Guarded30)
-def test_3_gets_its_databases_once_with_a_retention_where_it_has_them(site, server):
-    settings = site.configure(BUCKET + AS_ADMIN + SECTION)
+@pytest.mark.parametrize(
+    ("server", "kept"), [(Guarded310, KEPT), (Guarded35, "kept"), (Guarded30, "kept")], indirect=["server"]
+)
+def test_3_gets_its_databases_once_with_a_retention_where_it_has_them(site, server, kept):
+    settings = site.configure(BUCKET + AS_ADMIN + SECTION.replace(KEPT, kept))
     site.run()
     assert (verdicts(settings), server.buckets) == (["failed", "failed"], {})
     assert ("keeps points for 35 days" in setup(site.config, "--apply").stdout) == server.expires
-    assert (list(server.buckets), server.days) == ([RAW, KEPT], {RAW: 35} if server.expires else {})
+    assert (list(server.buckets), server.days) == ([RAW, kept], {RAW: 35} if server.expires else {})
     assert verdicts(settings) == ["ok"] * 4
     assert check_retention(settings, keeps_records=True)[1].seconds == (35 * DAY if server.expires else None)
     assert site.run("--apply").endswith("nothing to create.\n")
+
+
+@pytest.mark.parametrize(
+    ("server", "raw", "long_term"),
+    [
+        (Guarded30, BUCKET, f'bucket = "{KEPT}"'),
+        (Guarded35, BUCKET, f'bucket = "{KEPT}"'),
+        (Guarded35, f'database = "{RAW}"\n', 'retention_policy = "long_term"'),
+    ],
+    indirect=["server"],
+)
+def test_a_name_that_3_refuses_stops_it_before_any_change_and_the_offered_name_works(site, server, raw, long_term):
+    start = f"{raw}{AS_ADMIN}[influxdb.long_term]\n"
+    site.configure(start + long_term)
+    with pytest.raises(ConfigError, match=r"upgrade to 3\.6") as refusal:
+        site.run("--apply")
+    assert server.buckets == {}
+    settings = site.configure(start + str(refusal.value).rpartition(" with ")[2])
+    site.run("--apply")
+    assert verdicts(settings) == ["ok"] * 4
+
+
+@on(Guarded35)
+def test_a_name_with_a_slash_that_3_has_already_serves_only_the_v1_api(site, server):
+    server.create(KEPT)
+    settings = site.configure(f'database = "{RAW}"\n{AS_ADMIN}[influxdb.long_term]\nretention_policy = "long_term"')
+    site.run("--apply")
+    assert verdicts(settings) == ["ok"] * 4
+    assert 'takes no "/" in a bucket' in check_influxdb(site.configure(BUCKET + AS_ADMIN + SECTION))[-1].text
 
 
 @on(Guarded310)

@@ -7,7 +7,7 @@ from exporter.core.errors import Failure
 from exporter.core.wording import span
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.influxdb.writer import Login
-from exporter.store.setup.contracts import LONG_TERM, Place
+from exporter.store.setup.contracts import EXPIRES_EARLY, LONG_TERM, RAW, Place
 from exporter.store.setup.plan import open_admin, shared_place
 
 
@@ -25,6 +25,9 @@ def check_retention(settings: InfluxSettings, *, keeps_records: bool) -> tuple[l
             return [Finding("influxdb long-term", "failed", problem, bad_config=True)], None
         raw = admin.find(settings)
         if target := settings.long_term_target:
+            if raw and raw.expires_early:
+                text = f"{admin.name(settings)} {EXPIRES_EARLY}:\n{admin.change_command(settings, RAW)}"
+                findings.append(Finding("retention", "warning", text))
             if (place := admin.find(target)) and place.seconds:
                 text = f"{admin.name(target)} drops job records and rollups after {span(place.seconds)}. To keep them:"
                 findings.append(Finding("retention", "warning", f"{text}\n{admin.change_command(target, LONG_TERM)}"))

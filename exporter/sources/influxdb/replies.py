@@ -88,6 +88,8 @@ def _hint(status: int, text: str, settings: InfluxSettings) -> str:
         return f"check the {login}, and the right to write to {settings.target}"
     if "retention policy not found" in text:
         return f"create {settings.target} (`cluster-exporter setup --apply` does), or correct retention_policy"
+    if "invalid character in database name" in text:
+        return 'choose another name; InfluxDB 3 before 3.6 takes no "/" in a bucket'
     if status == 404 and "page not found" in text and settings.bucket:
         return "check the url; InfluxDB before 1.8 has no v2 API, and takes database in place of bucket"
     if status == 404:

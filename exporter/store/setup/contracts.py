@@ -21,6 +21,7 @@ UNLIMITED = Retention()
 RAW = Retention(35, 1)  # a whole month, and a few days to look at it
 # Each shard has its own index, of about 180 bytes for each field of each series: more than a week of its rollups.
 LONG_TERM = Retention(0, 52 * 7)
+EXPIRES_EARLY = f"may drop raw points before they are rolled up. To keep them for {RAW.days} days, run"
 
 
 class Place(NamedTuple):
@@ -32,6 +33,11 @@ class Place(NamedTuple):
     @property
     def has_short_shards(self) -> bool:
         return 0 < (self.shard_seconds or 0) < LONG_TERM.shard_days * DAY / 2
+
+    @property
+    def expires_early(self) -> bool:
+        """For raw points: a weekend's outage, of InfluxDB or of the exporter that makes the rollups, outlasts them."""
+        return 0 < (self.seconds or 0) < 3 * DAY
 
 
 class Step(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from exporter.core.deadline import Deadline
-from exporter.core.errors import Failure
+from exporter.core.errors import ConfigError, Failure
 from exporter.sources.influxdb.replies import message
 from exporter.sources.influxdb.server import Server, v3_database
 from exporter.sources.influxdb.settings import InfluxSettings
@@ -24,11 +24,20 @@ class InfluxDB3:
     def __init__(self, settings: InfluxSettings, login: Login, server: Server) -> None:
         self._settings = settings
         self._token = login.token or login.password  # its v1 API takes the token for a password
+        self._server = server
         self._expires = server.release >= (3, 2)
         self._client = connect(settings)
 
     def verify(self) -> None:
         self._rows(_DATABASES)
+        for target in self._settings.places if self._server.release < (3, 6) else ():
+            # Their v2 API writes to no name with a slash. From 3.2, only a write through the v1 API creates one.
+            if "/" in (name := v3_database(target)) and (target.bucket or (self._expires and not self.find(target))):
+                key, old = ("bucket", "it") if target.bucket else ("database", "retention_policy")
+                raise ConfigError(
+                    f'InfluxDB {self._server.version} refuses the "/" in {self.name(target)}: '
+                    f'upgrade to 3.6, or replace {old} with {key} = "{name.replace("/", "_")}"'
+                )
 
     def name(self, target: InfluxSettings) -> str:
         return f'database "{v3_database(target)}"'

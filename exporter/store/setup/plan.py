@@ -10,9 +10,14 @@ from exporter.core.wording import span
 from exporter.sources.influxdb.server import identify
 from exporter.sources.influxdb.settings import InfluxSettings, same_place
 from exporter.sources.influxdb.writer import Login, connect, credentials
-from exporter.store.setup.contracts import LONG_TERM, RAW, UNLIMITED, Admin, Place, Retention, Step
+from exporter.store.setup.contracts import EXPIRES_EARLY, LONG_TERM, RAW, UNLIMITED, Admin, Place, Retention, Step
 from exporter.store.setup.influxdb1 import InfluxDB1
 from exporter.store.setup.influxdb3 import InfluxDB3
+
+_NO_ROLLUPS = (
+    "this config makes no rollups, and raw points that expire without them are lost.\n"
+    "Unless another exporter of this cluster makes them, set rollups = true under [influxdb.long_term]"
+)
 
 
 def open_admin(settings: InfluxSettings, login: Login) -> Admin:
@@ -34,8 +39,11 @@ def shared_place(admin: Admin, settings: InfluxSettings) -> str | None:
     return None
 
 
-def steps(admin: Admin, settings: InfluxSettings, folder: Path) -> Iterator[Step]:
-    """Each is worked out when it is asked for, so it sees what the earlier ones have done."""
+def steps(admin: Admin, settings: InfluxSettings, folder: Path, *, rollups: bool) -> Iterator[Step]:
+    """Each is worked out when it is asked for, so it sees what the earlier ones have done.
+
+    `rollups`: the exporter of this config makes them.
+    """
     admin.verify()
     if problem := shared_place(admin, settings):
         raise ConfigError(f"influxdb.long_term: {problem}")
@@ -52,14 +60,18 @@ def steps(admin: Admin, settings: InfluxSettings, folder: Path) -> Iterator[Step
             notes.append(Step("note", f"{admin.name(target)} {advice}:\n{admin.change_command(target, wanted)}"))
     yield from admin.access(folder)
     yield from notes
+    if long_term and not rollups:
+        yield Step("note", _NO_ROLLUPS)
 
 
 def _advice(place: Place, wanted: Retention) -> str | None:
     if wanted is RAW and place.seconds == 0:
         return (
-            "is left as it is. Once `cluster-exporter check` says that the rollups have caught up,\n"
-            f"you may run this, which deletes all in it that is older than {RAW.days} days"
+            "is left as it is.\nTo let raw points expire, first run `cluster-exporter rollup` for each cluster in it.\n"
+            f"Once that has succeeded, this deletes all in it that is older than {RAW.days} days"
         )
+    if wanted is RAW and place.expires_early:
+        return EXPIRES_EARLY
     if wanted is LONG_TERM and place.seconds:
         return "drops job records and rollups in time. To keep them for ever, run"
     if wanted is LONG_TERM and place.has_short_shards:

@@ -179,6 +179,7 @@ class Lab:
             host=host, port=self._port, slurmd_port=self._slurmd_port, home=self.inside, user=self.user
         ) + "\n".join([self.build.conf, _with_addresses(nodes), self._conf, ""])
         relayed = conf.replace(f"SlurmctldPort={self._port}", f"SlurmctldPort={self._relay_port}")
+        relayed = relayed.replace("MessageTimeout=60", "MessageTimeout=600")  # sbatch waits for all the copies
         for name, text in {"slurm.conf": conf, "relay.conf": relayed, **self._files}.items():
             (self.home / name).write_text(text.replace("@HOME@", str(self.inside)))
         for name in (*CLIENTS, *slurmdbd.CLIENTS, "sbatch-relayed"):

@@ -1,6 +1,6 @@
 """The mocks of influx_releases.py with logins, and with the routes that create buckets, mappings and tokens.
 
-They follow the source: of 2.7.12 `tenant/`, `dbrp/` and `authorization/`, and of 3.0.3, 3.6.0 and 3.10.1 `http.rs` and
+They follow the source: of 2.7.12 `tenant/`, `dbrp/` and `authorization/`, and of 3.0.3, 3.5.0 and 3.10.1 `http.rs` and
 the table `system.databases`. Cloud follows its manual: it has no shard groups and no virtual mappings.
 """
 
@@ -165,8 +165,25 @@ class Guarded310(InfluxDB310):
         return 200, b""
 
 
-class Guarded30(Guarded310):
-    """Before 3.2 there is no retention, and the key that asks for one is ignored."""
+class Guarded35(Guarded310):
+    """Before 3.6, only the v1 API writes to a name with a slash."""
+
+    version = "3.5.0"
+    _BAD_NAME = "invalid character in database name: must be ASCII"
+
+    def _write(self, request):
+        if "/" in request.params.get("bucket", ""):
+            return _problem(400, "invalid", self._BAD_NAME)
+        return super()._write(request)
+
+    def _new(self, request):
+        if self.expires and "/" in json.loads(request.body)["db"]:
+            return 400, {"error": self._BAD_NAME}
+        return super()._new(request)
+
+
+class Guarded30(Guarded35):
+    """Before 3.2 there is no retention, the key that asks for one is ignored, and a new name may have a slash."""
 
     version = "3.0.3"
     expires = False
