@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from exporter.core.deadline import Deadline
 from exporter.core.points import Measurement
@@ -13,7 +13,7 @@ from exporter.core.times import HOUR, hour_start
 from exporter.store.influxdb import keep_only
 from exporter.store.influxql import joined
 from exporter.store.ledger import read_ledger
-from exporter.store.rollup import hourly, peak_of
+from exporter.store.rollup import SECONDS, hourly, peak_of
 from exporter.store.store import Aggregate, Condition, Rollups, Selection, Store, Window
 
 
@@ -22,6 +22,17 @@ def together(parts: Iterable[Selection]) -> Selection:
     parts = list(parts)
     others: set[str] = set().union(*(part.other_clusters for part in parts))
     return Selection(joined(series for part in parts for series in part.series), others)
+
+
+def _in_each_step(rows: list[list[Any]], window: Window, step: int, *, at_end: bool) -> list[list[Any]]:
+    """Repeats each rollup for the steps that it covers. A row's last column has its seconds, and is left out."""
+    values = {}
+    for stamp, *row, seconds in rows:
+        at = stamp // 1000
+        start, end = (max(at + 1 - seconds, hour_start(at)), at + 1) if at_end else (at, at + HOUR)
+        for moment in range(int(max(start, window.start)) // step * step, min(end, int(window.end) + 1), step):
+            values[1000 * moment] = row
+    return [[stamp, *row] for stamp, row in values.items()]
 
 
 class TieredStore:
@@ -110,15 +121,19 @@ class TieredStore:
         by: Sequence[str],
         where: Mapping[str, Condition] = {},
     ) -> Selection:
-        def asked(store: Store) -> Sequence[Aggregate]:
+        def ask(store: Store, part: Window) -> Selection:
             if store is self._raw or not measurement.rollup:
-                return aggregates
-            return [(how, peak_of(measurement, name) if how == "max" else name) for how, name in aggregates]
+                return store.steps(measurement, aggregates, part, deadline, seconds=seconds, by=by, where=where)
+            asked = [(how, peak_of(measurement, name) if how == "max" else name) for how, name in aggregates]
+            found = store.steps(
+                measurement, [*asked, ("max", SECONDS)], part, deadline, seconds=seconds, by=by, where=where
+            )
+            for series in found.series:
+                series.values = _in_each_step(series.values, window, seconds, at_end=bool(measurement.rollup.per))
+            return found
 
-        return together(
-            store.steps(measurement, asked(store), part, deadline, seconds=seconds, by=by, where=where)
-            for store, part in self._parts(measurement, (name for _, name in aggregates), window, deadline)
-        )
+        parts = self._parts(measurement, (name for _, name in aggregates), window, deadline)
+        return together(ask(*part) for part in parts)
 
     def close(self) -> None:
         self._raw.close()

@@ -14,7 +14,7 @@ from exporter.reports.waste.job import job_gpus
 from exporter.sources.slurm.job.records import JobRun
 from exporter.sources.slurm.job.source import JobSource
 from exporter.sources.slurm.node_jobs.allocations import hosts_or_empty
-from exporter.store.store import Store, Window
+from exporter.store.store import Rollups, Store, Window
 
 _MOST_READ = 16  # runs whose nodes and GPUs are read: an array may have a million
 
@@ -84,8 +84,10 @@ def _read(store: Store, one: RunFigures, began: float, deadline: Deadline) -> No
     one.nodes, one.gpu_lines = usage.result(), lines.result()
 
 
-def _not_stored(read: list[RunFigures]) -> list[str]:
+def _not_stored(read: list[RunFigures], rollups: Rollups | None) -> list[str]:
     found = []
+    if rollups and any(one.window and one.window.within(rollups.expired) for one in read if one.nodes or one.gpus):
+        found.append("Its raw points have expired, so time lines and throttling are from hourly means.")
     if any(len(one.nodes) < len(one.node_names) for one in read):
         some = "all of " * any(one.nodes for one in read)
         found.append(f"InfluxDB has no CPU and memory readings of {some}its nodes, which [job_usage] collects.")
@@ -114,7 +116,9 @@ def make_report(slurm: JobSource, store: Store | str, job: str, deadline: Deadli
             if isinstance(store, str):
                 raise Failure(store)
             _read(store, one, _began(one.job, found.runs), deadline.sooner(deadline.remaining / 2))
-        report.missing.extend(_not_stored([one for one in report.latest if any(one is other for other in read)]))
+        if read and not isinstance(store, str):
+            latest = [one for one in report.latest if any(one is other for other in read)]
+            report.missing.extend(_not_stored(latest, store.rollups(deadline)))
     except Failure as failure:
         report.missing.append(f"This is only what Slurm knows, without nodes, GPUs or time lines: {failure}.")
     if len(started) > len(read):

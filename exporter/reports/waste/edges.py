@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from exporter.collectors.gpu_jobs.measurements import JOB, SUMMARY
-from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.deadline import Deadline
 from exporter.core.times import HOUR, hour_start
 from exporter.reports.waste.periods import SERIES
-from exporter.reports.waste.rollup import LAST_FIELDS, READINGS
+from exporter.reports.waste.rollup import HEAD_SECONDS, LAST_FIELDS, READINGS
 from exporter.store.influxdb import keep_only
 from exporter.store.store import Condition, Rollups, Selection, Store, Window, node_groups
 from exporter.store.tiered import together
@@ -30,7 +29,7 @@ class EdgeReader:
         start, end = self._window
         if self._rollups and self._rollups.expired.holds(start):
             return self._kept("after", fields, Window(start, start))
-        return self._raw(fields, Window(start, min(start + 2 * PERIOD_SECONDS, end)), "first")
+        return self._raw(fields, Window(start, min(start + HEAD_SECONDS, end)), "first")
 
     def last(self, fields: Sequence[str]) -> Selection:
         """Its rows have LAST_FIELDS too."""
@@ -38,9 +37,8 @@ class EdgeReader:
         if not (rollups := self._rollups):
             return self._raw(fields, window, "last")
         # Looking for the last raw point in each shard of a long window would take longer than all the rest.
-        skipped = Window(rollups.hours.start, min(rollups.hours.end, hour_start(window.end)) - HOUR)
-        if rollups.expired.holds(window.end):
-            skipped = Window(skipped.start, window.end + 1)
+        last_hour = min(rollups.hours.end, hour_start(window.end)) - HOUR
+        skipped = Window(rollups.hours.start, max(last_hour, rollups.expired.end))
         parts = [self._raw(fields, part, "last") for part in window.outside(skipped)]
         parts += [self._kept("silent", fields, part) for part in window.within(skipped)]
         if rollups.expired.holds(window.end):

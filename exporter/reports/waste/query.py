@@ -52,8 +52,10 @@ def read_job_usage(
     store: Store, job: str, nodes: Collection[str], window: Window, deadline: Deadline
 ) -> Iterator[GroupUsage]:
     """`job` is a field, so it is the `node` tag that keeps the server from reading every series."""
+    rollups = store.rollups(deadline)
+    needed = rollups if rollups and window.within(rollups.expired) else None
     for group in node_groups(nodes):
-        yield from _read(store, None, window, deadline, ALL_FIELDS, [group], {"job": job, "node": group})
+        yield from _read(store, needed, window, deadline, ALL_FIELDS, [group], {"job": job, "node": group})
 
 
 def _widened(window: Window) -> tuple[Window, Window]:

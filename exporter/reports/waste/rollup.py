@@ -71,6 +71,7 @@ READINGS = Measurement(
     long_term=True,
 )
 SILENCE_SECONDS = 900
+HEAD_SECONDS = 2 * PERIOD_SECONDS  # after a window's start, in which a GPU's first reading is looked for
 
 Owner = tuple[str | None, ...]
 
@@ -163,9 +164,11 @@ def _readings(found: Iterable[Series], kept: str, time: float | None = None) -> 
 
 def reading_points(store: Store, hours: Window, deadline: Deadline) -> Iterator[Point]:
     for midnight in _midnights(hours):
-        before, after = Window(midnight - HOUR, midnight), Window(midnight, midnight + HOUR)
-        last = store.select(JOB, READING_FIELDS, before, deadline, by=SERIES, only="last")
+        last = store.select(JOB, READING_FIELDS, Window(midnight - HOUR, midnight), deadline, by=SERIES, only="last")
         yield from _readings(last.series, "before", midnight)
+    # Once more later, since a GPU that was silent at midnight may go on with its period.
+    for midnight in {*_midnights(hours), *_midnights(Window(hours.start - HEAD_SECONDS, hours.end - HEAD_SECONDS))}:
+        after = Window(midnight, midnight + HEAD_SECONDS)
         first = store.select(JOB, READING_FIELDS, after, deadline, by=SERIES, only="first")
         yield from _readings(first.series, "after", midnight)
     for end in range(int(hours.start) + HOUR, int(hours.end) + 1, HOUR):

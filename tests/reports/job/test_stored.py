@@ -89,6 +89,29 @@ def test_each_gpu_and_what_hit_it(stored, program):
     assert "It used 1 of 4 GPUs" in page and "--gpus-per-node=1" in page
 
 
+def test_the_same_figures_once_the_raw_points_have_expired(history, program, places):
+    """c02 works in the run's first 15 minutes, which end an hour, so a plain mean of hours would be too high."""
+    c02 = usage("c02", 9, 1, minutes=15) + usage("c02", 0.5, 1)[15:]
+    unfinished = gpu(1, 30)[-2].replace(" job=", f" since={START_117},seen_seconds=35400,idle_seconds=0,job=")
+    hot = [
+        f"gpu_card,node=a1,uuid=GPU-0 throttled_thermal={int(n < 30)}i {(START_117 + 3600 + n * 60) * 10**9}"
+        for n in range(60)
+    ]
+    places.write([*(line for line in idle_ranks() if "c02" not in line), *c02, *gpu(0, 80), unfinished, *hot])
+    program.configure(places.database.config + history.config)
+    before = [rows(program, job)[0] for job in ("117", "119")]
+    for start in (START_117, START_119):
+        places.roll_up(start // 3600 * 3600, start // 3600 * 3600 + 11 * 3600)
+    places.expire()
+    program.configure(places.config + history.config)
+    after = [rows(program, job)[0] for job in ("117", "119")]
+    assert (after[0]["gpu_use"], len(after[0]["gpu_use"])) == (before[0]["gpu_use"], 2)
+    assert after[0]["events"] == ["GPU a1:0 was slowed by heat for about 30 min."]
+    assert after[1]["node_use"] == [pytest.approx(node, abs=0.02) for node in before[1]["node_use"]]
+    assert after[1]["node_use"][1]["cpus_used"] == pytest.approx((15 * 9 + 165 * 0.5) / 180, rel=0.01)
+    assert (after[1]["advice"], "hourly means" in text(program, "119")) == (before[1]["advice"], True)
+
+
 def test_a_hung_job_is_told_only_that(stored, program):
     stored([line for idx in range(4) for line in gpu(idx, 100, stalled=30000)])
     (sentence,) = rows(program, "117")[0]["advice"]
