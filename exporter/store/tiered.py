@@ -30,7 +30,8 @@ def _in_each_step(rows: list[list[Any]], window: Window, step: int, *, at_end: b
     for stamp, *row, seconds in rows:
         at = stamp // 1000
         start, end = (max(at + 1 - seconds, hour_start(at)), at + 1) if at_end else (at, at + HOUR)
-        for moment in range(int(max(start, window.start)) // step * step, min(end, int(window.end) + 1), step):
+        first = max(min(math.ceil(start / step), at // step), int(window.start) // step) * step
+        for moment in range(first, min(end, int(window.end) + 1), step):
             values[1000 * moment] = row
     return [[stamp, *row] for stamp, row in values.items()]
 
