@@ -21,14 +21,22 @@ def declared() -> dict[str, Measurement]:
     return {measurement.name: measurement for area in by_area().values() for measurement in area}
 
 
+def _keeping(measurement: Measurement) -> str:
+    if measurement.event:
+        return " Each point is an event."
+    if not measurement.rollup:
+        return " It has no rollups."
+    names = ", ".join(f"`{name}`" for name in measurement.rollup.fields)
+    return f" Its rollups have only {names}." if names else ""
+
+
 def _section(measurement: Measurement) -> str:
     tags = [(f"`{name}`", "tag", "", "", meaning) for name, meaning in measurement.tags.items()]
     fields = [
         (f"`{name}`", _TYPES[one.type], one.kind, one.unit, one.meaning) for name, one in measurement.fields.items()
     ]
     rows = table(("Key", "Type", "Kind", "Unit", "Meaning"), tags + fields)
-    event = " Each point is an event." * measurement.event
-    return f"### `{measurement.name}`\n\n{measurement.meaning}{event}\n\n{rows}"
+    return f"### `{measurement.name}`\n\n{measurement.meaning}{_keeping(measurement)}\n\n{rows}"
 
 
 def page() -> str:

@@ -21,6 +21,7 @@ The exporter does the same by itself, a little at a time. This command may
 run beside it. After an interruption, it goes on where it stopped."""
 
 _LOG_SECONDS = 30
+_STEP_SECONDS = 60
 
 
 @click.command(name="rollup", epilog=_EXAMPLES)
@@ -45,7 +46,8 @@ def command(config_path: Path | None, since: float | None, timeout: float) -> No
         raise ConfigError("rollup needs a config with [influxdb.long_term]: add it, and run `cluster-exporter setup`")
     now, host = time.time(), Context.open(config.state_dir, once=True, dry=True).host
     done, quiet = 0, Deadline(_LOG_SECONDS)
-    with closing(Roller(config.influxdb, config.cluster, host, config.interval)) as roller:
+    step_seconds = min(_STEP_SECONDS, timeout / 4)
+    with closing(Roller(config.influxdb, config.cluster, host, config.interval, step_seconds)) as roller:
         roller.open(now, Deadline(timeout))
         oldest = roller.oldest_raw(now, Deadline(timeout))
         start = since if since is not None else oldest or now

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 
 import pytest
 
@@ -15,7 +16,7 @@ from exporter.collectors.gpu.health import NODE
 from exporter.collectors.slurm.capacity import CAPACITY
 from exporter.core.contracts import Task
 from exporter.core.points import Field, Measurement, Point, Rollup
-from exporter.core.times import DAY
+from exporter.core.times import DAY, HOUR, hour_start
 from exporter.store.setup.contracts import Place
 from tests.cli.test_setup import SECTION
 from tests.support.standins.influx_releases import InfluxDB2, on
@@ -74,6 +75,22 @@ def test_job_records_that_would_expire_are_a_warning(program, database):
     (finding,), _ = check_retention(tiered, keeps_records=True)
     database.query(shlex.split(finding.text.splitlines()[-1])[2])
     assert check_retention(tiered, keeps_records=True)[0] == []
+
+
+def test_it_says_how_far_the_rollups_have_come(program, places):
+    def line(keys=""):
+        program.configure(places.config + keys)
+        shown = program.run("--demo", "--config", "config.toml", "check").stdout
+        return re.search(r"^(\w+) +rollups: (.*)", shown, re.M).groups()
+
+    assert line() == ("ok", "none so far; this exporter will make them")
+    assert line("rollups = false")[0] == "warning"
+    now = hour_start(time.time())
+    places.roll_up(now - 9 * HOUR, now - 8 * HOUR, "demo")
+    verdict, text = line()
+    assert (verdict, text.startswith("head has made them from"), "none for 8 h" in text) == ("warning", True, True)
+    places.roll_up(now - 8 * HOUR, now - HOUR, "demo")
+    assert line("rollups = false")[0] == "ok"
 
 
 def gigabytes(points, raw=None, *, long_term):

@@ -35,7 +35,7 @@ def _last(length: str) -> str:
 # Long enough for cron every five minutes, and for the dated rows of the `files` source.
 _LATELY = _last("15m")
 _GPU = """"collector" = 'gpu'"""
-_WATCHED = """"collector" =~ /^(slurm|room|accounting|fairshare|job_usage)$/"""
+_WATCHED = """"collector" =~ /^(slurm|room|accounting|fairshare|job_usage|rollup)$/"""
 _HOST, _NODE = "cluster host", "cluster node"
 _WINDOWS = Window((_LATELY,)), Window((_last(MEMORY),))
 

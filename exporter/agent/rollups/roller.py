@@ -32,11 +32,14 @@ _COUNTED = {COLLECTOR: "ok", SUMMARY: "since", WAIT: "job_start", XID: "events"}
 _OLDEST = {COLLECTOR: "ok", NCPUS_ALLOCATED: "value", TEMPERATURE: "value", ACCOUNTING: "jobs_hidden"}
 _EARLIEST = 1_262_304_000  # 2010: an older point has a wrong time
 _BATCH_POINTS = 2000
-_STEP_SECONDS = 10  # that one step should take, where an hour allows it
 
 
 class Roller:
-    def __init__(self, settings: InfluxSettings, cluster: str | None, host: str, interval: float) -> None:
+    """A step should take `step_seconds`. Long ones are faster, as a query costs InfluxDB most for each series."""
+
+    def __init__(
+        self, settings: InfluxSettings, cluster: str | None, host: str, interval: float, step_seconds: float = 10
+    ) -> None:
         long_term = settings.long_term_target
         assert long_term
         self._raw, self._exact = InfluxStore(settings, cluster), InfluxStore(settings, cluster, "ns")
@@ -44,6 +47,7 @@ class Roller:
         self._writer = DirectWriter(long_term, cluster)
         self._host = host
         self._interval = interval
+        self._step_seconds = step_seconds
         self._step = HOUR
         self.hours = Window(0, 0)  # that are rolled up, without the end
 
@@ -102,7 +106,7 @@ class Roller:
         each = range(int(hours.start), int(hours.end), HOUR)
         self._writer.write(HOURS.point(hour, version=VERSION, host=self._host, points=counts[hour]) for hour in each)
         self.hours = Window(min(self.hours.start, hours.start), max(self.hours.end, hours.end))
-        fitting = int(len(each) * _STEP_SECONDS / (time.monotonic() - began))
+        fitting = int(len(each) * self._step_seconds / (time.monotonic() - began))
         self._step = min(max(fitting, 1) * HOUR, 4 * self._step, DAY)
 
     def _counts(self, window: Window, deadline: Deadline) -> Counter[int]:

@@ -10,6 +10,7 @@ from exporter.cli.check.finding import Finding
 from exporter.cli.check.growth import check_growth
 from exporter.cli.check.influxdb import check_classic_series, check_influxdb
 from exporter.cli.check.retention import check_retention
+from exporter.cli.check.rollups import check_rollups
 from exporter.cli.check.spool import check_spool
 from exporter.collectors import plugins
 from exporter.collectors.gpu import health as gpu
@@ -59,6 +60,8 @@ def _delivery(found: DryRun, config: Config, context: Context, *, compare: bool)
         keeps_records = any(result.task.name in ("accounting", "jobs") for result in found.results)
         findings, raw = check_retention(config.influxdb, keeps_records=keeps_records)
         yield from findings
+        if long_term := config.influxdb.long_term_target:
+            yield from check_rollups(long_term, config.cluster, makes_them=config.makes_rollups)
     collected = not any(result.error for result in found.results)
     if collected:
         yield check_growth(found, config.interval, raw, long_term=bool(config.influxdb.long_term))

@@ -127,7 +127,7 @@ def test_a_gpu_collector_that_fails_raises_only_the_milder_alert(database, conte
     assert _firing(database, "", "Collector failing", 19) == _firing(database, "", "Exporter silent", 99) == []
 
 
-@pytest.mark.parametrize("collector", ["accounting", "fairshare", "job_usage"])
+@pytest.mark.parametrize("collector", ["accounting", "fairshare", "job_usage", "rollup"])
 def test_a_collector_of_job_data_raises_an_alert_if_it_fails_but_not_if_its_host_is_off(database, context, collector):
     book = HealthRecorder(Task(collector, None, 300, 30), context)
     database.write(encode(book.finished(at(minute), 1, 0, "refused" if minute else None) for minute in (0, 5, 10)))

@@ -455,8 +455,8 @@ groups:
       model:
         refId: A
         query: SELECT "bad" AS "value" FROM (SELECT 1 - last("ok") AS "bad" FROM "exporter_collector" WHERE "collector"
-          =~ /^(slurm|room|accounting|fairshare|job_usage)$/ AND time > now() - 15m AND time <= now() GROUP BY "cluster",
-          "host", "collector", "room") WHERE "bad" > 0 GROUP BY "cluster", "host", "collector", "room"
+          =~ /^(slurm|room|accounting|fairshare|job_usage|rollup)$/ AND time > now() - 15m AND time <= now() GROUP BY
+          "cluster", "host", "collector", "room") WHERE "bad" > 0 GROUP BY "cluster", "host", "collector", "room"
         rawQuery: true
         resultFormat: time_series
     - refId: B
