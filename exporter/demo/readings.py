@@ -1,7 +1,6 @@
 """The points of each round, for one of the demo's jobs or nodes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from exporter.collectors.gpu.cards import CARD
 from exporter.collectors.gpu.health import CRITICAL_XIDS, XID
@@ -11,15 +10,9 @@ from exporter.core.points import Measurement, Point
 from exporter.demo import cluster, hardware, job_usage, jobs
 from exporter.demo.accounting import run_of
 from exporter.sources.devices.records import THERMAL_THROTTLE
-from exporter.store.store import Below, Condition, Window
+from exporter.store.store import Condition, Window, passes
 
 _MOST_ROUNDS = 1000
-
-
-def passes(value: Any, test: Condition) -> bool:
-    if value is None or isinstance(test, str | int):
-        return bool(value == test)
-    return bool(value < test.limit if isinstance(test, Below) else test.search(value))
 
 
 def _usage(job: jobs.Job, since: int, time: int) -> Iterator[Point]:

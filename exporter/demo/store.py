@@ -21,7 +21,7 @@ from exporter.demo.accounting import DemoHistory, gpu_watts
 from exporter.demo.cluster import DAY, HOUR
 from exporter.demo.hardware import card_uuid, job_load, job_memory
 from exporter.store.influxql import Series
-from exporter.store.store import Aggregate, Condition, Selection, Window
+from exporter.store.store import Aggregate, Condition, Selection, Window, passes
 
 _DAYS = 7 * jobs.WEEKS  # of the past that it has
 
@@ -101,6 +101,7 @@ class DemoStore:
         by: Sequence[str],
         where: Mapping[str, Condition] = {},
         only: Literal["first", "last"] | None = None,
+        sparse: bool = False,
     ) -> Selection:
         return self._select(self._stored(measurement, window, where), measurement, fields, by, where, only)
 
@@ -116,7 +117,7 @@ class DemoStore:
         rows = defaultdict(list)
         for point in points:
             named = {**point.named_tags, **point.fields}
-            if all(readings.passes(named[name], test) for name, test in where.items()):
+            if all(passes(named[name], test) for name, test in where.items()):
                 rows[tuple(str(named[tag]) for tag in by)].append([point.time * 1000, *map(named.get, fields)])
         series = []
         for tags, values in rows.items():

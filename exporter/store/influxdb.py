@@ -9,7 +9,7 @@ from typing import Literal
 from exporter.core.deadline import Deadline
 from exporter.core.points import Kind, Measurement
 from exporter.sources.influxdb.settings import InfluxSettings
-from exporter.store.influxql import Reader, identifier, literal
+from exporter.store.influxql import Reader, Series, identifier, literal
 from exporter.store.store import Aggregate, Below, Condition, Rollups, Selection, Window
 
 _LIMITS = {None: "", "first": "LIMIT 1", "last": "ORDER BY time DESC LIMIT 1"}
@@ -32,7 +32,11 @@ class InfluxStore:
         by: Sequence[str],
         where: Mapping[str, Condition] = {},
         only: Literal["first", "last"] | None = None,
+        sparse: bool = False,
     ) -> Selection:
+        if sparse:  # grouping them would double the server's time
+            columns, rest = ", ".join(map(identifier, (*fields, *by))), f"{_conditions(where)} {_grouped(())}"
+            return keep_only(only, _by_last_columns(self._ask(columns, measurement, rest, window, deadline), by))
         rest = f"{_conditions(where)} {_grouped(by)} {_LIMITS[only]}"
         found = self._ask(", ".join(map(identifier, fields)), measurement, rest, window, deadline)
         # LIMIT 1 gives a row for each slice of a long window, and from InfluxDB 3.9 for each field.
@@ -100,6 +104,17 @@ def keep_only(only: Literal["first", "last"] | None, found: Selection) -> Select
     for series in found.series if only else ():
         series.values = [(min if only == "first" else max)(series.values, key=itemgetter(0))]
     return found
+
+
+def _by_last_columns(found: Selection, tags: Sequence[str]) -> Selection:
+    grouped = []
+    for series in found.series:
+        rows, end = defaultdict(list), len(series.values[0]) - len(tags)
+        for row in series.values:
+            rows[tuple([name or "" for name in row[end:]])].append(row[:end])
+        for names, some in rows.items():
+            grouped.append(Series(series.name, series.tags | dict(zip(tags, names, strict=True)), values=some))
+    return found._replace(series=grouped)
 
 
 def _grouped(by: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from math import inf
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from exporter.core.deadline import Deadline
 from exporter.core.points import Measurement
@@ -59,6 +59,12 @@ Aggregate = tuple[Literal["mean", "min", "max", "count"], str]  # of a field
 Condition = str | int | re.Pattern[str] | Below
 
 
+def passes(value: Any, test: Condition) -> bool:
+    if value is None or isinstance(test, str | int):
+        return bool(value == test)
+    return bool(value < test.limit if isinstance(test, Below) else test.search(value))
+
+
 class Selection(NamedTuple):
     series: list[Series]  # each row is the time in milliseconds, then the fields
     other_clusters: set[str]  # that have such points too; "" for points without the tag
@@ -85,8 +91,9 @@ class Store(Protocol):
         by: Sequence[str],
         where: Mapping[str, Condition] = {},
         only: Literal["first", "last"] | None = None,
+        sparse: bool = False,
     ) -> Selection:
-        """All rows of each series, or `only` one."""
+        """All rows of each series, or `only` one. `sparse` is quicker for many series with a row or two, or none."""
 
     def sums(
         self,

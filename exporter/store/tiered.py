@@ -19,7 +19,8 @@ from exporter.store.store import Aggregate, Condition, Rollups, Selection, Store
 
 def together(parts: Iterable[Selection]) -> Selection:
     """The answers to one question about several windows."""
-    parts = list(parts)
+    if len(parts := list(parts)) == 1:
+        return parts[0]
     others: set[str] = set().union(*(part.other_clusters for part in parts))
     return Selection(joined(series for part in parts for series in part.series), others)
 
@@ -88,9 +89,10 @@ class TieredStore:
         by: Sequence[str],
         where: Mapping[str, Condition] = {},
         only: Literal["first", "last"] | None = None,
+        sparse: bool = False,
     ) -> Selection:
         found = together(
-            store.select(measurement, fields, part, deadline, by=by, where=where, only=only)
+            store.select(measurement, fields, part, deadline, by=by, where=where, only=only, sparse=sparse)
             for store, part in self._parts(measurement, fields, window, deadline)
         )
         return keep_only(only, found)

@@ -48,3 +48,11 @@ def test_a_window_that_is_split_has_one_first_row_and_one_last(server):
     server.write("cluster", [point("source=a", at, ago=600 * (700 - at)) for at in range(701)])
     assert select(settings(server), only="first")[0] == {"a": [0]}
     assert select(settings(server), only="last")[0] == {"a": [700]}
+
+
+@on(InfluxDB2, *THREE)
+def test_sparse_series_are_the_same_series(server):
+    tagged = [point("source=a", 1, 4 * DAY), point("source=a", 2), point("source=b", 3), point("cluster=x,source=a", 4)]
+    server.write("cluster", [*tagged, f"probe value=5i {EPOCH * 10**9}"])
+    assert select(settings(server), sparse=True) == ({"a": [1, 2], "b": [3], "": [5]}, {"x"})
+    assert select(settings(server), sparse=True, only="last", where={"source": "a"})[0] == {"a": [2]}

@@ -86,7 +86,12 @@ def _of_rounds(store: Store, window: Window, interval: float, deadline: Deadline
         found = store.select(ALL, ["allocated"], window, deadline, by=["reporter"], where=where, only=only)
         return {series.tags["reporter"]: sorted(row[0] / 1000 for row in series.values) for series in found.series}
 
-    first, last = rounds("first"), rounds("last")
+    if not (first := rounds("first")):
+        return None
+    earliest = min(first, key=first.__getitem__)
+    if not _gaps(rounds(None, reporter=earliest).get(earliest, []), window, interval):
+        return Coverage(first[earliest][0], 0)
+    last = rounds("last")
     if not (spans := {name: Window(times[0], last[name][-1]) for name, times in first.items() if name in last}):
         return None
     first_round, gaps = min(span.start for span in spans.values()), [window]

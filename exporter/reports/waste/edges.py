@@ -7,10 +7,12 @@ from exporter.collectors.gpu_jobs.measurements import JOB, SUMMARY
 from exporter.core.deadline import Deadline
 from exporter.core.times import HOUR, hour_start
 from exporter.reports.waste.periods import SERIES
-from exporter.reports.waste.rollup import HEAD_SECONDS, LAST_FIELDS, READINGS
+from exporter.reports.waste.rollup import HEAD_SECONDS, LAST_FIELDS, READINGS, gpu_view
 from exporter.store.influxdb import keep_only
 from exporter.store.store import Condition, Rollups, Selection, Store, Window, node_groups
 from exporter.store.tiered import together
+
+_ROUND_SECONDS = 60
 
 
 class EdgeReader:
@@ -30,6 +32,23 @@ class EdgeReader:
         if self._rollups and self._rollups.expired.holds(start):
             return self._kept("after", fields, Window(start, start))
         return self._raw(fields, Window(start, min(start + HEAD_SECONDS, end)), "first")
+
+    def first_of(self, wanted: set[tuple[str, ...]], fields: Sequence[str]) -> Selection:
+        """A quicker `first`, which may lack the series that are not `wanted`."""
+        start, end = self._window
+        if not wanted:
+            return together([])
+        if self._rollups and self._rollups.expired.holds(start):
+            return self.first(fields)
+        soon = Window(start, min(start + _ROUND_SECONDS, end))
+        found = self._store.select(
+            JOB, fields, soon, self._deadline, by=SERIES, where=self._where, only="first", sparse=True
+        )
+        later = [
+            EdgeReader(self._store, self._rollups, self._window, {"node": nodes}, self._deadline).first(fields)
+            for nodes in node_groups([node for node, _, _ in wanted - set(map(gpu_view, found.series))])
+        ]
+        return keep_only("first", together([found, *later])) if later else found
 
     def last(self, fields: Sequence[str]) -> Selection:
         """Its rows have LAST_FIELDS too."""

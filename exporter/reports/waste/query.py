@@ -22,15 +22,13 @@ from exporter.reports.waste.periods import (
     parse_head,
     parse_periods,
 )
-from exporter.reports.waste.rolled import read_periods
 from exporter.reports.waste.rollup import LAST_FIELDS
 from exporter.reports.waste.stalls import WAIT_FIELDS, Gpu, StoredWait, counted_waits, parse_waits
 from exporter.store.influxql import Series
 from exporter.store.store import Condition, Rollups, Selection, Store, Window, node_groups
-from exporter.store.tiered import together
 
 # The last digit in a node's name gives groups of similar size, without a list of the nodes.
-_NODE_GROUPS = [*(f"{digit}[^0-9]*$" for digit in range(10)), "^[^0-9]*$"]
+NODE_GROUPS = [*(re.compile(f"{digit}[^0-9]*$") for digit in range(10)), re.compile("^[^0-9]*$")]
 _CLOCK_SKEW_SECONDS = 300
 _RECENT_SECONDS = 900 + _CLOCK_SKEW_SECONDS
 
@@ -44,8 +42,7 @@ class GroupUsage(NamedTuple):
 
 
 def read_usage(store: Store, window: Window, deadline: Deadline) -> Iterator[GroupUsage]:
-    groups = [re.compile(nodes) for nodes in _NODE_GROUPS]
-    return _read(store, store.rollups(deadline), window, deadline, FIELDS, groups, {})
+    return _read(store, store.rollups(deadline), window, deadline, FIELDS, NODE_GROUPS, {})
 
 
 def read_job_usage(
@@ -58,39 +55,20 @@ def read_job_usage(
         yield from _read(store, needed, window, deadline, ALL_FIELDS, [group], {"job": job, "node": group})
 
 
-def _widened(window: Window) -> tuple[Window, Window]:
+def widened(window: Window) -> tuple[Window, Window]:
     """For the readings, and for the summaries of the periods that reach into it."""
     ends_now = abs(time.time() - window.end) < _CLOCK_SKEW_SECONDS
     whole = Window(window.start, window.end + _CLOCK_SKEW_SECONDS * ends_now)
     return whole, Window(window.start, whole.end + 2 * PERIOD_SECONDS)
 
 
-def _ended_waits(
+def ended_waits(
     store: Store, window: Window, where: Mapping[str, Condition], deadline: Deadline
 ) -> defaultdict[Gpu, list[StoredWait]]:
     waits: defaultdict[Gpu, list[StoredWait]] = defaultdict(list)
     for series in store.select(WAIT, WAIT_FIELDS, window, deadline, by=SERIES, where=where).series:
         waits[_gpu(series)] += parse_waits(series.tags["view"], series.values)
     return waits
-
-
-def read_outer_usage(store: Store, rollups: Rollups, window: Window, inner: Window, deadline: Deadline) -> GroupUsage:
-    """As `read_usage`, without the periods that end in the `inner` hours, where no GPU may have two views."""
-    whole, closing = _widened(window)
-    edges = EdgeReader(store, rollups, whole, {}, deadline)
-    with ThreadPoolExecutor(3) as pool:
-        last = pool.submit(lambda: edges.unsummarized(edges.last(FIELDS), inner))
-        first = pool.submit(edges.first, HEAD_FIELDS)
-        summaries = [
-            pool.submit(store.select, SUMMARY, FIELDS, part, deadline, by=SERIES)
-            for part in closing.outside(rollups.hours)
-        ]
-        waits = pool.submit(_ended_waits, store, closing, {}, deadline)
-        outer = [part for rolled in closing.within(rollups.hours) for part in rolled.outside(inner)]
-        found = read_periods(rollups, outer, deadline)
-    selections = together(part.result() for part in summaries), last.result(), first.result()
-    usage = _usage(*selections, waits.result(), whole, found)
-    return usage._replace(waits=[(gpu, counted_waits(some, None, whole)) for gpu, some in waits.result().items()])
 
 
 def _read(
@@ -103,7 +81,7 @@ def _read(
     where: Mapping[str, Condition],
 ) -> Iterator[GroupUsage]:
     """Each of `groups` is a condition on the node, which replaces that of `where`."""
-    whole, closing = _widened(window)
+    whole, closing = widened(window)
 
     def fetch(nodes: Condition) -> tuple[Selection, Selection, Selection]:
         own = {**where, "node": nodes}
@@ -116,19 +94,19 @@ def _read(
 
     # The server works on the next two groups while we add up this one.
     with ThreadPoolExecutor(2) as pool:
-        ended = pool.submit(_ended_waits, store, closing, where, deadline)
+        ended = pool.submit(ended_waits, store, closing, where, deadline)
         waiting = [pool.submit(fetch, nodes) for nodes in groups[:2]]
         for at in range(len(groups)):
             selections = waiting.pop(0).result()
             waiting += [pool.submit(fetch, nodes) for nodes in groups[at + 2 : at + 3]]
-            yield _usage(*selections, ended.result(), whole)
+            yield group_usage(*selections, ended.result(), whole)
 
 
 def _gpu(series: Series) -> Gpu:
     return series.tags["node"], series.tags["idx"]
 
 
-def _usage(
+def group_usage(
     summaries: Selection,
     last: Selection,
     first: Selection,

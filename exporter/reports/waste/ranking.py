@@ -52,11 +52,15 @@ class Ranking(NamedTuple):
     coverage: Coverage | None
 
 
-def _grouped(runs: Iterable[Run], only: Only, *names: str) -> dict[Any, list[Run]]:
+def _kept(runs: Iterable[Run], only: Only) -> list[Run]:
     for kind, kept in only.items():
         runs = [run for run in runs if getattr(run, kind) in kept]
+    return list(runs)
+
+
+def _grouped(runs: Iterable[Run], only: Only, *names: str) -> dict[Any, list[Run]]:
     groups, key = defaultdict(list), attrgetter(*names)
-    for run in runs:
+    for run in _kept(runs, only):
         groups[key(run)].append(run)
     return groups
 
@@ -107,12 +111,18 @@ def _leaders(runs: Runs, only: Only, sort: str, top: int, since: float) -> _Lead
     """The top jobs by idle or stalled time. Brief runs are enough for that, and few of them need their totals."""
     best: list[tuple[float, float, str, str]] = []
     total, stalled, seconds = 0, [], attrgetter(sort)
+
+    def least() -> float:
+        return -3600 * best[-1][0] - 0.01 if len(best) >= top else 0
+
     for batch in runs.batches(brief=True, users=only.get("user")):
-        jobs = _grouped(batch, only, "job", "user")
-        total += len(jobs)
+        batch, needed = _kept(batch, only), least()
+        starts = Counter(map(attrgetter("job"), batch))
+        chances = [run for run in batch if (seconds(run) or 0) >= needed or run.stalled or starts[run.job] > 1]
+        jobs = _grouped(chances, {}, "job", "user")
+        total += len(jobs) + len(batch) - len(chances)
         for (job, user), some in jobs.items():
-            least = -3600 * best[-1][0] - 0.01 if len(best) >= top else 0
-            if len(some) == 1 and not some[0].stalled and (seconds(some[0]) or 0) < least:
+            if len(some) == 1 and not some[0].stalled and (seconds(some[0]) or 0) < least():
                 continue
             totals = Totals().add_runs(some, since)
             stalled += [(job, hours)] if (hours := round((totals.stalled or 0) / 3600, 6)) else []
@@ -152,11 +162,13 @@ def rank(
                 stalled.append((str(row[0]), float(hours)))
             yield row
 
-    runs = Runs(store, window, deadline)
+    top_by_time = top if by == "job" and sort in ("idle", "stalled") else None
+    runs = Runs(store, window, deadline, brief=bool(top_by_time))
     with ThreadPoolExecutor(1) as pool:
         covered = pool.submit(coverage, store, window, interval, deadline)
-        if by == "job" and top and sort in ("idle", "stalled"):
-            leaders = _leaders(runs, only, sort, top, window.start)
+        if top_by_time:
+            leaders = _leaders(runs, only, sort, top_by_time, window.start)
+            runs.complete(leaders.jobs)
         found = counted(
             _job_rows(runs, only, window.start, leaders and leaders.jobs)
             if by == "job"

@@ -11,11 +11,11 @@ import msgspec
 from exporter.core.deadline import Deadline
 from exporter.core.times import HOUR, hour_start
 from exporter.reports.waste.periods import UsagePeriod
-from exporter.reports.waste.rollup import OWNER, PERIODS, SUM_FIELDS
+from exporter.reports.waste.rollup import HEAD_SECONDS, OWNER, PERIODS, SUM_FIELDS
 from exporter.reports.waste.stalls import Gpu
 from exporter.reports.waste.sums import UsageSums
 from exporter.store.influxql import Series
-from exporter.store.store import MAX_NAMES, Aggregate, Rollups, Window, one_of
+from exporter.store.store import MAX_NAMES, Rollups, Window, one_of
 
 _PERIODS_A_QUERY = 25_000
 
@@ -55,11 +55,14 @@ def inner_hours(rollups: Rollups, window: Window, deadline: Deadline) -> Window 
     end = min(hour_start(window.end), rollups.hours.end)
     if start >= end:
         return None
-    asked: list[Aggregate] = [("min", "since"), ("max", "overlaps")]
-    found = rollups.store.steps(PERIODS, asked, Window(start, end).without_end, deadline, seconds=HOUR, by=())
+    hours = Window(start, end).without_end
+    if rollups.store.select(PERIODS, ["overlaps"], hours, deadline, by=(), where={"overlaps": 1}, only="first").series:
+        return None
+    early = Window(start, min(start + HEAD_SECONDS, hours.end))
+    found = rollups.store.steps(PERIODS, [("min", "since")], early, deadline, seconds=HOUR, by=())
     rows = [row for series in found.series for row in series.values]
-    start = max((stamp // 1000 + HOUR for stamp, since, _ in rows if since < window.start), default=start)
-    return Window(start, end) if start < end and not any(overlaps for _, _, overlaps in rows) else None
+    start = max((stamp // 1000 + HOUR for stamp, since in rows if since < window.start), default=start)
+    return Window(start, end) if start < end else None
 
 
 def read_periods(rollups: Rollups, windows: Sequence[Window], deadline: Deadline) -> dict[Gpu, list[UsagePeriod]]:
@@ -74,19 +77,20 @@ def read_periods(rollups: Rollups, windows: Sequence[Window], deadline: Deadline
 
 
 class InnerHours:
-    """The sums of each owner, and on demand the lists."""
+    """The sums of each owner, unless it is `brief`, and on demand the lists."""
 
-    def __init__(self, rollups: Rollups, hours: Window, deadline: Deadline) -> None:
+    def __init__(self, rollups: Rollups, hours: Window, deadline: Deadline, *, brief: bool) -> None:
         self._store = rollups.store
         self._hours = hours.without_end
         self._deadline = deadline
         self.sums: defaultdict[Owner, UsageSums] = defaultdict(UsageSums)
         self.periods: defaultdict[str, int] = defaultdict(int)  # by user
-        found = self._store.sums(PERIODS, ("periods", *SUM_FIELDS), self._hours, deadline, by=OWNER)
+        found = self._store.sums(PERIODS, ("periods", *SUM_FIELDS * (not brief)), self._hours, deadline, by=OWNER)
         self.other_clusters = found.other_clusters
         for series in found.series:
-            for _, periods, seen, idle, instant, energy, estimated, utilization, known, memory in series.values:
-                self.periods[owner_of(series).user] += periods
+            self.periods[owner_of(series).user] += sum(row[1] for row in series.values)
+            for row in () if brief else series.values:
+                seen, idle, instant, energy, estimated, utilization, known, memory = row[2:]
                 sums = UsageSums(seen=seen, idle=idle, instant_idle=instant, energy=energy, estimated=estimated)
                 sums.utilization_seconds, sums.utilization_seen, sums.memory_peak = utilization, known, memory
                 self.sums[owner_of(series)].add_sums(sums)
@@ -107,8 +111,8 @@ class InnerHours:
             where = {"user": one_of(names)} if any(self.periods.keys()) else {}
             return self._store.select(PERIODS, fields, self._hours, self._deadline, by=OWNER, where=where).series
 
-        with ThreadPoolExecutor(1) as pool:  # the server works on the next group while we add up this one
-            waiting = [pool.submit(fetch, names) for names in groups[:1]]
+        with ThreadPoolExecutor(2) as pool:  # the server works on the next groups while we add up this one
+            waiting = [pool.submit(fetch, names) for names in groups[:2]]
             for at, names in enumerate(groups):
-                waiting += [pool.submit(fetch, later) for later in groups[at + 1 : at + 2]]
+                waiting += [pool.submit(fetch, later) for later in groups[at + 2 : at + 3]]
                 yield names, waiting.pop(0).result()

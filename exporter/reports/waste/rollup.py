@@ -82,7 +82,7 @@ class _Entry(NamedTuple):
     overlaps: bool
 
 
-def _gpu(series: Series) -> tuple[str, ...]:
+def gpu_view(series: Series) -> tuple[str, ...]:
     return tuple(series.tags[tag] for tag in SERIES)
 
 
@@ -104,7 +104,7 @@ def period_points(store: Store, hours: Window, deadline: Deadline) -> Iterator[P
     summaries = store.select(SUMMARY, FIELDS, hours.without_end, deadline, by=SERIES).series
     shared = _overlapping(store, hours, deadline) if summaries else set()
     for series in summaries:
-        node, idx, view = gpu = _gpu(series)
+        node, idx, view = gpu = gpu_view(series)
         for period in parse_periods(view, series.values):
             owner: Owner = period.user or None, period.account, period.partition
             groups[hour_start(period.until), owner].append(_Entry(period, gpu, (node, idx, period.until) in shared))
@@ -159,7 +159,7 @@ def _readings(found: Iterable[Series], kept: str, time: float | None = None) -> 
         stamp, *values = series.values[0]
         fields = {"read_at": stamp / 1000, **dict(zip(READING_FIELDS, values, strict=True))}
         if fields["job"]:
-            yield Point(READINGS, time or stamp / 1000, (*_gpu(series), kept), fields)
+            yield Point(READINGS, time or stamp / 1000, (*gpu_view(series), kept), fields)
 
 
 def reading_points(store: Store, hours: Window, deadline: Deadline) -> Iterator[Point]:
@@ -174,8 +174,10 @@ def reading_points(store: Store, hours: Window, deadline: Deadline) -> Iterator[
     for end in range(int(hours.start) + HOUR, int(hours.end) + 1, HOUR):
         hour, following = Window(end - HOUR, end).without_end, Window(end, end + SILENCE_SECONDS)
         last = store.select(JOB, ["state"], hour, deadline, by=SERIES, only="last")
-        if silent := {_gpu(series) for series in last.series if series.values[0][1] != "free"}:
-            silent -= set(map(_gpu, store.select(JOB, ["state"], following, deadline, by=SERIES, only="first").series))
+        if silent := {gpu_view(series) for series in last.series if series.values[0][1] != "free"}:
+            silent -= set(
+                map(gpu_view, store.select(JOB, ["state"], following, deadline, by=SERIES, only="first").series)
+            )
         for nodes in node_groups([node for node, _, _ in silent]):
             last = store.select(JOB, READING_FIELDS, hour, deadline, by=SERIES, where={"node": nodes}, only="last")
-            yield from _readings((series for series in last.series if _gpu(series) in silent), "silent")
+            yield from _readings((series for series in last.series if gpu_view(series) in silent), "silent")

@@ -7,8 +7,9 @@ from sys import intern
 
 from exporter.core.deadline import Deadline
 from exporter.reports.rows import HIDDEN, NONE
+from exporter.reports.waste.outer import OuterUsage
 from exporter.reports.waste.periods import UsagePeriod
-from exporter.reports.waste.query import GroupUsage, read_outer_usage, read_usage
+from exporter.reports.waste.query import GroupUsage, read_usage
 from exporter.reports.waste.rolled import InnerHours, inner_hours, listed, owner_of, periods_of
 from exporter.reports.waste.stalls import Stalls
 from exporter.reports.waste.sums import UsageSums
@@ -53,6 +54,18 @@ def _add_period(runs: _ByStart, node: str, period: UsagePeriod) -> None:
     run.add(node, period)
 
 
+def _by_user(groups: Iterable[GroupUsage]) -> defaultdict[str, list[Run]]:
+    runs: _ByStart = {}
+    for usage in groups:
+        for (node, _), periods in usage.periods:
+            for period in periods:
+                _add_period(runs, node, period)
+    found = defaultdict(list)
+    for run in runs.values():
+        found[run.user].append(run)
+    return found
+
+
 def _add_brief(runs: _ByStart, series: Series) -> None:
     user, account, partition = owner_of(series)
     user, account, partition = user or HIDDEN, account or NONE, partition or NONE
@@ -73,38 +86,45 @@ def _add_brief(runs: _ByStart, series: Series) -> None:
 class Runs:
     """All runs in a window. Where it has rolled-up hours, only the periods near its two ends are held in memory."""
 
-    def __init__(self, store: Store, window: Window, deadline: Deadline) -> None:
+    def __init__(self, store: Store, window: Window, deadline: Deadline, *, brief: bool = False) -> None:
+        """With `brief`, all runs may be brief until `complete` is called."""
         self._window = window
         self._inner: InnerHours | None = None
+        self._outer: OuterUsage | None = None
         rollups = store.rollups(deadline)
         if rollups and (hours := inner_hours(rollups, window, deadline)):
             with ThreadPoolExecutor(1) as pool:
-                inner = pool.submit(InnerHours, rollups, hours, deadline)
-                self._hold([usage := read_outer_usage(store, rollups, window, hours, deadline)])
+                inner = pool.submit(InnerHours, rollups, hours, deadline, brief=brief)
+                outer = OuterUsage(store, rollups, window, hours, deadline)
+                self._start(outer.read(brief=brief))
             users = {*self._held, *(user or HIDDEN for user in inner.result().periods)}
             # Two views of a GPU, or a run whose user is hidden for a part of it, need all their periods side by side.
-            if not usage.several_views and (HIDDEN not in users or len(users) == 1):
-                self._inner = inner.result()
+            if not self._several_views and (HIDDEN not in users or len(users) == 1):
+                self._inner, self._outer = inner.result(), outer
                 self.other_clusters |= self._inner.other_clusters
                 return
-        self._hold(read_usage(store, window, deadline))
+        self._start(read_usage(store, window, deadline))
 
-    def _hold(self, groups: Iterable[GroupUsage]) -> None:
-        runs: _ByStart = {}
+    def _start(self, groups: Iterable[GroupUsage]) -> None:
         self.ambiguous: Counter[str] = Counter()  # the GPUs whose job is ambiguous at the window's end, by reason
         self.other_clusters: set[str] = set()
+        self._several_views = False
         self._stalls = Stalls(self._window)
-        for usage in groups:
-            self.ambiguous += usage.ambiguous
-            self.other_clusters |= usage.other_clusters
-            for gpu, waits in usage.waits:
-                self._stalls.add(gpu, waits)
-            for (node, _), periods in usage.periods:
-                for period in periods:
-                    _add_period(runs, node, period)
-        self._held: defaultdict[str, list[Run]] = defaultdict(list)  # by user
-        for run in runs.values():
-            self._held[run.user].append(run)
+        self._held = _by_user(map(self._noted, groups))
+
+    def _noted(self, usage: GroupUsage) -> GroupUsage:
+        self.ambiguous += usage.ambiguous
+        self.other_clusters |= usage.other_clusters
+        self._several_views |= usage.several_views
+        for gpu, waits in usage.waits:
+            self._stalls.add(gpu, waits)
+        return usage
+
+    def complete(self, jobs: Collection[tuple[str, str]]) -> None:
+        """Reads all figures of these jobs, each with its user. Other runs are no longer whole."""
+        if self._outer:
+            held = (run for runs in self._held.values() for run in runs if (run.job, run.user) in jobs)
+            self._held = _by_user(self._outer.read(nodes={node for run in held for node in run.nodes}))
 
     def sums(self) -> Iterator[Run]:
         """Quick, and right only for the figures that add up over periods."""
