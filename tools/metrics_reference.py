@@ -26,8 +26,10 @@ def _keeping(measurement: Measurement) -> str:
         return " Each point is an event."
     if not measurement.rollup:
         return " It has no rollups."
-    names = ", ".join(f"`{name}`" for name in measurement.rollup.fields)
-    return f" Its rollups have only {names}." if names else ""
+    rollup = measurement.rollup
+    lacking = [name for name in measurement.fields if name not in (rollup.fields or measurement.fields)]
+    lacking += [f"max_{name}" for name in rollup.without_peak]
+    return f" Its rollups lack {', '.join(f'`{name}`' for name in lacking)}." if lacking else ""
 
 
 def _section(measurement: Measurement) -> str:

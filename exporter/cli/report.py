@@ -1,5 +1,6 @@
 """`cluster-exporter report`."""
 
+import gc
 import sys
 import time
 from contextlib import closing
@@ -59,6 +60,7 @@ def command(
     window, earlier, name = _windows(month, since, until)
     config, store = open_store(config_path, "report")
     prices, deadline = config.section("accounting") or AccountingSettings(), Deadline(timeout)
+    gc.disable()  # it would walk the rows again and again, and find no cycle
     with closing(store):
         report = make_report(store, window, by, prices, deadline)
         if form == "html":

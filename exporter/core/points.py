@@ -39,6 +39,7 @@ class Rollup(NamedTuple):
 
     fields: tuple[str, ...] = ()  # none named means all
     per: str | None = None  # a field, such as a job's id: each of its values in an hour gets its own point
+    without_peak: tuple[str, ...] = ()  # gauges of which the mean is enough
 
 
 class Measurement:

@@ -24,7 +24,8 @@ _GAP_FACTOR = 2.5
 _NEVER_A_GAP_SECONDS = 900
 _MEANS = (Kind.GAUGE, Kind.MEAN)
 # InfluxDB stores a float in about as many bits as it has significant ones. These keep it within 0.1%.
-_MEAN_BITS = 10
+_BITS = 10
+_NUMEROUS = {"node", "host", "user", "account"}  # the tags of the series whose means and peaks are rounded
 
 
 def sampled(measurement: Measurement) -> dict[str, Field]:
@@ -42,10 +43,12 @@ def peak_of(measurement: Measurement, name: str) -> str:
 def hourly(measurement: Measurement) -> Measurement:
     """The declaration of its rollups. They have the same name, so that one query can read both."""
     fields = {SECONDS: Field(int, "The time that the samples cover.", "s", kind=Kind.DELTA)}
+    assert measurement.rollup
     for name, field in sampled(measurement).items():
-        fields[peak_of(measurement, name)] = field
-        if field.kind in _MEANS:
-            fields[name] = Field(float, field.meaning, field.unit)
+        as_float = Field(float, field.meaning, field.unit)
+        fields[name] = as_float if field.kind in _MEANS else field
+        if field.kind is Kind.GAUGE and name not in measurement.rollup.without_peak:
+            fields[f"max_{name}"] = as_float if field.unit == "bytes" else field  # rounding shortens no integer
     tags = {tag: meaning for tag, meaning in measurement.tags.items() if tag != SUMMED_OVER}
     return Measurement(measurement.name, measurement.meaning, tags=tags, fields=fields, rollup=None)
 
@@ -55,7 +58,12 @@ def roll_up(measurement: Measurement, series: Iterable[Series], interval: float)
     fields, result = sampled(measurement), hourly(measurement)
     assert measurement.rollup
     per = measurement.rollup.per
-    numerous = bool({"node", "host"} & measurement.tags.keys())
+    numerous = bool(_NUMEROUS & measurement.tags.keys())
+
+    def point(time: float, tags: Tags, values: dict[str, Value]) -> Point:
+        kept = {name: value for name, value in values.items() if name in result.fields}
+        return Point(result, time, tags, _shortened(fields, result, kept) if numerous else kept)
+
     totals: defaultdict[tuple[Tags, int], _Total] = defaultdict(lambda: _Total(fields))
     for one in series:
         tags = tuple(one.tags.get(tag) or None for tag in result.tags)
@@ -70,12 +78,11 @@ def roll_up(measurement: Measurement, series: Iterable[Series], interval: float)
                 for key in filter(None, dict.fromkeys(keys)):
                     own = [other == key for other in keys]
                     some = list(compress(rows, own))
-                    values = _combined(fields, some, list(compress(seconds, own)), numerous)
-                    yield Point(result, some[-1][0] / 1000, tags, values)
+                    yield point(some[-1][0] / 1000, tags, _combined(fields, some, list(compress(seconds, own))))
             else:
-                yield Point(result, hour * HOUR, tags, _combined(fields, rows, seconds, numerous))
+                yield point(hour * HOUR, tags, _combined(fields, rows, seconds))
     for (tags, hour), total in totals.items():
-        yield Point(result, hour * HOUR, tags, total.fields())
+        yield point(hour * HOUR, tags, total.fields())
 
 
 def _durations(times: Sequence[float], interval: float) -> list[float]:
@@ -89,12 +96,20 @@ def _durations(times: Sequence[float], interval: float) -> list[float]:
     return [*steps, min(max(steps[-2:]), max(HOUR - sum(steps), 0.001))]
 
 
-def _rounded(mean: float) -> float:
-    fraction, exponent = math.frexp(mean)
-    return math.ldexp(round(fraction * 2**_MEAN_BITS), exponent - _MEAN_BITS)
+def _shortened(fields: dict[str, Field], result: Measurement, values: dict[str, Any]) -> dict[str, Value]:
+    """Rounds the floats that are means or peaks. A whole number that did not change, such as a size, stays exact."""
+    for name, field in fields.items():
+        if field.kind in (*_MEANS, Kind.PEAK) and name in values:
+            if field.type is int and values[name] == values.get(f"max_{name}"):
+                continue
+            for key in (name, f"max_{name}"):
+                if key in values and result.fields[key].type is float:
+                    fraction, exponent = math.frexp(values[key])
+                    values[key] = math.ldexp(round(fraction * 2**_BITS), exponent - _BITS)
+    return values
 
 
-def _combined(fields: dict[str, Field], rows: Rows, seconds: Sequence[float], rounded: bool) -> dict[str, Value]:
+def _combined(fields: dict[str, Field], rows: Rows, seconds: Sequence[float]) -> dict[str, Value]:
     result: dict[str, Value] = {SECONDS: sum(seconds)}
     columns = zip(*rows, strict=True)
     next(columns)
@@ -108,9 +123,7 @@ def _combined(fields: dict[str, Field], rows: Rows, seconds: Sequence[float], ro
         if field.kind in _MEANS:
             mean = peak = max(values)
             if min(values) < peak:
-                mean = sum(map(mul, values, weights)) / sum(weights)
-                # Shares stay exact, so that they add up to 1.
-                mean = min(_rounded(mean), peak) if rounded and abs(mean) > 1 else mean
+                mean = min(sum(map(mul, values, weights)) / sum(weights), peak)
             result[name] = mean
             if field.kind is Kind.GAUGE:
                 result[f"max_{name}"] = peak

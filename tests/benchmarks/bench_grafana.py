@@ -13,7 +13,8 @@ from pathlib import Path
 
 from exporter.core.times import DAY, HOUR
 from tests.benchmarks import grafana_data, release
-from tests.support.servers.influxdb import Database, InfluxDB
+from tests.benchmarks.storage import cpu_seconds, settle, started, write
+from tests.support.servers.influxdb import Database
 from tests.tools.grafana.backend import ask
 from tests.tools.grafana.replies import START
 from tests.tools.grafana.viewer import DASHBOARDS, RULES, Viewer
@@ -37,14 +38,9 @@ class _TimedViewer(Viewer):
         return found
 
 
-def _cpu_seconds(server):
-    times = Path(f"/proc/{server.server.popen.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
-
-
 def _opened(database, dashboard, length):
     """The seconds of each panel, and InfluxDB's CPU time for all."""
-    end, before = (NOW - START) / 60, _cpu_seconds(database.server)
+    end, before = (NOW - START) / 60, cpu_seconds(database.server)
     chosen = {"job": grafana_data.JOB, "host": "n0", "user": "u0"}
     viewer = _TimedViewer(database, dashboard, end, since=end - length / 60, **chosen)
     for panel in dashboard["panels"]:
@@ -53,7 +49,7 @@ def _opened(database, dashboard, length):
             found = viewer.series(panel, viewer.step(panel))
             viewer.seconds[panel["title"]] = time.perf_counter() - began
             assert found or panel["type"] == "table" or length > 30 * DAY, f"{panel['title']} has nothing to read"
-    return viewer.seconds, _cpu_seconds(database.server) - before
+    return viewer.seconds, cpu_seconds(database.server) - before
 
 
 def measure(database, dashboard, length):
@@ -67,30 +63,12 @@ def report(name, seconds, cpu):
     print(f"{name:14}{sum(seconds.values()):6.2f} s, CPU {cpu:5.2f} s   slowest: {slowest}", flush=True)
 
 
-def _write(database, lines, policy=None):
-    lines, server = iter(lines), database.server
-    while body := "\n".join(itertools.islice(lines, 20_000)):
-        asked = {"params": {"db": database.name, "rp": policy}, "data": body.encode(), "timeout": 600}
-        while (reply := server.http.post(f"{server.url}/write", **asked)).status_code == 500:
-            time.sleep(1)  # its cache is full, or the write timed out
-        assert reply.status_code == 204, reply.text
-
-
-def _settle(server):
-    """Until its compactions are over."""
-    while True:
-        before = _cpu_seconds(server)
-        time.sleep(5)
-        if _cpu_seconds(server) - before < 0.25:
-            return
-
-
 def _filled(server, name, fill):
     database = Database(server, name)
     if not any(row.get("name") == name for row in server.query("SHOW DATABASES")):
         server.query(f'CREATE DATABASE {name} WITH SHARD DURATION 1d NAME "raw"')  # as with a retention of a month
         fill(database)
-    _settle(server)
+    settle(server)
     return database
 
 
@@ -102,7 +80,7 @@ def _queries(*dashboards):
 
 def large(server, old):
     cluster = grafana_data.Cluster(_queries(old, *DASHBOARDS.values()), NOW, 10_000, 4_000)
-    return _filled(server, "large", lambda database: _write(database, cluster.last_hour()))
+    return _filled(server, "large", lambda database: write(database, cluster.last_hour()))
 
 
 def year(server):
@@ -110,20 +88,11 @@ def year(server):
 
     def fill(database):
         server.query('CREATE RETENTION POLICY "long_term" ON year DURATION INF REPLICATION 1 SHARD DURATION 52w')
-        _write(database, [cluster.progress(r"\"year\".\"long_term\".")])
-        _write(database, cluster.raw())
-        _write(database, cluster.rollups(), "long_term")
+        write(database, [cluster.progress(r"\"year\".\"long_term\".")])
+        write(database, cluster.raw())
+        write(database, cluster.rollups(), "long_term")
 
     return _filled(server, "year", fill)
-
-
-def started(folder):
-    # A shard that is no longer written is compacted, as it would be within hours.
-    soon = {
-        "INFLUXDB_DATA_CACHE_SNAPSHOT_WRITE_COLD_DURATION": "3s",
-        "INFLUXDB_DATA_COMPACT_FULL_WRITE_COLD_DURATION": "4s",
-    }
-    return InfluxDB(folder, soon)
 
 
 def _one_hour(folder, old):
@@ -137,13 +106,13 @@ def _one_hour(folder, old):
                 report(name, seconds, cpu)
                 totals[name] = sum(seconds.values())
         print(f"The GPU dashboard is {totals['gpus of 0.1.0'] / totals['gpus']:.1f} times as fast as that of 0.1.0")
-        seconds, before = {}, _cpu_seconds(server)
+        seconds, before = {}, cpu_seconds(server)
         for title, rule in RULES.items():
             began = time.perf_counter()
             for query in filter(None, (step["model"].get("query") for step in rule["data"])):
                 ask(database, query, NOW)
             seconds[title] = time.perf_counter() - began
-        report("alerts", seconds, _cpu_seconds(server) - before)
+        report("alerts", seconds, cpu_seconds(server) - before)
 
 
 def _any_range(folder):

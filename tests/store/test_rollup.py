@@ -77,12 +77,19 @@ def test_each_job_of_an_hour_has_its_own_point():
 
 
 @given(st.lists(st.floats(0, 1e12), min_size=2, max_size=60))
-def test_a_nodes_mean_is_within_a_thousandth_and_its_peak_is_exact(values):
+def test_a_nodes_mean_and_peak_are_within_a_thousandth(values):
     ((_, _, fields),) = rolled(
         measurement(["node"]), series([(60 * at, one) for at, one in enumerate(values)], node="n")
     )
     assert fields["gauge"] == pytest.approx(sum(values) / len(values), rel=0.001)
-    assert fields["max_gauge"] == max(values)
+    assert fields["gauge"] <= fields["max_gauge"] == pytest.approx(max(values), rel=0.001)
+
+
+def test_a_size_that_does_not_change_and_the_whole_clusters_figures_are_exact():
+    size = Measurement("m", "", tags={"node": ""}, fields={"size": Field(int, "", "bytes")})
+    assert rolled(size, series([(0, 10**12 + 1), (60, 10**12 + 1)], node="n"))[0][2]["size"] == 10**12 + 1
+    ((_, fields),) = rolled(measurement(), series([(0, 30_001), (60, 30_005)]))
+    assert (fields["gauge"], fields["max_gauge"]) == (30_003, 30_005)
 
 
 def test_no_peak_takes_the_name_of_another_field():
@@ -90,4 +97,4 @@ def test_no_peak_takes_the_name_of_another_field():
         if one.rollup:
             names = one.rollup.fields or one.fields
             gauges = sum(one.fields[name].kind is Kind.GAUGE for name in names)
-            assert len(hourly(one).fields) == len(names) + gauges + 1, one.name
+            assert len(hourly(one).fields) == len(names) + gauges - len(one.rollup.without_peak) + 1, one.name

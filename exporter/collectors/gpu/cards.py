@@ -1,9 +1,10 @@
 """What each card does: the classic four, and the rest of its figures."""
 
 from collections.abc import Iterator
+from itertools import chain
 from operator import attrgetter
 
-from exporter.core.points import Field, Kind, Measurement, Point, Value
+from exporter.core.points import Field, Kind, Measurement, Point, Rollup, Value
 from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, DeviceReading
 
 CARD_TAGS = {"node": "The node.", "uuid": "The card's UUID."}
@@ -112,6 +113,16 @@ CARD = Measurement(
         "processes": Field(int, "Compute processes on the card."),
         "mig_instances": Field(int, "MIG instances, on a card in MIG mode."),
     },
+    # These are the largest part of the long-term data. Left out is what another field tells, and the links' traffic.
+    rollup=Rollup(
+        (
+            *chain.from_iterable(_SUMMARIES.values()),
+            *(name for name in _AS_READ if name not in ("memory_used", "energy", "graphics_clock")),
+            *_ACTIVITY,
+            *_THROTTLES,
+        ),
+        without_peak=("fan", "sm_clock", "memory_clock", *_ACTIVITY),
+    ),
 )
 
 MIG = Measurement(

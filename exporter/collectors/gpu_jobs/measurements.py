@@ -86,13 +86,14 @@ JOB = Measurement(
         "processes": Field(int, "Compute processes on the card."),
         **_period(Kind.COUNTER),
     },
-    # Only what a job's time lines need. Its totals are in the summaries.
+    # Only what a job's time lines need. Its totals are in the summaries, and its cards' peaks in `gpu_card`.
     rollup=Rollup(
         (
             *("job", "job_start", "idle", "stalled_for", "stalled_seconds", "waiting_since", "utilization"),
             *("memory_used", "memory_utilization", "power_draw", "sm_activity", "tensor_activity"),
         ),
         per="job",
+        without_peak=("idle", "utilization", "memory_utilization", "power_draw", "sm_activity", "tensor_activity"),
     ),
 )
 

@@ -31,5 +31,5 @@ USAGE = Measurement(
         "memory_pressure": _pressure("memory"),
         "io_pressure": _pressure("I/O"),
     },
-    rollup=Rollup(per="job_id"),
+    rollup=Rollup(per="job_id", without_peak=("cpu_pressure", "memory_pressure", "io_pressure")),
 )

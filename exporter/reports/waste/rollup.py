@@ -13,7 +13,7 @@ from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.deadline import Deadline
 from exporter.core.points import MAX_STRING_CHARS, Field, Kind, Measurement, Point, Value
 from exporter.core.times import HOUR, hour_start
-from exporter.reports.waste.periods import ALL_FIELDS, FIELDS, SERIES, UsagePeriod, parse_periods
+from exporter.reports.waste.periods import ALL_FIELDS, FIELDS, HEAD_FIELDS, SERIES, UsagePeriod, parse_periods
 from exporter.reports.waste.stalls import WAIT_FIELDS
 from exporter.reports.waste.sums import UsageSums
 from exporter.store.influxql import Series
@@ -154,10 +154,12 @@ def _midnights(hours: Window) -> Iterator[float]:
         day += timedelta(days=1)
 
 
-def _readings(found: Iterable[Series], kept: str, time: float | None = None) -> Iterator[Point]:
+def _readings(
+    found: Iterable[Series], kept: str, time: float | None = None, names: Sequence[str] = READING_FIELDS
+) -> Iterator[Point]:
     for series in found:
         stamp, *values = series.values[0]
-        fields = {"read_at": stamp / 1000, **dict(zip(READING_FIELDS, values, strict=True))}
+        fields = {"read_at": stamp / 1000, **dict(zip(names, values, strict=True))}
         if fields["job"]:
             yield Point(READINGS, time or stamp / 1000, (*gpu_view(series), kept), fields)
 
@@ -168,9 +170,9 @@ def reading_points(store: Store, hours: Window, deadline: Deadline) -> Iterator[
         yield from _readings(last.series, "before", midnight)
     # Once more later, since a GPU that was silent at midnight may go on with its period.
     for midnight in {*_midnights(hours), *_midnights(Window(hours.start - HEAD_SECONDS, hours.end - HEAD_SECONDS))}:
-        after = Window(midnight, midnight + HEAD_SECONDS)
-        first = store.select(JOB, READING_FIELDS, after, deadline, by=SERIES, only="first")
-        yield from _readings(first.series, "after", midnight)
+        after, names = Window(midnight, midnight + HEAD_SECONDS), ("job", *HEAD_FIELDS)
+        first = store.select(JOB, names, after, deadline, by=SERIES, only="first")
+        yield from _readings(first.series, "after", midnight, names)
     for end in range(int(hours.start) + HOUR, int(hours.end) + 1, HOUR):
         hour, following = Window(end - HOUR, end).without_end, Window(end, end + SILENCE_SECONDS)
         last = store.select(JOB, ["state"], hour, deadline, by=SERIES, only="last")

@@ -11,6 +11,7 @@ from exporter.core.points import encode
 from exporter.demo import cluster, jobs
 from tests.support.servers.influxdb import Database
 from tests.tools.grafana.browser import pages
+from tests.tools.grafana.long_term import announce, roll_up
 from tests.tools.grafana.replies import MINUTES, at
 from tests.tools.grafana.slurmdbd import MARKUP
 from tests.tools.grafana.viewer import DASHBOARDS
@@ -75,6 +76,18 @@ def troubled(influxdb, scripted_points):
 @pytest.fixture(scope="module")
 def empty(influxdb):
     return Cluster(influxdb.new_database(), TUESDAY)
+
+
+@pytest.fixture(scope="module")
+def expired(influxdb, scripted_points):
+    """Of the scenario's first three hours, only the long-term points are left."""
+    raw, place, rest = (influxdb.new_database() for _ in range(3))
+    raw.write(encode(scripted_points))
+    roll_up(raw, place, None, at(-60), at(180))
+    place.write(encode(point for point in scripted_points if point.measurement.long_term))
+    rest.write(encode(point for point in scripted_points if point.time >= at(180) and not point.measurement.long_term))
+    announce(rest, place, None, at(216), (at(-60), at(180)), at(180))
+    return Cluster(rest, at(216.5))
 
 
 def drawn(grafana, site, name, job=""):
@@ -208,6 +221,23 @@ class TestTroubled:
         page = grafana.open(*troubled, f"usage?from={since}&to=now")
         assert (page.faults, page.figures["CPU-hours"]) == ([], "112")
         assert re.findall(r"\d+", page.panels["CPU-hours by partition"]["text"]) == ["96", "16"]
+
+
+class TestRollups:
+    EXPIRED = f"from={at(0) * 1000}&to={at(180) * 1000}"
+
+    def test_the_totals_come_from_rollups_once_the_range_reaches_them(self, grafana, expired):
+        """Two of four GPUs are idle from minute 20. In three hours, less the outage, there are 170 rounds."""
+        page = grafana.open(*expired, f"gpus?{self.EXPIRED}")
+        assert (page.faults, page.figures["Idle share"]) == ([], "47%")
+        assert not page.panels["Mean utilization"]["empty"]
+        recent = grafana.open(*expired, "gpus?from=now-30m&to=now")
+        assert float(recent.figures["Idle GPU-hours"]) < 1.5 < float(recent.zoomed_out().figures["Idle GPU-hours"])
+
+    def test_job_records_and_readings_are_found(self, grafana, expired):
+        assert grafana.open(*expired, "usage").figures["CPU-hours"] == "112"
+        page = grafana.open(*expired, f"job?var-job=2&{self.EXPIRED}")
+        assert (page.faults, page.panels["GPU memory"]["empty"]) == ([], False)
 
 
 class TestEmpty:
