@@ -102,7 +102,7 @@ def _reports(config, month, title):
         if "json" in options:
             totals = [sum(row[name] for row in json.loads(output)) for name in ("jobs", "gpu_hours", "idle_gpu_hours")]
             assert totals == pytest.approx([len(month.jobs), seen, idle]), totals
-        print(f"report {' '.join(options)}, {title}: {sorted(took)[TURNS // 2]:.1f} s (at most 3)", flush=True)
+        print(f"report {' '.join(options)}, {title}: {sorted(took)[TURNS // 2]:.1f} s", flush=True)
 
 
 def main():

@@ -103,7 +103,7 @@ def test_growth_follows_the_values_the_interval_the_retention_and_the_jobs():
     points = [SAMPLE.point(0, a=1, b=2, c=3, d=None)] * 200_000 + [JOB.point(0, "a", "p", "s", job="1")] * 500
     raw_a_day = 3 * 200_000 * 720 * growth.BYTES_PER_RAW_VALUE
     jobs = 500 * 720 * 365 * growth.BYTES_PER_JOB
-    rollups = 200_000 * 24 * 365 * growth.ROLLUP_VALUES_PER_FIELD * growth.BYTES_PER_ROLLUP_VALUE
+    rollups = 200_000 * 24 * 365 * growth.BYTES_PER_ROLLED_UP_FIELD
     assert gigabytes(points, long_term=False) == pytest.approx([365 * raw_a_day + jobs], abs=2**29)
     kept = Place(35 * DAY, 7 * DAY)
     assert gigabytes(points, kept, long_term=True) == pytest.approx([42 * raw_a_day, rollups + jobs], abs=2**29)
@@ -115,5 +115,7 @@ def test_growth_adds_the_gpus_that_this_host_does_not_read():
 
     points = [point(CAPACITY, {"scope": scope}, gpus_total=3000) for scope in ("cluster", "partition")]
     points.append(point(NODE, {}, cards=1000))
-    year = 2000 * growth.RAW_VALUES_PER_GPU * 1440 * 365 * growth.BYTES_PER_RAW_VALUE
+    year = 2000 * growth.RAW_BYTES_PER_GPU_ROUND * 1440 * 365
     assert gigabytes(points, long_term=False) == pytest.approx([year], abs=2**29)
+    kept = (2000 * growth.ROLLUP_BYTES_PER_GPU_HOUR + 3000 * growth.SUMMARY_BYTES_PER_GPU_HOUR) * 24 * 365
+    assert gigabytes(points, long_term=True)[1] == pytest.approx(kept, abs=2**26)

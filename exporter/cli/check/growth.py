@@ -12,15 +12,16 @@ from exporter.core.times import DAY, HOUR
 from exporter.core.wording import count, size, span
 from exporter.store.setup.contracts import Place
 
-BYTES_PER_RAW_VALUE = 2.0
-BYTES_PER_ROLLUP_VALUE = 1.2
-BYTES_PER_JOB = 120
-ROLLUP_VALUES_PER_FIELD = 2  # in an hour: the mean and the peak
-# In a round of the demo cluster, with each GPU's share of the values about nodes and jobs.
-RAW_VALUES_PER_GPU = 86
-ROLLED_UP_FIELDS_PER_GPU = 63
-
 _YEAR = 365 * DAY
+
+# From `make bench ONLY=long_term`, whose values are noisier than most.
+BYTES_PER_RAW_VALUE = 2.7
+BYTES_PER_ROLLED_UP_FIELD = 1.8  # in an hour
+BYTES_PER_JOB = 290
+# Each with a quarter of a node's exporter.
+RAW_BYTES_PER_GPU_ROUND = 335
+ROLLUP_BYTES_PER_GPU_HOUR = 137
+SUMMARY_BYTES_PER_GPU_HOUR = 47  # if it always has a job, and those last four hours
 
 
 class _Rates(NamedTuple):
@@ -31,29 +32,32 @@ class _Rates(NamedTuple):
     jobs: float
 
 
-def _rates(results: Iterable[Result], other_gpus: int, interval: float) -> _Rates:
-    raw, fields, jobs = other_gpus * RAW_VALUES_PER_GPU / interval, other_gpus * ROLLED_UP_FIELDS_PER_GPU, 0.0
+def _rates(results: Iterable[Result], own_gpus: int, other_gpus: int, interval: float) -> _Rates:
+    values, fields, jobs = 0.0, 0, 0.0
     for task, points, *_ in results:
         jobs += len(JOB.rows(points)) / min(task.interval, HOUR)  # a dry round reads an hour at most
-        for measurement, _time, _tags, values, _nanoseconds in points:
-            names = {name for name, value in values.items() if value is not None}
-            raw += 0 if measurement.event else len(names) / task.interval
+        for measurement, _time, _tags, read, _nanoseconds in points:
+            names = {name for name, value in read.items() if value is not None}
+            values += 0 if measurement.event else len(names) / task.interval
             if measurement.rollup:
                 fields += len(names.intersection(measurement.rollup.fields or names))
-    hourly = fields * ROLLUP_VALUES_PER_FIELD * BYTES_PER_ROLLUP_VALUE
-    return _Rates(raw * BYTES_PER_RAW_VALUE, hourly / HOUR, jobs * BYTES_PER_JOB)
+    hourly = fields * BYTES_PER_ROLLED_UP_FIELD + other_gpus * ROLLUP_BYTES_PER_GPU_HOUR
+    hourly += (own_gpus + other_gpus) * SUMMARY_BYTES_PER_GPU_HOUR
+    raw = values * BYTES_PER_RAW_VALUE + other_gpus * RAW_BYTES_PER_GPU_ROUND / interval
+    return _Rates(raw, hourly / HOUR, jobs * BYTES_PER_JOB)
 
 
-def _other_gpus(found: DryRun) -> int:
-    """Those in Slurm that this host does not read."""
+def _gpus(found: DryRun) -> tuple[int, int]:
+    """Those that this host reads, and the others in Slurm."""
     total = sum(row["gpus_total"] or 0 for row in found.rows(capacity.CAPACITY) if row["scope"] == "cluster")
-    return max(int(total - sum(row["cards"] or 0 for row in found.rows(gpu.NODE))), 0)
+    own = int(sum(row["cards"] or 0 for row in found.rows(gpu.NODE)))
+    return own, max(int(total) - own, 0)
 
 
 def check_growth(found: DryRun, interval: float, raw: Place | None, *, long_term: bool) -> Finding:
     """`raw` is None if the server does not tell its retention."""
-    others = _other_gpus(found)
-    rates = _rates(found.results, others, interval)
+    own, others = _gpus(found)
+    rates = _rates(found.results, own, others, interval)
     subject, rate = ("raw points", rates.raw) if long_term else ("points", rates.raw + rates.jobs)
     if raw and raw.seconds:
         # A shard is dropped once all of it has expired.
