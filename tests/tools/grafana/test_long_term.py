@@ -72,8 +72,8 @@ def test_rollups_give_what_raw_points_give(databases, dashboard, name, since, un
             wanted = shown(view(databases["raw"], dashboard, since, 179.9), key, minutes)
         else:
             wanted = shown(raw, key, minutes)
-        # The means of a node's rollups are rounded.
-        wanted = {at: pytest.approx(one, rel=0.002) if isinstance(one, float) else one for at, one in wanted.items()}
+        rounded = (float, int) if key in GRAPHS else float  # as the means and peaks of a node's rollups are
+        wanted = {at: pytest.approx(one, rel=0.002) if isinstance(one, rounded) else one for at, one in wanted.items()}
         assert shown(other, key, minutes) == wanted, key
 
 
