@@ -25,7 +25,7 @@ def cpu_seconds(server):
 
 def write(database, lines, policy=None):
     lines, server = iter(lines), database.server
-    while body := "\n".join(itertools.islice(lines, 20_000)):
+    while body := "\n".join(itertools.islice(lines, 5000)):
         asked = {"params": {"db": database.name, "rp": policy}, "data": body.encode(), "timeout": 600}
         while (reply := server.http.post(f"{server.url}/write", **asked)).status_code == 500:
             time.sleep(1)  # its cache is full, or the write timed out

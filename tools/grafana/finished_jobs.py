@@ -45,8 +45,10 @@ _WEIGHED = {
 _UNKNOWN = "Jobs whose use Slurm did not record are left out."
 
 
-def _weights(by: str = "") -> str:
-    return in_range(_WEIGHTS, "slurm_job", SELECTED, '"run_time" > 0', by=by)
+def _weights(of: str = "", by: str = "") -> str:
+    """Each in its own subquery, since InfluxDB 1 and 2 read all fields of one again for each sum."""
+    weights = ({name: one} for name, one in _WEIGHTS.items() if name.startswith(of.lower()))
+    return union(*(in_range(one, "slurm_job", SELECTED, '"run_time" > 0', by=by) for one in weights))
 
 
 def _wait_figure(title: str, what: str, part: str) -> Panel:
@@ -56,7 +58,7 @@ def _wait_figure(title: str, what: str, part: str) -> Panel:
 
 def _efficiency_figure(title: str, what: str) -> Panel:
     description = f"Of the jobs that ended in the time range. {_WEIGHED[what]} {_UNKNOWN}"
-    return figure(title, description, _EFFICIENCY[what], _weights(), unit="percentunit")
+    return figure(title, description, _EFFICIENCY[what], _weights(what), unit="percentunit")
 
 
 def figures() -> list[Panel]:

@@ -4,7 +4,7 @@ from exporter.collectors.gpu.cluster import HOT
 from tools.grafana import activity, gpu_node, stalls
 from tools.grafana.board import board, one_of
 from tools.grafana.gpu_node import DATED
-from tools.grafana.influxql import WHOLE_CLUSTER, each, latest, picked, subquery
+from tools.grafana.influxql import WHOLE_CLUSTER, each, latest, not_ok, picked, subquery, union
 from tools.grafana.links import Target
 from tools.grafana.long_term import EARLY
 from tools.grafana.panels import ANY_IS_BAD, ANY_IS_ODD, COUNT, FEW_STEPS, PLAIN, Levels, Panel, figure, graph
@@ -23,8 +23,7 @@ def troubled(opens: Target) -> Panel:
     return figure(
         "GPU problems",
         "Nodes with a lost, missing or faulty card or driver, and nodes that could not be read.",
-        'count("ok") - sum("ok")',
-        latest("gpu_node", "state ok", by="node"),
+        *not_ok(latest("gpu_node", "state ok", by="node")),
         levels=ANY_IS_BAD,
         opens=opens,
     )
@@ -41,7 +40,8 @@ def idle(opens: Target) -> Panel:
 
 def _spent(measurement: str, fields: str, by: str = "") -> str:
     """Summed within a view and never across views, which may report the same GPU."""
-    return subquery(each("max", fields), in_range(each("sum", fields), measurement, by=f"{by} view"), by=by)
+    sums = (in_range(each("sum", field), measurement, by=f"{by} view") for field in fields.split())
+    return subquery(each("max", fields), union(*sums), by=by)
 
 
 def _figures() -> list[Panel | tuple[Panel, int]]:

@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models.dashboard import DataTransformerConfig
 
 from tools.grafana import silence
 from tools.grafana.board import board, one_of
-from tools.grafana.influxql import NOW, REMEMBERED, chosen, latest, subquery, union
+from tools.grafana.influxql import NOW, REMEMBERED, chosen, latest, not_ok, subquery, union
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_BAD, FEW_STEPS, Panel, Query, figure, graph
 from tools.grafana.tables import NONE, YES_IS_BAD, Column, listing, moment, name, number, state, text
@@ -13,7 +13,7 @@ from tools.grafana.time_range import buckets, in_range, outermost
 
 SILENT, FAILING, DELIVERY = (Target("health", one) for one in ("Silent now", "Failing collectors", "Delivery problems"))
 _HOST = name("host", "health")
-_COLLECTORS = latest("exporter_collector", "ok last_error last_success", by="host collector room")
+_COLLECTOR = "host collector room"
 _WINDOWS = NOW, REMEMBERED
 _SILENT = union(
     subquery({"name": '"host"', "silent": '"silent"'}, silence.exporters(_WINDOWS)),
@@ -67,13 +67,17 @@ def _grown(*counters: str) -> str:
     return " + ".join(f'last("{counter}") - first("{counter}")' for counter in counters)
 
 
-_LOSSES = in_range({"refused": _grown("refused"), "lost": _grown("evicted", "damaged")}, "exporter_delivery", by="host")
+def _losses(*fields: str) -> str:
+    grown = {"refused": _grown("refused"), "lost": _grown("evicted", "damaged")}
+    return in_range({field: grown[field] for field in fields}, "exporter_delivery", by="host")
 
 
 def _growth(title: str, description: str, field: str) -> Panel:
     # The counters start again if a host loses its state.
     opens = Target("health", "Points not stored")
-    return figure(title, description, f'sum("{field}")', _LOSSES, f'"{field}" >= 0', levels=ANY_IS_BAD, opens=opens)
+    return figure(
+        title, description, f'sum("{field}")', _losses(field), f'"{field}" >= 0', levels=ANY_IS_BAD, opens=opens
+    )
 
 
 def _figures() -> list[Panel]:
@@ -90,8 +94,7 @@ def _figures() -> list[Panel]:
         figure(
             "Collectors failing",
             "Collectors whose source did not answer in their last round.",
-            'count("ok") - sum("ok")',
-            _COLLECTORS,
+            *not_ok(latest("exporter_collector", "ok", by=_COLLECTOR)),
             levels=ANY_IS_BAD,
             opens=FAILING,
         ),
@@ -120,7 +123,7 @@ def _stopped() -> list[Panel | tuple[Panel, int]]:
             "Error": text("last_error"),
             "Last success": moment("last_success"),
         },
-        _COLLECTORS,
+        latest("exporter_collector", "ok last_error last_success", by=_COLLECTOR),
         '"ok" = 0',
         order=["Host"],
         empty=NONE,
@@ -150,7 +153,7 @@ def _delivery() -> list[Panel | tuple[Panel, int]]:
         "Points not stored",
         "Each host whose points were refused or lost in the time range. `cluster-exporter spool` there says why.",
         {"Host": _HOST, "Refused": "refused", "Lost": "lost"},
-        _LOSSES,
+        _losses("refused", "lost"),
         '("refused" > 0 OR "lost" > 0)',
         order=["-Lost"],
         empty=NONE,

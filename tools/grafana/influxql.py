@@ -26,11 +26,11 @@ class Window(NamedTuple):
 def ending(length: str) -> Window:
     """It ends with the time range, or now if the range ends in the future, as after a zoom out.
 
-    The second part is empty for any other range.
+    The second part is empty for any other range. InfluxDB 1 and 2 would still open its series, but for `reached`.
     """
     start = f"${{__to:raw}}ms - {length}"
-    parts = f"time > {start} AND time <= ${{__to:raw}}ms", f"time > now() - {length} AND time <= {start}"
-    return Window(parts, (IN_CLUSTER,))
+    present = f"time > now() - {length} AND time <= {start} AND '${{reached:raw}}' = ''"
+    return Window((f"time > {start} AND time <= ${{__to:raw}}ms", present), (IN_CLUSTER,))
 
 
 def recent(late: int = 0) -> Window:
@@ -88,6 +88,11 @@ def latest(measurement: str, fields: str, *conditions: str, by: str = "", within
     last = picked("last", fields)
     parts = [subquery(last, measurement, *within.conditions, *conditions, part, by=by) for part in within.parts]
     return subquery(last, union(*parts), by=by) if parts[1:] else parts[0]
+
+
+def not_ok(source: str) -> tuple[str, str]:
+    """A figure's expression and source. With two aggregates, InfluxDB 1 and 2 would read the source twice."""
+    return 'sum("not_ok")', subquery({"not_ok": '1 - "ok"'}, source)
 
 
 def heard(measurement: str, fields: str, *conditions: str, by: str, windows: tuple[Window, Window]) -> str:

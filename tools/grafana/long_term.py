@@ -140,4 +140,14 @@ PRESENT = _bound(
     f'("until" + {_TO} - abs("until" - {_TO})) / 2',
 )
 
-VARIABLES = (PLACE, *EARLY, *LATE, ROLLUPS, START, WHOLE_HOURS, RANGE_START, PRESENT)
+REACHED = Hidden(
+    "reached",
+    "Set if Slurm was read in the last two minutes of the range, which then does not end in the future.",
+    select(
+        {"value": 'last("unreadable")'},
+        "slurm_snapshot",
+        *(IN_CLUSTER, f"time > {_TO}ms - 2m", f"time <= {_TO}ms", "time <= now()"),
+    ),
+)
+
+VARIABLES = (REACHED, PLACE, *EARLY, *LATE, ROLLUPS, START, WHOLE_HOURS, RANGE_START, PRESENT)

@@ -1,7 +1,7 @@
 """Is any room too hot, and does its sensor work?"""
 
 from tools.grafana.board import any_of, board
-from tools.grafana.influxql import REMEMBERED, chosen, heard, latest, recent
+from tools.grafana.influxql import REMEMBERED, chosen, heard, latest, not_ok, recent
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_BAD, Levels, Panel, figure, graph
 from tools.grafana.tables import Column, listing, number, state, text
@@ -57,8 +57,7 @@ def _figures() -> list[Panel]:
         figure(
             "Sensors failing",
             "Sensors that gave no valid, current temperature in the last round.",
-            'count("ok") - sum("ok")',
-            latest("room_sensor", "ok", _HERE, by="room"),
+            *not_ok(latest("room_sensor", "ok", _HERE, by="room")),
             levels=ANY_IS_BAD,
             opens=Target("room", "Sensors"),
         ),

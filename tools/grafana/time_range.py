@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from exporter.agent.rollups.all_hosts import AGGREGATES, field_name
 from exporter.core.points import Kind, Measurement
 from exporter.store.rollup import SECONDS, peak_of
-from tools.grafana.influxql import IN_CLUSTER, MEMORY, Columns, plain, select, subquery, union
+from tools.grafana.influxql import IN_CLUSTER, MEMORY, Columns, each, plain, select, subquery, union
 from tools.grafana.long_term import EARLY, LATE, PLACE, PRESENT, RANGE_START, ROLLUPS, START, WHOLE_HOURS, Cut
 from tools.metrics_reference import declared
 
@@ -56,42 +56,38 @@ def _calls(columns: Columns) -> Iterator[tuple[str, str]]:
 
 
 def _of_raw(function: str, field: str, part: int) -> str:
-    # In a subquery, InfluxDB 1 cuts a quotient of two integers to an integer.
-    more = f" + {part * _ORDER}" if function in ("first", "last") else " * 1.0" if function == "count" else ""
-    return f'{function}("{field}"){more}'
+    # InfluxDB 1 drops a column of integers that the first subquery lacks, and cuts a quotient of two to an integer.
+    return f'{function}("{field}") * 1.0' + f" + {part * _ORDER}" * (function in ("first", "last"))
 
 
-def _rollups(measurement: Measurement, calls: list[tuple[str, str]], where: list[str], by: str) -> str:
+def _rollups(measurement: Measurement, function: str, field: str, where: list[str], by: str) -> str:
     """A rollup counts as one raw point for each minute that it covers. In a graph that is taken to be all 60."""
-    source, columns, rows = f'{ROLLUPS.value}"{measurement.name}"', {}, {}
+    source, title = f'{ROLLUPS.value}"{measurement.name}"', f"{function}_{field}"
     over_hosts = measurement.name in AGGREGATES and "host" not in " ".join([by, *where])
-    for function, field in calls:
-        title, read = f"{function}_{field}", peak_of(measurement, field) if function == "max" else field
-        weighed = function in ("sum", "count") and measurement.fields[field].kind is not Kind.DELTA
-        if over_hosts and (function, field) in AGGREGATES[measurement.name][1]:
-            columns[title] = f'{"max" if function == "max" else "sum"}("{field_name(function, field)}")'
-        elif not weighed:
-            rows[read], columns[title] = f'"{read}"', _of_raw(function, read, 1)
-        elif _STEP in by:
-            columns[title] = f'{function}("{field}") * 60.0'
-        else:
-            value = f'"{field}"' if function == "sum" else f'("{field}" * 0 + 1)'
-            rows[title], columns[title] = f'{value} * "{SECONDS}" / 60.0', f'sum("{title}")'
-    if rows.keys() & columns.keys() - {f"max_{field}" for _, field in calls}:
-        return subquery(columns, subquery(rows, source, *where, by=by), by=by)
-    return subquery(columns, source, *where, by=by)
+    if over_hosts and (function, field) in AGGREGATES[measurement.name][1]:
+        column = f'{"max" if function == "max" else "sum"}("{field_name(function, field)}")'
+    elif function not in ("sum", "count") or measurement.fields[field].kind is Kind.DELTA:
+        column = _of_raw(function, peak_of(measurement, field) if function == "max" else field, 1)
+    elif _STEP in by:
+        column = f'{function}("{field}") * 60.0'
+    else:
+        value = f'"{field}"' if function == "sum" else f'("{field}" * 0 + 1)'
+        rows = subquery({title: f'{value} * "{SECONDS}" / 60.0'}, source, *where, by=by)
+        return subquery(each("sum", title), rows, by=by)
+    return subquery({title: column}, source, *where, by=by)
 
 
 def _parts(columns: Columns, name: str, conditions: tuple[str, ...], by: str, cut: Cut, wide: bool) -> str:
-    calls = list(dict.fromkeys(_calls(columns)))
+    """Each subquery has one column: InfluxDB 1 and 2 work out all its columns again for each one that is used."""
     before, rolled_up, after = ([IN_CLUSTER, *conditions, "$timeFilter", *span] for span in spans(cut))
     # Even one hour of raw points costs InfluxDB 1 and 2 a look at each series in each shard of the whole range.
     after += [WHOLE_HOURS.is_set(False)] * wide
-
-    def raw(part: int, where: list[str]) -> str:
-        return subquery({f"{one}_{field}": _of_raw(one, field, part) for one, field in calls}, name, *where, by=by)
-
-    parts = raw(0, before), _rollups(_DECLARED[name], calls, rolled_up, by), raw(2, after)
+    parts = []
+    for function, field in dict.fromkeys(_calls(columns)):
+        first, last = ({f"{function}_{field}": _of_raw(function, field, part)} for part in (0, 2))
+        parts.append(subquery(first, name, *before, by=by))
+        parts.append(_rollups(_DECLARED[name], function, field, rolled_up, by))
+        parts.append(subquery(last, name, *after, by=by))
     return union(*(f"{part[:-1]} fill(none))" if _STEP in by else part for part in parts))
 
 

@@ -65,7 +65,7 @@ def undeclared(query):
                 found.add(source[2])
         else:
             source = re.search(r"FROM (#\d+(, #\d+)*)", statement)
-            known = set.intersection(*map(subqueries.get, source[1].split(", ")))
+            known = set.union(*map(subqueries.get, source[1].split(", ")))
         used = re.sub(r'AS "[^"]+"', "", statement.replace(source[0], ""))
         found.update(set(re.findall(r'"([^"]+)"', used)) - known)
         columns = re.findall(r'"([^"]+)"(?:,| $)', statement[: source.start()])

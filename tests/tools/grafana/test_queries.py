@@ -199,6 +199,7 @@ OPTIONS = {
 def test_variables(site, dashboard):
     clusters = {"tagged": ["cluster"] if site.clusters else [], "cluster": [*site.clusters, ""]}
     options = view(site, dashboard, END).options
+    assert bool(options.pop("reached", None)) == (dashboard != "job")
     # Without long-term data, the variables about it are empty.
     assert options == {name: [] for name in options} | clusters | OPTIONS[dashboard]
 
