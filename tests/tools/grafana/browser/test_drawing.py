@@ -232,7 +232,8 @@ class TestRollups:
         assert (page.faults, page.figures["Idle share"]) == ([], "47%")
         assert not page.panels["Mean utilization"]["empty"]
         recent = grafana.open(*expired, "gpus?from=now-30m&to=now")
-        assert float(recent.figures["Idle GPU-hours"]) < 1.5 < float(recent.zoomed_out().figures["Idle GPU-hours"])
+        wider = recent.zoomed_out().zoomed_out().zoomed_out()  # from minute 81, so with the hour from 120
+        assert [one.figures["Idle GPU-hours"] for one in (recent, wider)] == ["1.0", "3.2"]
 
     def test_job_records_and_readings_are_found(self, grafana, expired):
         assert grafana.open(*expired, "usage").figures["CPU-hours"] == "112"
