@@ -233,7 +233,7 @@ class TestRollups:
         assert not page.panels["Mean utilization"]["empty"]
         recent = grafana.open(*expired, "gpus?from=now-30m&to=now")
         wider = recent.zoomed_out().zoomed_out().zoomed_out()  # from minute 81, so with the hour from 120
-        assert [one.figures["Idle GPU-hours"] for one in (recent, wider)] == ["1.0", "3.2"]
+        assert [float(one.figures["Idle GPU-hours"]) for one in (recent, wider)] == [1.0, 3.2]
 
     def test_job_records_and_readings_are_found(self, grafana, expired):
         assert grafana.open(*expired, "usage").figures["CPU-hours"] == "112"
