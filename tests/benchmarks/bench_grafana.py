@@ -48,7 +48,9 @@ def _opened(database, dashboard, length):
             began = time.perf_counter()
             found = viewer.series(panel, viewer.step(panel))
             viewer.seconds[panel["title"]] = time.perf_counter() - began
-            assert found or panel["type"] == "table" or length > 30 * DAY, f"{panel['title']} has nothing to read"
+            too_short = length == HOUR and "usage" in dashboard["uid"]  # no hour that is over starts in it
+            may_be_empty = panel["type"] == "table" or length > 30 * DAY or too_short
+            assert found or may_be_empty, f"{panel['title']} has nothing to read"
     return viewer.seconds, cpu_seconds(database.server) - before
 
 
