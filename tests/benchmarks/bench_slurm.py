@@ -49,6 +49,10 @@ def run(commands, output, env=None):
             subprocess.run(command, stdout=file, check=True, env=env)
 
 
+def timed(commands, output):
+    return timeit.timeit(partial(run, commands, output), number=1)
+
+
 def scrape(port):
     """One page after another, and from this process, so that no program's start counts against them."""
     for page in PAGES:
