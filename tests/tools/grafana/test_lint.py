@@ -55,6 +55,13 @@ def _names(place, name):
     return {*one.fields, *one.tags, "cluster"}
 
 
+def _of_union(parts, statement):
+    """The names that all subqueries have, unless each has one column of its own and the statement uses them all."""
+    common, names = set.intersection(*parts), set.union(*parts)
+    split = all(len(part - common) == 1 for part in parts) and all(f'"{name}"' in statement for name in names - common)
+    return names if split else common
+
+
 def undeclared(query):
     """The names that a statement uses and that its source lacks. InfluxDB gives no error for those."""
     found, subqueries = set(), {}
@@ -65,7 +72,7 @@ def undeclared(query):
                 found.add(source[2])
         else:
             source = re.search(r"FROM (#\d+(, #\d+)*)", statement)
-            known = set.union(*map(subqueries.get, source[1].split(", ")))
+            known = _of_union([subqueries[name] for name in source[1].split(", ")], statement)
         used = re.sub(r'AS "[^"]+"', "", statement.replace(source[0], ""))
         found.update(set(re.findall(r'"([^"]+)"', used)) - known)
         columns = re.findall(r'"([^"]+)"(?:,| $)', statement[: source.start()])
@@ -86,6 +93,12 @@ def test_a_query_uses_declared_names_and_what_every_influxdb_has(query):
     assert not undeclared(query)
     assert set(re.findall(r"(\w+)\(", query)) <= FUNCTIONS
     assert not re.search("SLIMIT|SOFFSET", query)
+
+
+def test_the_check_of_names_finds_a_column_that_one_part_of_a_union_lacks():
+    load, power = (f'(SELECT sum("{name}") AS "{name}" FROM "slurm_node")' for name in ("load", "power"))
+    assert undeclared(f'SELECT sum("load") AS "a" FROM {load}, {power}') == {"load"}
+    assert undeclared(f'SELECT sum("load") / sum("power") AS "a" FROM {load}, {power}') == set()
 
 
 def test_the_check_of_names_can_fail():
