@@ -10,6 +10,7 @@ from exporter.core.times import HOUR
 from exporter.store.store import Store, Window
 
 VERSION = 1
+LONGEST_LAG_SECONDS = 3 * HOUR  # rollups that are further behind are not being made
 
 HOURS = Measurement(
     "exporter_rollup_hour",

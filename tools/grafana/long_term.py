@@ -6,12 +6,11 @@ Times are in milliseconds. A query puts a 0 before one, so that it is a time als
 
 from typing import NamedTuple
 
+from exporter.store.ledger import LONGEST_LAG_SECONDS
 from tools.grafana.influxql import IN_CLUSTER, MEMORY, Window, each, latest, select, subquery, union
 
 _HOUR = 3_600_000
 _FROM, _TO = "${__from:raw}", "${__to:raw}"
-# Rollups that are further behind than this are not being made.
-_LONGEST_LAG_SECONDS = 3 * 3600
 
 
 class Hidden(NamedTuple):
@@ -118,7 +117,7 @@ START = Hidden(
 WHOLE_HOURS = Hidden(
     "whole_hours",
     f"Set if the range is over {_LONG} hours long. Then panels that read every host leave out the last raw points.",
-    _asked('"until"', _longer_than(_LONG), f'"lag" < {_LONGEST_LAG_SECONDS}', EARLY.until.is_set()),
+    _asked('"until"', _longer_than(_LONG), f'"lag" < {LONGEST_LAG_SECONDS}', EARLY.until.is_set()),
 )
 
 

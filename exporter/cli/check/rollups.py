@@ -6,13 +6,10 @@ from contextlib import closing, suppress
 from exporter.cli.check.finding import Finding
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
-from exporter.core.times import HOUR
 from exporter.core.wording import local_minute, span
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.store.influxdb import InfluxStore
-from exporter.store.ledger import read_ledger
-
-_LATE_SECONDS = 3 * HOUR
+from exporter.store.ledger import LONGEST_LAG_SECONDS, read_ledger
 
 
 def check_rollups(long_term: InfluxSettings, cluster: str | None, *, makes_them: bool) -> list[Finding]:
@@ -25,7 +22,7 @@ def check_rollups(long_term: InfluxSettings, cluster: str | None, *, makes_them:
             return [Finding("rollups", "warning", text)]
         start, end = ledger.hours
         text = f"{ledger.host} has made them from {local_minute(start)} to {local_minute(end)}"
-        if (lag := time.time() - end) > _LATE_SECONDS:
+        if (lag := time.time() - end) > LONGEST_LAG_SECONDS:
             hint = "read that exporter's log, or run `cluster-exporter rollup`, before the raw points expire"
             return [Finding("rollups", "warning", f"{text}, and none for {span(lag)}: {hint}")]
         return [Finding("rollups", "ok", text)]

@@ -1,6 +1,7 @@
 """Works out which part of a window has rounds of job attribution."""
 
 import math
+from functools import cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -86,10 +87,14 @@ def _of_rounds(store: Store, window: Window, interval: float, deadline: Deadline
         found = store.select(ALL, ["allocated"], window, deadline, by=["reporter"], where=where, only=only)
         return {series.tags["reporter"]: sorted(row[0] / 1000 for row in series.values) for series in found.series}
 
+    @cache
+    def gaps_of(reporter: str) -> list[Window]:
+        return _gaps(rounds(None, reporter=reporter).get(reporter, []), window, interval)
+
     if not (first := rounds("first")):
         return None
     earliest = min(first, key=first.__getitem__)
-    if not _gaps(rounds(None, reporter=earliest).get(earliest, []), window, interval):
+    if not gaps_of(earliest):
         return Coverage(first[earliest][0], 0)
     last = rounds("last")
     if not (spans := {name: Window(times[0], last[name][-1]) for name, times in first.items() if name in last}):
@@ -101,5 +106,5 @@ def _of_rounds(store: Store, window: Window, interval: float, deadline: Deadline
         if tried and may_fill[best] < interval:
             break
         del spans[best]
-        gaps = _overlaps(gaps, _gaps(rounds(None, reporter=best).get(best, []), window, interval))
+        gaps = _overlaps(gaps, gaps_of(best))
     return Coverage(first_round, _seconds(gaps))
