@@ -11,7 +11,8 @@ import psutil
 
 from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from tests.benchmarks.bench_slurm import timed
-from tests.benchmarks.bench_waste import CARDS, WEEK, history, store
+from tests.benchmarks.bench_waste import CARDS, WEEK, history
+from tests.benchmarks.storage import write
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.servers.slurm import Lab
@@ -62,10 +63,10 @@ def measure(lab, server, folder):
     database, now = server.new_database(), int(time.time())
     config, output, start = folder / "config.toml", folder / "output", (now - WEEK) // 60 * 60 + 3600
     config.write_text(database.config + lab.config)
-    store(database, history(now, Counter()))
+    write(database, history(now, Counter()))
     submitted = time.strftime("%Y-%m-%dT%H:%MZ", time.gmtime(start))
     for job, (nodes, hours) in JOBS.items():
-        store(database, points(job, nodes, start, start + 3600 * hours))
+        write(database, points(job, nodes, start, start + 3600 * hours))
         held = f"cpu={32 * len(nodes)},mem={200 * len(nodes)}G,gres/gpu={CARDS * len(nodes)}"
         node_list = f"h[{nodes[0][1:]}-{nodes[-1][1:]}]" if nodes[1:] else nodes[0]
         lab.dbd.add_jobs(f"{job} daemon physics COMPLETED {submitted} 0 {hours}h {node_list} {held}\n")

@@ -8,7 +8,7 @@ import random
 import subprocess
 import tempfile
 import time
-from itertools import chain, islice, product
+from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from exporter.sources.slurm.gres import node_gpus
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.snapshot import Controller, Job, Node, Snapshot
 from tests.benchmarks import release
+from tests.benchmarks.storage import settle, write
 from tests.support.program import COMMAND
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.standins.collectors import build, one_round
@@ -84,16 +85,11 @@ def rounds(now):
                 yield f"exporter_collector,collector=jobs,host=g{node:04} ok=1i {at}000000000"
 
 
-def store(database, lines):
-    while batch := list(islice(lines, 20_000)):
-        database.write(batch)
-
-
 def fill(server, folder, now):
     """Writes the week, and a config without the long-term section and one with it."""
     truth = dict.fromkeys(("jobs", "idle", "gpu_job", "gpu_job_summary"), 0)
     database = server.new_database()
-    store(database, chain(history(now, truth), rounds(now)))
+    write(database, chain(history(now, truth), rounds(now)))
     print(f"{truth['jobs']:,} jobs, {truth['gpu_job_summary']:,} summaries, {truth['gpu_job']:,} rounds' points")
     (folder / "raw.toml").write_text(database.config)
     (folder / "long.toml").write_text(database.config + '[influxdb.long_term]\nretention_policy = "long_term"\n')
@@ -127,8 +123,7 @@ def bench_waste(folder):
         now = int(time.time())
         truth = fill(server, folder, now)
         influxd = psutil.Process(server.server.popen.pid)
-        while influxd.cpu_percent(2) > 5:  # it compacts what a real week would have spread out
-            pass
+        settle(server)  # it compacts what a real week would have spread out
         cases = {
             "0.1.0": (release.command(release.unpack(folder / "release")), "raw.toml"),
             "raw points": ([COMMAND], "raw.toml"),

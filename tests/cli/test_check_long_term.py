@@ -91,6 +91,9 @@ def test_it_says_how_far_the_rollups_have_come(program, places):
     assert (verdict, text.startswith("head has made them from"), "none for 8 h" in text) == ("warning", True, True)
     places.roll_up(now - 8 * HOUR, now - HOUR, "demo")
     assert line("rollups = false")[0] == "ok"
+    ledger = "long_term.exporter_rollup_hour"
+    places.database.query(f"SELECT version * 2 AS version INTO {ledger} FROM {ledger} GROUP BY *")
+    assert line() == ("failed", "the rollups have format version 2, and this release reads 1: upgrade")
 
 
 def gigabytes(points, raw=None, *, long_term):
