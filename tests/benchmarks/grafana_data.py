@@ -10,7 +10,10 @@ import random
 import re
 from functools import cache
 
-from exporter.agent.rollups.job_index import INDEX
+from exporter.agent.rollups.job_index import JobIndex
+from exporter.collectors.accounting.measurements import SAMPLED_EVERY
+from exporter.collectors.gpu_jobs.measurements import JOB as GPU_JOB
+from exporter.core.points import encode
 from exporter.core.times import DAY, HOUR
 from exporter.store.rollup import hourly
 from exporter.store.setup.contracts import RAW
@@ -193,15 +196,20 @@ class Cluster:
         for number in range(count):
             tags = f"{_owner(self._random.choice(users))},state={self._random.choice(_STATES)}"
             fields = re.sub(r'\bjob="\d+"', f'job="{start // DAY % 400 * count + number}"', self._random.choice(noise))
+            if number % SAMPLED_EVERY:
+                fields = re.sub(r",sampled_wait=\w+", "", fields)
             end = start + DAY * number // count
             yield f"slurm_job,{_TAG},{tags} {fields} {end}{self._random.randrange(10**9):09}"
 
     def _derived(self, number, hour):
         """What exporter/agent/rollups makes from the other rollups. There is a job for each GPU."""
         first = 1_000_000 + number * JOBS_A_YEAR // (DAYS * 24)
-        jobs = [*map(str, range(first, first + self._gpu_nodes * CARDS)), *[JOB] * (hour >= self._now - 25 * HOUR)]
-        for part, at in enumerate(range(0, len(jobs), 500)):
-            yield f'{INDEX.name},{_TAG} jobs=" {" ".join(jobs[at : at + 500])} ",hour={hour}i {hour * 10**9 + part}'
+        index = JobIndex()
+        for job in range(first, first + self._gpu_nodes * CARDS):
+            node = job % self._gpu_nodes
+            ours = node < JOB_NODES and hour >= self._now - (JOB_HOURS + 1) * HOUR
+            index.add(GPU_JOB.point(hour, f"n{node}", "0", "node", job=JOB if ours else str(job)))
+        yield from encode(index.points(), "zbox")
         yield f"exporter_delivery,{_TAG} all_max_backlog_points={self._random.randrange(99)} {hour}000000000"
         for collector in ("slurm", "gpu", "jobs", "job_usage"):
             counts = f"all_sum_ok={self._random.randrange(29000, 30000)},all_count_ok=30000"

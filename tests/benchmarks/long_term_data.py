@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from exporter.agent.rollups.job_index import JobIndex
+from exporter.collectors.accounting.measurements import SAMPLED_EVERY
 from exporter.collectors.gpu_jobs.measurements import JOB
 from exporter.collectors.gpu_jobs.tracker import PERIOD_SECONDS
 from exporter.core.points import Kind, encode
@@ -217,6 +218,8 @@ class Month:
                 f'run_time={ran}i,time_limit={chance.choice((4, 24, 48)) * HOUR}i,node_list="{job.node}",nodes=1i,'
                 f'cpus=64i,memory={500 * 2**30}i,gpus={CARDS}i,gpu_type="h100",billing=64i,'
                 f"cpu_time={64 * ran * used:.3f},cpu_efficiency={100 * used:.2f},memory_peak={peak}i,"
+                f"cpu_used={64 * ran * used:.3f},cpu_held={64 * ran}i,memory_used={peak * ran // 2**20}i,"
+                f"memory_held={500 * 2**10 * ran}i,{f'sampled_wait={wait}i,' * (job.id % SAMPLED_EVERY == 0)}"
                 f"memory_efficiency={peak / 5 / 2**30:.2f},energy={int(ran * chance.uniform(500, 3000))}i "
                 f"{job.end}{job.id:09}"
             )

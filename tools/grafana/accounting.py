@@ -12,8 +12,7 @@ from tools.grafana.panels import graph
 BEFORE_END = "time < ${__to:raw}ms"
 SELECTED = f"{chosen('account', 'partition')} AND {BEFORE_END}"
 NO_ACCOUNTING = "no data: it needs [accounting] in the exporter's config"
-# With fewer, a range of some years gets Grafana's step of 1y, which is no duration in InfluxQL.
-_STEPS = 120
+_STEPS = 50  # so that a year has bars of a week
 
 
 def hourly(panel: timeseries.Panel) -> timeseries.Panel:

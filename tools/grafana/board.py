@@ -10,7 +10,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from tools.grafana import long_term
 from tools.grafana.influxql import IN_CLUSTER, MEMORY, each, plain, select, subquery
 from tools.grafana.links import TAG, Target, panel_id
-from tools.grafana.long_term import Hidden
+from tools.grafana.long_term import NO_FILLER, Hidden
 from tools.grafana.panels import DATASOURCE, Panel
 from tools.grafana.time_range import is_stored, stored
 
@@ -52,10 +52,11 @@ def _asked(name: str, query: str) -> builders.QueryVariable:
 
 
 def hidden(one: Hidden) -> builders.QueryVariable:
-    """It is asked again for each time range."""
+    """If its query names the time range, it is asked again for each."""
     variable = _asked(one.name, one.query).description(one.description).hide(model.VariableHide.HIDE_VARIABLE)
     variable.build().skip_url_sync = True
-    return variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    variable.build().regex = one.regex
+    return variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED) if "${__" in one.query else variable
 
 
 def hidden_list(one: Hidden) -> builders.QueryVariable:
@@ -77,10 +78,10 @@ def one_of(tag: str, measurement: str, description: str, *conditions: str) -> bu
     """A variable for the values of a tag, named after it. It starts at the first."""
     where = " AND ".join((IN_CLUSTER, *conditions, _AROUND_RANGE))
     if is_stored(measurement):
-        # SHOW reads only the data source's own database. SELECT needs a field, and Grafana offers every column.
+        # SHOW reads only the data source's own database.
         names = subquery(each("last", "cpu_seconds"), stored(measurement), where, by=tag)
         query = select(plain(tag) | {"filler": '"cpu_seconds" * 0 - 1'}, names)
-        variable = _asked(tag, query).regex("/^(?!-1$)./")
+        variable = _asked(tag, query).regex(NO_FILLER)
     else:
         variable = _asked(tag, f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}" WHERE {where}')
     return variable.label(tag.capitalize()).description(description)

@@ -12,7 +12,7 @@ def dashboard() -> str:
         [
             text_box("job", "Job id", "As squeue and sacct show it: 7, 7_3 for an array task, or 7+1 for a component."),
             *map(hidden, job_search.HOURS),
-            *map(hidden_list, job_search.NODES),
+            *map(hidden_list, job_search.LISTS),
         ],
         [
             [*job_nodes.figures(), *job_gpus.figures()],

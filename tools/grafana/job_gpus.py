@@ -4,11 +4,10 @@ from grafana_foundation_sdk.builders import timeseries
 
 from tools.grafana import activity, stalls
 from tools.grafana.influxql import each
-from tools.grafana.job_search import ON_ITS_NODES
+from tools.grafana.job_search import FROM_ITS_START, STEPS, of_job, steps_of_job
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_ODD, Panel, figure, graph
 from tools.grafana.tables import Column, listing, moment, name, number, text
-from tools.grafana.time_range import buckets, in_range
 
 _UNREAD = "no GPU readings of this job"
 _ABSENT = ("-", "gray")  # most jobs have no GPU
@@ -23,7 +22,7 @@ _PER_GPU = {
 
 
 def _per_gpu(*fields: str) -> str:
-    return in_range({field: _PER_GPU[field] for field in fields}, "gpu_job", ON_ITS_NODES, by="node idx")
+    return of_job({field: _PER_GPU[field] for field in fields}, "gpu_job", by="node idx")
 
 
 def figures() -> list[Panel]:
@@ -32,7 +31,8 @@ def figures() -> list[Panel]:
             "GPUs read",
             "The GPUs and MIG instances that the job was seen to hold in the time range.",
             'count("job_start")',
-            in_range(each("last", "job_start"), "gpu_job", ON_ITS_NODES, by="node idx"),
+            of_job(each("last", "job_start"), "gpu_job", by="node idx"),
+            FROM_ITS_START,
             absent=_ABSENT,
         ),
         figure(
@@ -40,6 +40,7 @@ def figures() -> list[Panel]:
             "The mean of its GPUs in the time range.",
             'mean("utilization")',
             _per_gpu("utilization"),
+            FROM_ITS_START,
             unit="percent",
             absent=_ABSENT,
         ),
@@ -48,6 +49,7 @@ def figures() -> list[Panel]:
             f"The mean of its GPUs in the time range. {_IDLE}",
             'mean("idle")',
             _per_gpu("idle"),
+            FROM_ITS_START,
             unit="percentunit",
             absent=_ABSENT,
         ),
@@ -56,6 +58,7 @@ def figures() -> list[Panel]:
             f"The longest in the time range. {stalls.MEANING} {stalls.LIMIT}",
             'max("stalled_for")',
             _per_gpu("stalled_for"),
+            FROM_ITS_START,
             unit="s",
             levels=ANY_IS_ODD,
             words={0: ("none seen", "text")},
@@ -82,6 +85,7 @@ def table() -> Panel:
             "Last wait": moment("waiting_since"),
         },
         _per_gpu(*_PER_GPU),
+        FROM_ITS_START,
         order=["Utilization"],
         empty=_UNREAD,
         height=8,
@@ -89,9 +93,9 @@ def table() -> Panel:
 
 
 def _of_gpus(title: str, description: str, expression: str, unit: str, empty: str = _UNREAD) -> timeseries.Panel:
-    query = buckets({title: expression}, "gpu_job", ON_ITS_NODES, by="node idx")
+    query = steps_of_job({title: expression}, "gpu_job", by="node idx")
     panel = graph(title, description, query, unit=unit, legend="$tag_node:$tag_idx", many=True, empty=empty)
-    return (panel.max(100) if unit == "percent" else panel).height(7)
+    return (panel.max(100) if unit == "percent" else panel).height(7).max_data_points(STEPS)
 
 
 def graphs() -> list[list[Panel]]:

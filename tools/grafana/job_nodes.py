@@ -1,10 +1,9 @@
 """The job dashboard's panels about CPUs and memory on each node."""
 
 from tools.grafana.influxql import each
-from tools.grafana.job_search import ON_ITS_NODES
+from tools.grafana.job_search import FROM_ITS_START, STEPS, of_job, steps_of_job
 from tools.grafana.panels import Panel, figure, graph
 from tools.grafana.tables import Column, listing, name, number, share
-from tools.grafana.time_range import buckets, in_range
 
 _UNREAD = "no readings of this job: they need [job_usage] on its nodes"
 _PRESSURES = {"CPU pressure": "cpu_pressure", "Memory pressure": "memory_pressure", "I/O pressure": "io_pressure"}
@@ -18,14 +17,16 @@ def figures() -> list[Panel]:
             "CPU efficiency",
             "The share of its CPUs that were busy, on all its nodes in the time range.",
             '"cpus_used" / "cpus"',
-            in_range(each("sum", "cpus_used cpus"), "job_usage", ON_ITS_NODES, both),
+            of_job(each("sum", "cpus_used cpus"), "job_usage", both),
+            FROM_ITS_START,
             unit="percentunit",
         ),
         figure(
             "Peak memory",
             "The most that it has used on one node, as of its readings in the time range. The page cache is left out.",
             '"memory_peak"',
-            in_range(each("max", "memory_peak"), "job_usage", ON_ITS_NODES),
+            of_job(each("max", "memory_peak"), "job_usage"),
+            FROM_ITS_START,
             unit="bytes",
         ).decimals(1),
     ]
@@ -47,7 +48,8 @@ def table() -> Panel:
             "OOM kills": number("oom_kills", levels={None: "text", 1: "red"}),
             **{title: Column(f'"{field}"', "percent", decimals=0) for title, field in _PRESSURES.items()},
         },
-        in_range(use | each("max", "memory_peak memory_limit oom_kills"), "job_usage", ON_ITS_NODES, by="node"),
+        of_job(use | each("max", "memory_peak memory_limit oom_kills"), "job_usage", by="node"),
+        FROM_ITS_START,
         order=["CPU efficiency"],
         empty=_UNREAD,
         height=6,
@@ -55,8 +57,9 @@ def table() -> Panel:
 
 
 def _of_nodes(title: str, description: str, expression: str, unit: str) -> Panel:
-    query = buckets({title: expression}, "job_usage", ON_ITS_NODES, by="node")
-    return graph(title, description, query, unit=unit, legend="$tag_node", many=True, empty=_UNREAD).height(7)
+    query = steps_of_job({title: expression}, "job_usage", by="node")
+    panel = graph(title, description, query, unit=unit, legend="$tag_node", many=True, empty=_UNREAD)
+    return panel.height(7).max_data_points(STEPS)
 
 
 def graphs() -> list[Panel]:

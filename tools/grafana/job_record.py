@@ -2,16 +2,13 @@
 
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
-from tools.grafana.influxql import IN_CLUSTER, JOB_ID
+from tools.grafana.job_search import ITS_RECORDS
 from tools.grafana.links import Target
 from tools.grafana.panels import Panel
 from tools.grafana.tables import JOB, Column, duration, listing, moment, number, text
 from tools.grafana.time_range import stored
 
 _LISTED = 100
-_WITH_PARTS = f'"job" =~ /^{JOB_ID}([_+].+)?$/'
-# A record is stored at the job's end, which a range inside the run does not hold. InfluxDB 3 Core reads 72 hours.
-_IN_OR_AFTER_RANGE = "time >= ${__from:raw}ms AND time <= ${__to:raw}ms + 23h"
 _WHICH = (
     "Each run that ended in the time range or in the 23 hours after it. The id of an array or a heterogeneous job "
     f"lists its last {_LISTED} tasks or components: click on one to see its readings."
@@ -28,7 +25,7 @@ def _runs(title: str, description: str, columns: dict[str, Column], empty: str) 
         f"{_WHICH} {description}",
         {"Job": JOB, **columns},
         stored("slurm_job"),
-        *(IN_CLUSTER, _WITH_PARTS, _IN_OR_AFTER_RANGE),
+        *ITS_RECORDS,
         order=["-Ended"],
         time="Ended",
         newest=_LISTED,

@@ -11,12 +11,20 @@ from tools.grafana.influxql import IN_CLUSTER, MEMORY, Window, each, latest, sel
 
 _HOUR = 3_600_000
 _FROM, _TO = "${__from:raw}", "${__to:raw}"
+IN_RANGE = f"time >= {_FROM}ms AND time <= {_TO}ms"  # a variable's $timeFilter may differ from a panel's
+# A tag cannot be selected without a field, and Grafana offers every column. So that field is -1, and this drops it.
+NO_FILLER = "/^(?!-1$)./"
 
 
 class Hidden(NamedTuple):
     name: str
     description: str
     query: str
+    regex: str | None = None  # which Grafana applies to what the query finds
+
+    @property
+    def pattern(self) -> str:
+        return f"${{{self.name}:regex}}"
 
     @property
     def value(self) -> str:
@@ -105,12 +113,18 @@ ROLLUPS = Hidden(
     "The same as long_term if rollups are read. InfluxDB 3.0 to 3.6 refuse any query that names another database.",
     _asked('"source"', f'"since" > 0 AND {EARLY.until.is_set()}'),
 )
+_LATER_THAN_START = '"since"', f'"since" > {_FROM}', '"since" > "raw_since"'
+SINCE = Hidden(
+    "rollups_since",
+    "The start of the first rollup. Empty unless the range has raw points before it.",
+    _asked(*_LATER_THAN_START),
+)
 START = Hidden(
     "rollups_from",
     "The start of the hours that are read from rollups. Empty if no raw points are read before them.",
     _extreme(
         "max",
-        ('"since"', f'"since" > {_FROM}', '"since" > "raw_since"'),
+        _LATER_THAN_START,
         (_constant(f"{_hour_of(_FROM)} + {_HOUR}"), f'"raw_since" <= {_FROM}', f'"length" <= {_LONG * _HOUR + 60_000}'),
     ),
 )
@@ -149,4 +163,4 @@ REACHED = Hidden(
     ),
 )
 
-VARIABLES = (REACHED, PLACE, *EARLY, *LATE, ROLLUPS, START, WHOLE_HOURS, RANGE_START, PRESENT)
+VARIABLES = (REACHED, PLACE, *EARLY, *LATE, ROLLUPS, SINCE, START, WHOLE_HOURS, RANGE_START, PRESENT)

@@ -14,10 +14,13 @@ from tools.grafana.influxql import IN_CLUSTER, MEMORY, Columns, each, plain, sel
 from tools.grafana.long_term import EARLY, LATE, PLACE, PRESENT, RANGE_START, ROLLUPS, START, WHOLE_HOURS, Cut
 from tools.metrics_reference import declared
 
+Conditions = tuple[str, ...]
+
 _DECLARED = declared()
 _CALL = re.compile(r'\b(mean|sum|count|max|first|last)\("(\w+)"\)')
-# Without a format, some releases of Grafana escape the macro if it stands between two slashes.
-_STEP = "time(${__interval:raw})"
+# Without a format, some releases of Grafana escape the macro if it stands between two slashes. `__interval` can be 1y,
+# which is no duration in InfluxQL.
+STEP = "time(${__interval_ms:raw}ms)"
 # The parts of one step have the same time. To find the first or last, each part adds this once more to its values.
 _ORDER = 10**10
 _COMBINED = {
@@ -40,7 +43,7 @@ def stored(measurement: str) -> str:
     return f'{PLACE.value}"{measurement}"'
 
 
-def spans(cut: Cut) -> tuple[tuple[str, ...], ...]:
+def spans(cut: Cut) -> tuple[Conditions, ...]:
     """The conditions for the raw points before the rollups, for the rollups, and for the raw points after them."""
     before_end = cut.until.is_set(), f"time < {cut.until.time}"
     return (
@@ -68,7 +71,7 @@ def _rollups(measurement: Measurement, function: str, field: str, where: list[st
         column = f'{"max" if function == "max" else "sum"}("{field_name(function, field)}")'
     elif function not in ("sum", "count") or measurement.fields[field].kind is Kind.DELTA:
         column = _of_raw(function, peak_of(measurement, field) if function == "max" else field, 1)
-    elif _STEP in by:
+    elif STEP in by:
         column = f'{function}("{field}") * 60.0'
     else:
         value = f'"{field}"' if function == "sum" else f'("{field}" * 0 + 1)'
@@ -77,35 +80,36 @@ def _rollups(measurement: Measurement, function: str, field: str, where: list[st
     return subquery({title: column}, source, *where, by=by)
 
 
-def _parts(columns: Columns, name: str, conditions: tuple[str, ...], by: str, cut: Cut, wide: bool) -> str:
+def _parts(columns: Columns, name: str, conditions: Conditions, by: str, cut: Cut, hours: Conditions) -> str:
     """Each subquery has one column: InfluxDB 1 and 2 work out all its columns again for each one that is used."""
     before, rolled_up, after = ([IN_CLUSTER, *conditions, "$timeFilter", *span] for span in spans(cut))
     # Even one hour of raw points costs InfluxDB 1 and 2 a look at each series in each shard of the whole range.
-    after += [WHOLE_HOURS.is_set(False)] * wide
+    after += [WHOLE_HOURS.is_set(False)] * _is_wide(name, conditions)
+    rolled_up += hours
     parts = []
     for function, field in dict.fromkeys(_calls(columns)):
         first, last = ({f"{function}_{field}": _of_raw(function, field, part)} for part in (0, 2))
         parts.append(subquery(first, name, *before, by=by))
         parts.append(_rollups(_DECLARED[name], function, field, rolled_up, by))
         parts.append(subquery(last, name, *after, by=by))
-    return union(*(f"{part[:-1]} fill(none))" if _STEP in by else part for part in parts))
+    return union(*(f"{part[:-1]} fill(none))" if STEP in by else part for part in parts))
 
 
 def _combined(columns: Columns) -> Columns:
     return {title: _CALL.sub(lambda call: _COMBINED[call[1]].format(call[2]), one) for title, one in columns.items()}
 
 
-def _is_wide(measurement: str, conditions: tuple[str, ...]) -> bool:
+def _is_wide(measurement: str, conditions: Conditions) -> bool:
     """Whether the query reads a series of every host."""
     tags = {"host", "node", "reporter"}.intersection(_DECLARED[measurement].tags)
     return bool(tags) and not any(f'"{tag}" =~' in one for tag in tags for one in conditions)
 
 
-def in_range(columns: Columns, measurement: str, *conditions: str, by: str = "") -> str:
-    """A subquery for aggregates over the time range."""
+def in_range(columns: Columns, measurement: str, *conditions: str, by: str = "", hours: Conditions = ()) -> str:
+    """A subquery for aggregates over the time range. `hours` are further conditions for the rollups alone."""
     if is_stored(measurement):
         return subquery(columns, stored(measurement), IN_CLUSTER, *conditions, "$timeFilter", by=by)
-    parts = _parts(columns, measurement, conditions, by, EARLY, _is_wide(measurement, conditions))
+    parts = _parts(columns, measurement, conditions, by, EARLY, hours)
     return subquery(_combined(columns), parts, by=by)
 
 
@@ -122,16 +126,24 @@ def events(fields: str, measurement: str, *, by: str) -> str:
 
 def outer_buckets(columns: Columns, source: str, *conditions: str, by: str = "") -> str:
     """A graph's query over subqueries. A bucket without points is null, which is drawn as a gap."""
-    return f"{select(columns, source, *conditions, '$timeFilter', by=f'{_STEP} {by}')} fill(null)"
+    return f"{select(columns, source, *conditions, '$timeFilter', by=f'{STEP} {by}')} fill(null)"
 
 
-def buckets(columns: Columns, measurement: str, *conditions: str, by: str = "", cut: Cut = LATE) -> str:
+def buckets(
+    columns: Columns,
+    measurement: str,
+    *conditions: str,
+    by: str = "",
+    cut: Cut = LATE,
+    hours: Conditions = (),
+    outer: Conditions = (),
+) -> str:
     """A graph's query."""
     if is_stored(measurement):
         return outer_buckets(columns, stored(measurement), IN_CLUSTER, *conditions, by=by)
-    wide = _is_wide(measurement, conditions)
-    parts = _parts(columns, measurement, conditions, f"{_STEP} {by}", EARLY if wide else cut, wide)
-    return outer_buckets(_combined(columns), parts, by=by)
+    cut = EARLY if _is_wide(measurement, conditions) else cut
+    parts = _parts(columns, measurement, conditions, f"{STEP} {by}", cut, hours)
+    return outer_buckets(_combined(columns), parts, *outer, by=by)
 
 
 def power(measurement: str, *, by: str) -> str:

@@ -1,8 +1,8 @@
 """Who used the cluster, how did their jobs fare, and what is their share?"""
 
-from tools.grafana import fair_share, finished_jobs
+from tools.grafana import fair_share, finished_jobs, waits
 from tools.grafana.accounting import BEFORE_END, NO_ACCOUNTING, SELECTED, hourly, totals
-from tools.grafana.board import any_of, board
+from tools.grafana.board import any_of, board, hidden, hidden_list
 from tools.grafana.links import Target
 from tools.grafana.panels import ANY_IS_BAD, Panel, figure, graph
 from tools.grafana.tables import listing, number, text
@@ -121,6 +121,8 @@ def dashboard() -> str:
         [
             any_of("account", "slurm_usage", "Which accounts. An account does not include those below it."),
             any_of("partition", "slurm_usage", "Which partitions. Fair share and limits do not depend on it."),
+            hidden(waits.MANY),
+            hidden_list(waits.PARTITIONS),
         ],
         [
             _figures(),

@@ -4,11 +4,13 @@ from exporter.core.points import Field, Kind, Measurement
 
 _OWNER = {"account": "The account, or `(none)`.", "partition": "The partition."}
 _PRIVATE = "With PrivateData, only with `per_user = true`."
+SAMPLED_EVERY = 17  # a prime, so that it is not in step with jobs that are submitted in groups
 
 JOB = Measurement(
     "slurm_job",
     "Each finished run of a job, at the second of its end. The nanoseconds tell the runs of one second apart. A "
-    "requeue or a resize ends one run and begins another.",
+    "requeue or a resize ends one run and begins another. For the efficiency of many jobs, divide the sum of "
+    "`cpu_used` by that of `cpu_held`, and likewise for memory.",
     tags={
         **_OWNER,
         "state": "How it ended, in sacct's word, such as `completed`, `failed`, `timeout` or `out_of_memory`.",
@@ -25,6 +27,11 @@ JOB = Measurement(
         "start": Field(int, "When it started, if it did.", "epoch s"),
         "wait": Field(int, "From submission to start.", "s"),
         "eligible_wait": Field(int, "The part of `wait` that was not due to a hold or a dependency.", "s"),
+        "sampled_wait": Field(
+            int,
+            f"`eligible_wait` if `job_id` is a multiple of {SAMPLED_EVERY}: a sample for percentiles.",
+            "s",
+        ),
         "run_time": Field(int, "From start to end, without suspension.", "s"),
         "time_limit": Field(int, "The time limit, unless it is unlimited or the partition's.", "s"),
         "node_list": Field(str, "Its nodes."),
@@ -38,6 +45,10 @@ JOB = Measurement(
         "cpu_efficiency": Field(float, "`cpu_time` divided by `cpus` times `run_time`.", "%"),
         "memory_peak": Field(int, "The sum of the tasks' peaks in its fullest step.", "bytes"),
         "memory_efficiency": Field(float, "`memory_peak` divided by `memory`.", "%"),
+        "cpu_used": Field(float, "`cpu_time`, if `cpu_efficiency` is known.", "CPU s"),
+        "cpu_held": Field(int, "`cpus` times `run_time`, if `cpu_efficiency` is known.", "CPU s"),
+        "memory_used": Field(int, "`memory_peak` times `run_time`, if it ran and its peak is known.", "MiB s"),
+        "memory_held": Field(int, "`memory` times `run_time`, if `memory_used` is known.", "MiB s"),
         "gpu_peak": Field(float, "The peak utilization of its GPUs, as Slurm samples it. It is not a mean.", "%"),
         "energy": Field(int, "Energy of its whole nodes, so it is too high for a job that shared them.", "J"),
     },

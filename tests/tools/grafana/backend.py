@@ -4,13 +4,14 @@ import re
 
 import requests
 
-_UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_UNITS = {"y": 365 * 86_400_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
 
 def with_macros(query, start, end, interval):
     """All three are in milliseconds. The interval is cut to one whole unit."""
     unit = next(name for name, size in _UNITS.items() if interval >= size)
     query = query.replace("$timeFilter", f"time >= {start}ms and time <= {end}ms")
+    query = query.replace("$__interval_ms", str(int(interval)))
     return query.replace("$__interval", f"{int(interval // _UNITS[unit])}{unit}")
 
 

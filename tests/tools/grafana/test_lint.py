@@ -75,7 +75,7 @@ def undeclared(query):
             known = _of_union([subqueries[name] for name in source[1].split(", ")], statement)
         used = re.sub(r'AS "[^"]+"', "", statement.replace(source[0], ""))
         found.update(set(re.findall(r'"([^"]+)"', used)) - known)
-        columns = re.findall(r'"([^"]+)"(?:,| $)', statement[: source.start()])
+        columns = re.findall(r'"([^"]+)"(?:,(?! \d+\))| $)', statement[: source.start()])
         return {*columns, *re.findall(r'"([^"]+)"', statement.partition("GROUP BY")[2])}
 
     while (start := query.rfind("(SELECT")) >= 0:

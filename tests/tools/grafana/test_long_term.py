@@ -1,5 +1,7 @@
 """The dashboards on rollups must show what they show on the raw points alone."""
 
+from itertools import product
+
 import pytest
 
 from exporter.agent.rollups.job_index import INDEX, JobIndex
@@ -135,6 +137,25 @@ def test_the_cluster_wide_graphs_are_made_from_what_0_1_0_stored(influxdb, datab
     assert shown(gpus, ("gpus", "Highest temperature")) == {("hottest card", 120): 70}
     assert shown(gpus, ("gpus", "What allocated GPUs do"))["busy (node view)", 120] == 2 / 4
     assert shown(nodes, ("nodes", "Power of all nodes")) == {("nodes", 120): 260 + 120 + 140 + 5 * 100}
+
+
+@pytest.mark.parametrize("rolled_up_from", [-60, 60], ids=["all hours", "not back yet"])
+def test_a_job_is_found_on_each_of_its_nodes_among_many(influxdb, database, rolled_up_from):
+    """Its three runs lie before the range's first whole hour, in whole hours, and after the rollups."""
+    runs = {"n00": range(20, 40), "n17": range(70, 170), "n39": range(70, 170), "n25": range(190, 200)}
+    points = []
+    for number, minute in product(range(40), range(0, 210, 5)):
+        node = f"n{number:02}"
+        job = "7" if minute in runs.get(node, ()) else node
+        points.append(JOB.point(at(minute), node, "0", "node", job=job, memory_used=minute, utilization=50))
+    database.write(encode(points))
+    place = influxdb.new_database()
+    roll_up(database, place, None, at(rolled_up_from), at(180))
+    announce(database, place, None, at(216), (at(rolled_up_from), at(180)), at(-60))
+    viewer = Viewer(database, "job", 600, since=30, now=NOW, job="7")
+    headings, *rows = viewer.rows(PANELS["job", "GPUs"])
+    peaks = {row[0]: row[headings.index("Peak memory")] for row in rows}
+    assert peaks == {"n00": 35, "n17": 165, "n39": 165, "n25": 195}
 
 
 def test_the_index_of_an_hour_with_many_jobs_loses_none(database):

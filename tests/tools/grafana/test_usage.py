@@ -4,12 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from exporter.collectors.accounting.jobs import job_points
+from exporter.collectors.accounting.measurements import SAMPLED_EVERY
 from exporter.collectors.accounting.usage import Period, usage_points
 from exporter.core.points import encode
 from exporter.sources.slurm.accounting.source import Access
 from tests.tools.grafana.replies import at
 from tests.tools.grafana.slurmdbd import run
 from tests.tools.grafana.viewer import PANELS, Viewer
+from tools.grafana.waits import LARGE_SAMPLE
 
 END, DAY = 216.5, 1440
 OWNER = "user1 physics batch"
@@ -69,7 +71,7 @@ def test_wide_steps_add_up_to_the_total(database):
     job = run("1", OWNER, "completed", (0, 40 * DAY), cpus=10, used=(0.5, 0.5))
     viewer = stored(database, [job], minutes=41 * DAY)
     assert shown(viewer, "CPU-hours") == 10 * 40 * 24
-    for days in (1, 7, 30):
+    for days in (1, 7, 30, 365):
         line = viewer.lines(PANELS["usage", "CPU-hours by account"], days * DAY)["physics"]
         assert sum(filter(None, line.values())) == 10 * 40 * 24
 
@@ -117,3 +119,16 @@ def test_of_many_failed_jobs_the_latest_hundred_are_listed(database):
     viewer = stored(database, runs)
     assert shown(viewer, "Jobs failed") == 110
     assert [int(row[0]) for row in shown(viewer, "Latest failed jobs")] == list(range(110, 10, -1))
+
+
+def test_waits_come_from_a_sample_only_where_there_are_very_many_jobs(database):
+    """The jobs outside the sample waited longer, and the partition `gpu` has none inside it."""
+    job = run("1", OWNER, "completed", (0, 30), wait=100)
+    sampled = [replace(job, id=number * SAMPLED_EVERY) for number in range(1, LARGE_SAMPLE + 2)]
+    others = [run(str(number), "user2 biology gpu", "completed", (0, 30), wait=7) for number in (1, 2, 3)]
+    unsampled = [replace(job, id=one.id + 1, eligible=at(0) - 900) for one in sampled[: LARGE_SAMPLE // 2]]
+    viewer = stored(database, [*sampled, *unsampled, *others])
+    assert [shown(viewer, title) for title in ("Median wait", "90% wait")] == [100, 100]
+    assert shown(viewer, "Waits") == {"median": [100], "90th percentile": [100]}
+    assert shown(viewer, "Waits by partition") == [("batch", 100, 100, 900), ("gpu", 7, 7, 7)]
+    assert shown(Viewer(database, "usage", 120, account=["biology"]), "Median wait") == 7

@@ -58,7 +58,8 @@ class Viewer:
     def __init__(self, database, dashboard, until, *, since=-0.5, now=None, **chosen):
         self._database = database
         self._from, self._to, self._now = at(since) * 1000, at(until) * 1000, at(until if now is None else now)
-        self._values = {"__from": str(self._from), "__to": str(self._to), "__interval": "$__interval"}
+        self._values = {"__from": str(self._from), "__to": str(self._to)}
+        self._values |= {name: f"${name}" for name in ("__interval", "__interval_ms")}
         self._all = {}
         self.options = {}
         for variable in (DASHBOARDS[dashboard] if isinstance(dashboard, str) else dashboard)["templating"]["list"]:
@@ -71,7 +72,10 @@ class Viewer:
         name = variable["name"]
         if variable["type"] == "query":
             found = self.names(self.expand(variable["query"]))
-            found = [one for one in found if re.search(variable.get("regex", "//")[1:-1], one)]
+            pattern, _, flags = variable.get("regex", "//")[1:].rpartition("/")
+            found = [one for one in found if re.search(pattern, one)]
+            if flags == "g":
+                found = sorted({match for one in found for match in re.findall(pattern, one)})
             self.options[name] = options = found + [option["value"] for option in variable.get("staticOptions", [])]
             if value == "$__all" and variable["includeAll"]:
                 self._all[name] = variable.get("allValue") or f"({'|'.join(map(_escaped, options))})"

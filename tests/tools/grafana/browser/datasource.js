@@ -7,7 +7,7 @@ import { sceneGraph } from "@grafana/scenes";
 window.queries = { running: 0, done: 0 };
 
 function interpolate(text, scopedVars) {
-  const keptForTheServer = { __interval: { value: "$__interval" } };
+  const keptForTheServer = { __interval: { value: "$__interval" }, __interval_ms: { value: "$__interval_ms" } };
   return sceneGraph.interpolate(scopedVars.__sceneObject.value.valueOf(), text, { ...scopedVars, ...keptForTheServer });
 }
 
