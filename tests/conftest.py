@@ -13,12 +13,14 @@ pytest_plugins = [
     "tests.support.servers.chromium",
     "tests.support.servers.influxdb",
     "tests.support.standins.nvml",
+    "tests.support.servers.smtp",
+    "tests.support.standins.chat",
     "tests.support.servers.sshd",
     "tests.support.servers.slurm",
     "tests.support.slurm.history",
 ]
 
-SERVER_FIXTURES = {"influxdb", "small", "lab", "history", "sshd", "browser"}
+SERVER_FIXTURES = {"influxdb", "small", "lab", "history", "sshd", "smtp", "browser"}
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

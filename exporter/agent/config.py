@@ -13,6 +13,7 @@ from exporter.collectors import plugins, sections
 from exporter.core.config.keys import BadKey, Key, Seconds
 from exporter.core.config.load import check_secrets, read
 from exporter.core.plugin import Plugin
+from exporter.outputs.notify.settings import NotifySettings
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
 
 
@@ -41,6 +42,10 @@ class Config(Struct, kw_only=True, frozen=True):
     ] = field(default_factory=default_state_dir)
     influxdb: Annotated[InfluxSettings | None, Key("Where points go. Without it they are printed.")] = None
     spool: Annotated[SpoolSettings, Key("Points wait on disk until InfluxDB has stored them.")] = SpoolSettings()
+    notify: Annotated[
+        NotifySettings | None,
+        Key("When `cluster-exporter notify` tells a job's owner, and how. The daemon sends nothing."),
+    ] = None
 
     def section(self, name: str) -> Any:
         """A plugin's section: None, or an empty tuple, if the config lacks it."""

@@ -1,6 +1,5 @@
 """`cluster-exporter job`."""
 
-import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from exporter.cli.options import config_option, timeout_option
+from exporter.cli.options import JobId, config_option, timeout_option
 from exporter.cli.rows import need_stdout, print_json
-from exporter.core.errors import excerpt, printable
+from exporter.core.errors import printable
 
 if TYPE_CHECKING:
     from exporter.reports.job.report import JobReport
@@ -24,12 +23,10 @@ Examples:
 
 Any user may run it. It shows only the jobs that Slurm shows to that user."""
 
-_ID = re.compile(r"[1-9][0-9]{0,9}(?:[_+][0-9]{1,10})?")
-
 
 @click.command(name="job", epilog=_EXAMPLES)
 @config_option
-@click.argument("job", metavar="ID")
+@click.argument("job", type=JobId(), metavar="ID")
 @click.option("--format", "form", type=click.Choice(["text", "json", "html"]), default="text", show_default=True)
 @timeout_option("1m", "Timeout for all the queries.")
 def command(config_path: Path | None, job: str, form: str, timeout: float) -> None:
@@ -38,11 +35,6 @@ def command(config_path: Path | None, job: str, form: str, timeout: float) -> No
     from exporter.core.deadline import Deadline
     from exporter.reports.job.report import make_report
 
-    # squeue shows the waiting tasks of an array as 7_[4-9].
-    if not _ID.fullmatch(job := job.strip().partition("_[")[0]) or int(re.split("[_+]", job)[0]) >= 2**32 - 2:
-        raise click.BadParameter(
-            f"{excerpt(job, 40)!r} is not a job id: write one like 1234, 1234_7 or 1234+1", param_hint="ID"
-        )
     need_stdout("job")
     slurm, store = open_jobs(config_path)
     with ExitStack() as stack:

@@ -25,6 +25,7 @@ _COMMANDS = (
     "shard",
     "job",
     "waste",
+    "notify",
     "report",
     "import",
     "rollup",
@@ -33,7 +34,7 @@ _COMMANDS = (
     "status",
     "files",
 )
-_WITH_DEMO = ("check", "status", "job", "waste", "report", "import")
+_WITH_DEMO = ("check", "status", "job", "waste", "notify", "report", "import")
 
 _MAX_HISTORY_DAYS = 30
 _EXAMPLES = """\b
@@ -45,6 +46,7 @@ Examples:
   cluster-exporter --once                 from cron: silent when all went well
   cluster-exporter job 1234               how a job did, or why it waits
   cluster-exporter waste --since 7d       jobs that hold GPUs and leave them idle
+  cluster-exporter notify                 what their owners would be told
   cluster-exporter report                 who used the cluster last month
 
 \b
@@ -150,7 +152,7 @@ def cli(
             raise click.UsageError(f"--once, --stdout and --only cannot be used with {ctx.invoked_subcommand}")
         if demo and ctx.invoked_subcommand not in _WITH_DEMO:
             raise click.UsageError(f"--demo works with {', '.join(_WITH_DEMO)}, but not with {ctx.invoked_subcommand}")
-        if ctx.invoked_subcommand in ("check", "status", "import", "job"):
+        if ctx.invoked_subcommand in ("check", "status", "import", "job", "notify"):
             _unwind_on_signals()
         return
 

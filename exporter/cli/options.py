@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from exporter.core.config.keys import parse_seconds
+from exporter.core.errors import excerpt
 from exporter.core.times import parse_month, parse_time
 from exporter.core.wording import local_minute
 
@@ -57,6 +58,19 @@ class Time(_Parsed[float]):
 
 class Month(_Parsed[datetime]):
     name, parse = "month", staticmethod(parse_month)
+
+
+def _parse_job_id(text: str) -> str:
+    from exporter.sources.slurm.formats import JOB_ID
+
+    # squeue shows the waiting tasks of an array as 7_[4-9].
+    if not (found := JOB_ID.fullmatch(job := text.strip().partition("_[")[0])) or int(found[1]) >= 2**32 - 2:
+        raise ValueError(f"{excerpt(job, 40)!r} is not a job id: write one like 1234, 1234_7 or 1234+1")
+    return job
+
+
+class JobId(_Parsed[str]):
+    name, parse = "id", staticmethod(_parse_job_id)
 
 
 until_option = click.option("--until", type=Time(), help="Where the period ends, in the same forms. Default: now.")

@@ -107,16 +107,11 @@ def open_jobs(named: Path | None) -> tuple["JobSource", "Store | str"]:
         from exporter.demo.store import DemoStore
 
         return DemoJobs(), DemoStore()
-    from exporter.sources.slurm.clients import Clients
-    from exporter.sources.slurm.job.source import SlurmJobs
-    from exporter.sources.slurm.settings import SlurmSettings
 
     path = locate(named_config(named))
     closed = path == DEFAULT_PATH and not os.access(DEFAULT_PATH, os.R_OK)
     config = load(None if closed else path)
-    children = Context.open(config.state_dir, once=True, dry=True).children
-    click.get_current_context().call_on_close(children.end_all)
-    jobs = SlurmJobs(Clients(config.section("slurm") or SlurmSettings(), children))
+    jobs = _slurm_jobs(config)
     if not config.influxdb:
         return jobs, f"you may not read {path}" if closed else "there is no config with [influxdb]"
     from exporter.store.influxql import read_login
@@ -127,6 +122,29 @@ def open_jobs(named: Path | None) -> tuple["JobSource", "Store | str"]:
         return jobs, f"you cannot read the password or token in {path}: ask your administrators for a read login"
 
     return jobs, _store(config.influxdb, config.cluster)
+
+
+def _slurm_jobs(config: Config) -> "JobSource":
+    from exporter.sources.slurm.clients import Clients
+    from exporter.sources.slurm.job.source import SlurmJobs
+    from exporter.sources.slurm.settings import SlurmSettings
+
+    children = Context.open(config.state_dir, once=True, dry=True).children
+    click.get_current_context().call_on_close(children.end_all)
+    return SlurmJobs(Clients(config.section("slurm") or SlurmSettings(), children))
+
+
+def open_notify(named: Path | None, *, send: bool) -> tuple[Config, "Store", "JobSource"]:
+    if not _is_demo():
+        config, store = open_store(named, "notify")
+        return config, store, _slurm_jobs(config)
+    from exporter.demo import notify
+    from exporter.demo.job import DemoJobs
+
+    if send:
+        raise click.UsageError("--send cannot be used with --demo: its users are made up")
+    config = open_site(named, send=False).read_config()
+    return replace(config, notify=config.notify or notify.SETTINGS), notify.NotifyStore(), DemoJobs()
 
 
 def _sending(config: Config, send: bool) -> Config:

@@ -116,6 +116,11 @@ class Client:
         except (OSError, HTTPError) as error:
             raise unreachable(self.server, error) from None
 
+    @property
+    def has_connected(self) -> bool:
+        """If not, no request can have reached the server."""
+        return self._sockets.connected.is_set()
+
     def close(self) -> None:
         self._sockets.cut()
         self._session.close()

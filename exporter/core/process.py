@@ -151,6 +151,9 @@ class Child:
                     raise deadline.missed_by(self.name)
                 data = data[os.write(descriptor, data) :]
 
+    def close_stdin(self) -> None:
+        cast(IO[bytes], self._popen.stdin).close()
+
     def status(self, deadline: Deadline) -> int:
         try:
             return self._popen.wait(deadline.remaining)

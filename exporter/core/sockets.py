@@ -1,6 +1,7 @@
 """Holds urllib3 to a whole-request deadline. Its own timeout is for each read, so a trickled reply never trips it."""
 
 import socket
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,10 +21,11 @@ class Sockets:
     def __init__(self, server: str, unix_path: str | None = None) -> None:
         self._worker = TimedCall(server)  # a name look-up has no socket to cut
         self._unix_path = unix_path
+        self.connected = threading.Event()
         self._known: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
     def watch(self, manager: PoolManager) -> None:
-        known, unix_path = self._known, self._unix_path
+        known, unix_path, connected = self._known, self._unix_path, self.connected
 
         class Plain(HTTPConnection):
             def connect(self) -> None:
@@ -34,12 +36,14 @@ class Sockets:
                 else:
                     super().connect()
                 known.add(self.sock)
+                connected.set()
 
         class Secure(HTTPSConnection):
             def connect(self) -> None:
                 super().connect()  # the ssl module's timeout covers the whole handshake
                 if isinstance(self.sock, socket.socket):
                     known.add(self.sock)
+                connected.set()
 
         class PlainPool(HTTPConnectionPool):
             ConnectionCls = Plain

@@ -1,6 +1,7 @@
 """What the demo cluster's Slurm says of one job."""
 
 import time
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -32,6 +33,10 @@ class DemoJobs:
             priority = sum(value for _, value in self._priority(found))
             waiting = Waiting(reason, priority, found.start if ready else None, needs, [found.partition])
         return Found([JobRun(run, tasks=1, waiting=waiting)], [])
+
+    def listed(self, labels: Sequence[str], deadline: Deadline) -> list[JobRun]:
+        known = {str(job.id) for job in (*jobs.running(self._now), *self._reasons)}
+        return [self.find(label, deadline).runs[0] for label in labels if label in known]
 
     def _examples(self) -> str:
         ended = [job for job in jobs.between(self._now - 12 * HOUR, self._now) if job.gpus and job.end < self._now]

@@ -1,5 +1,6 @@
 """The steps of docs/install.md and docs/deploy.md, on a machine that runs real systemd."""
 
+import json
 import re
 import shutil
 import threading
@@ -204,6 +205,19 @@ def test_the_timer_stores_a_round(machine):
     assert stored(machine, CPUS, seconds=120) == {3}
     eventually(lambda: machine.show(ONCE, "ActiveState") == "inactive")
     assert machine.show(ONCE, "Result") == "success"
+
+
+def test_notify_tells_of_a_job_once_from_its_sandbox(machine):
+    unit, told = "cluster-exporter-notify", "/var/lib/cluster-exporter/told"
+    start = set_up(machine, "notify", f'{INFLUXDB}[notify]\ncommand = ["tee", "-a", "{told}"]\n')
+    machine.query("GRANT ALL ON cluster TO exporter")
+    job, began = machine.shell("SLURM_TIME_FORMAT=%s squeue --noheader --format='%i %S'").split()
+    fields = f'job="{job}",job_start={began}i,job_gpus=1i,state="idle",idle_for=9999'
+    write = f"curl -fsS -u exporter:'{PASSWORD}' 'localhost:8086/write?db=cluster' --data-binary @-"
+    machine.shell(write, f"gpu_job,node=head,idx=0,view=node {fields}")
+    machine.shell(f"{start} && systemctl start {unit} && systemctl start {unit}")
+    assert machine.show(f"{unit}.timer", "ActiveState") == "active"
+    assert json.loads(machine.shell(f"cat {told}"))["job"] == job
 
 
 def test_the_cron_line_stores_a_round(machine):

@@ -19,7 +19,7 @@ def systemd(name, *args):
 
 @pytest.fixture
 def units(program, tmp_path):
-    roles = ["--install=head-node", "--install=gpu-node", "--install=timer"]
+    roles = ["--install=head-node", "--install=gpu-node", "--install=timer", "--install=notify"]
     assert program.run("files", *roles, "--root", tmp_path).returncode == 0
     return tmp_path / "etc/systemd/system"
 
@@ -30,7 +30,11 @@ def verify(units):
 
 
 def test_systemd_accepts_every_unit_and_would_refuse_a_misspelt_one(units):
-    assert {path.name for path in units.iterdir()} == {*SERVICES, "cluster-exporter-once.timer"}
+    assert {path.name for path in units.iterdir()} == {
+        *SERVICES,
+        "cluster-exporter-once.timer",
+        "cluster-exporter-notify.timer",
+    }
     assert verify(units) == (0, "")
     unit = units / "cluster-exporter.service"
     unit.write_text(unit.read_text().replace("WatchdogSec", "WatchDogSec"))
@@ -61,6 +65,10 @@ def test_the_services_share_one_sandbox_but_for_what_hides_the_gpus():
     assert keys(once - gpu) == {"Type", "ExecStart", "TimeoutStartSec"}
     daemon = {"ExecReload", "WatchdogSec", "Restart", "RestartSec", "RestartPreventExitStatus"}
     assert keys(gpu - once) == {"Type", "ExecStartPre", "ExecStart"} | daemon
+    notify = settings("cluster-exporter-notify.service")
+    assert keys(notify - once) == {"ExecStart", "TimeoutStartSec", "LoadCredential"}
+    stopping = {"KillMode", "ExecStopPost", "TimeoutStopSec"}
+    assert keys(once - notify) == {"ExecStart", "TimeoutStartSec", "Environment"} | stopping
 
 
 def test_sysusers_would_make_the_account(units, tmp_path):

@@ -9,6 +9,7 @@ from exporter.agent.tasks import BuildTasks
 from exporter.cli.check.finding import Finding
 from exporter.cli.check.growth import check_growth
 from exporter.cli.check.influxdb import check_classic_series, check_influxdb
+from exporter.cli.check.notify import check_notify
 from exporter.cli.check.retention import check_retention
 from exporter.cli.check.rollups import check_rollups
 from exporter.cli.check.spool import check_spool
@@ -89,3 +90,5 @@ def check(config: Config, path: Path | None, build: BuildTasks, *, demo: bool) -
     found = dry_run(config, context, build)
     yield from _sources(found)
     yield from _delivery(found, config, context, compare=not demo)
+    if config.notify:
+        yield from check_notify(config.notify, context.children)

@@ -17,6 +17,9 @@ _CONFIG = "/etc/cluster-exporter/config.toml"
 _UNITS = "/etc/systemd/system/"
 _ACCOUNT = {"systemd/cluster-exporter.sysusers": "/etc/sysusers.d/cluster-exporter.conf"}
 _HEAD = {"config/config.toml": _CONFIG} | _ACCOUNT
+_PREPARE_CRON = (
+    "systemd-sysusers && install -d -m 750 -o cluster-exporter -g cluster-exporter /var/lib/cluster-exporter"
+)
 
 
 class Role(NamedTuple):
@@ -35,9 +38,13 @@ ROLES = {
         _enable("cluster-exporter-gpu"),
     ),
     "timer": Role(_HEAD | {"systemd/cluster-exporter-once.": _UNITS}, _enable("cluster-exporter-once.timer")),
-    "cron": Role(
-        _HEAD | {"systemd/cluster-exporter.cron": "/etc/cron.d/cluster-exporter"},
-        "systemd-sysusers && install -d -m 750 -o cluster-exporter -g cluster-exporter /var/lib/cluster-exporter",
+    "cron": Role(_HEAD | {"systemd/cluster-exporter.cron": "/etc/cron.d/cluster-exporter"}, _PREPARE_CRON),
+    "notify": Role(
+        _HEAD | {f"systemd/cluster-exporter-notify.{kind}": _UNITS for kind in ("service", "timer")},
+        _enable("cluster-exporter-notify.timer"),
+    ),
+    "notify-cron": Role(
+        _HEAD | {"systemd/cluster-exporter-notify.cron": "/etc/cron.d/cluster-exporter-notify"}, _PREPARE_CRON
     ),
     "grafana": Role(
         {

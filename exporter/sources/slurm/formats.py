@@ -17,6 +17,7 @@ _SYMBOLS = {
 }
 _SYNONYMS = {"MAINT": "MAINTENANCE", "NO_RESPOND": "NOT_RESPONDING", "RES": "RESERVED", "INVAL": "INVALID_REG"}
 
+JOB_ID = re.compile(r"([1-9][0-9]{0,9})(?:[_+][0-9]{1,10})?")  # 7, 7_3 or 7+1
 _TASKS = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?")
 _CODE = re.compile(r"([A-Z][A-Za-z]{2,47})(?:[,:]|$)")
 # Slurm replaces the code of these reasons with a sentence.

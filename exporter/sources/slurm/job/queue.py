@@ -13,7 +13,7 @@ from exporter.sources.slurm.job.records import JobRun, Place, Waiting
 _COLUMNS = (
     *("JobID", "JobArrayID", "State", "SubmitTime", "EligibleTime", "StartTime", "EndTime", "TimeLimit", "TimeUsed"),
     *("tres-alloc", "NumTasks", "PriorityLong", "Dependency", "Reason", "UserName", "Account", "Partition", "QOS"),
-    *("NodeList", "Name"),
+    *("NodeList", "Comment", "Name"),
 )
 _ACTIVE = ("running", "suspended", "configuring", "stopped", "signaling", "resizing")
 _WAITING = ("pending", "requeued", "requeue_hold", "requeue_fed", "special_exit", "resv_del_hold")
@@ -29,7 +29,7 @@ def _squeue(clients: Clients, columns: tuple[str, ...], options: list[str], dead
 
 def _job(row: list[str]) -> JobRun:
     raw_id, label, state, submit, eligible, start, end, limit, used, held, tasks, priority, dependency, *names = row
-    reason, user, account, partitions, qos, node_list, name = names
+    reason, user, account, partitions, qos, node_list, comment, name = names
     state, size = state.lower(), amounts(held)
     run = Run(
         id=amount(raw_id) or 0,
@@ -51,11 +51,12 @@ def _job(row: list[str]) -> JobRun:
     set_size(run, size)
     needs = None if dependency == "(null)" else dependency
     waiting = Waiting(reason, amount(priority) or 0, amount(start), needs, partitions.split(","))
-    return JobRun(run, size, amount(tasks), waiting=waiting if state in _WAITING else None)
+    comment = "" if comment == "(null)" else comment
+    return JobRun(run, size, amount(tasks), waiting=waiting if state in _WAITING else None, comment=comment)
 
 
 def queued(clients: Clients, job: str, deadline: Deadline) -> list[JobRun]:
-    """The controller forgets a job some minutes after its end."""
+    """`job` may be several, with commas between them. The controller forgets a job some minutes after its end."""
     try:
         return [_job(row) for row in _squeue(clients, _COLUMNS, ["-t", "all", "-j", job], deadline)]
     except Failure as failure:

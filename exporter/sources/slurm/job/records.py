@@ -31,6 +31,7 @@ class JobRun(Struct):
     tasks: int | None = None
     steps: list[Step] = []  # those that have ended, without `extern`
     waiting: Waiting | None = None
+    comment: str = ""  # known only while the controller has the job
 
 
 class Found(NamedTuple):

@@ -1,6 +1,7 @@
 """Joins what the controller and slurmdbd say of a job. Both are asked as this user, so PrivateData holds."""
 
 import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Protocol
@@ -13,18 +14,22 @@ from exporter.sources.slurm.accounting.sacct_rows import amount, seconds, tres
 from exporter.sources.slurm.accounting.setup import controller_setup
 from exporter.sources.slurm.accounting.shares import ASSOC_MGR
 from exporter.sources.slurm.clients import Clients, asking_user
-from exporter.sources.slurm.formats import reason_code
+from exporter.sources.slurm.formats import JOB_ID, reason_code
 from exporter.sources.slurm.job import queue
 from exporter.sources.slurm.job.limits import limit_kind, reached_limit
 from exporter.sources.slurm.job.past import recorded
 from exporter.sources.slurm.job.records import Found, JobRun, Obstacles, Waiting
 
 _SSTAT_SECONDS = 5  # it asks the job's nodes, and one may be dead
+_IDS_AT_ONCE = 5000  # an argument may have 128 KiB
 
 
 class JobSource(Protocol):
     def find(self, job: str, deadline: Deadline) -> Found:
         """By an id such as `7`, `7_3` or `7+1`. Raises Failure if there is no run."""
+
+    def listed(self, jobs: Sequence[str], deadline: Deadline) -> list[JobRun]:
+        """Those of the jobs that the controller has now. An array's id brings its tasks."""
 
     def obstacles(self, job: JobRun, waiting: Waiting, deadline: Deadline) -> Obstacles: ...
 
@@ -75,6 +80,13 @@ class SlurmJobs:
         if lost and 1 not in problems:
             missing.append("The controller does not know this job any more, though slurmdbd has not recorded its end.")
         return Found(runs, missing)
+
+    def listed(self, jobs: Sequence[str], deadline: Deadline) -> list[JobRun]:
+        ids = [job for job in jobs if JOB_ID.fullmatch(job)]
+        parts = (",".join(ids[at : at + _IDS_AT_ONCE]) for at in range(0, len(ids), _IDS_AT_ONCE))
+        return list(
+            {one.run.label: one for part in parts for one in queue.queued(self._clients, part, deadline)}.values()
+        )
 
     def obstacles(self, job: JobRun, waiting: Waiting, deadline: Deadline) -> Obstacles:
         clients, found = self._clients, Obstacles()

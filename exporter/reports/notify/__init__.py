@@ -1,0 +1,1 @@
+"""Which owners to tell of idle or stalled GPUs, and what to say."""

@@ -1,0 +1,71 @@
+"""The newest reading of each allocated GPU."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from exporter.collectors.gpu_jobs.measurements import JOB
+from exporter.core.deadline import Deadline
+from exporter.store.store import Store, Window
+
+RunKey = tuple[str, int]  # a job as squeue shows it, and its start
+
+
+class Reading(NamedTuple):
+    """A point of `gpu_job`."""
+
+    node: str
+    idx: int
+    view: str
+    time: float
+    job: str
+    job_start: int
+    job_gpus: int
+    state: str
+    reason: str | None
+    uuid: str | None
+    samples: int | None
+    idle_for: float | None
+    idle_seconds: float | None
+    instant_idle_seconds: float | None
+    stalled_for: float | None
+    waiting_since: float | None
+    spinning: int | None
+
+    @property
+    def known(self) -> bool:
+        return self.state in ("busy", "quiet", "idle")
+
+    @property
+    def is_instant(self) -> bool:
+        """Whether it rests on one sample a round, which can miss short bursts of work."""
+        mostly = (self.instant_idle_seconds or 0) > (self.idle_seconds or 0) / 2
+        return (self.samples or 1) == 1 or mostly
+
+    @property
+    def name(self) -> str:
+        return f"GPU {self.idx} of {self.node}"
+
+
+def _trusted(views: list[Reading]) -> Reading:
+    """Of one GPU. The view with the most samples counts, unless another has seen work or another job on it."""
+    best = max(views, key=lambda one: (one.known, one.samples or 0, one.time))
+    against = ("shared", "busy") if best.state == "idle" else ("shared",)
+    return next((one for state in against for one in views if one.state == state), best)
+
+
+class Readings(NamedTuple):
+    by_run: dict[RunKey, list[Reading]]  # one for each GPU
+    any_fresh: bool  # also of a GPU that has just been released
+
+
+def fresh_readings(store: Store, now: float, max_age: float, deadline: Deadline) -> Readings:
+    window = Window(now - max_age, now + max_age)  # a node's clock may be ahead
+    found = store.select(JOB, Reading._fields[4:], window, deadline, by=("node", "idx", "view"), only="last")
+    runs: defaultdict[RunKey, defaultdict[tuple[str, int], list[Reading]]] = defaultdict(lambda: defaultdict(list))
+    for series in found.series:
+        (stamp, *fields), tags = series.values[0], series.tags
+        one = Reading(tags["node"], int(tags["idx"]), tags["view"], stamp / 1000, *fields)
+        if one.job and one.job_start:
+            runs[one.job, one.job_start][one.node, one.idx].append(one)
+    by_run = {run: [_trusted(gpus[gpu]) for gpu in sorted(gpus)] for run, gpus in runs.items()}
+    return Readings(by_run, bool(found.series))
