@@ -31,7 +31,7 @@ CLUSTER = "demo"
 
 
 def config(named: Path | None, state_dir: Path) -> Config:
-    """Of a named config it takes only where to send, and how often."""
+    """Of a named config it takes only where to send, how often, and `[notify]`."""
     given = load(named) if named else replace(load(None), interval=10)
     login: dict[str, Any] = dict.fromkeys(("client_id", "client_secret", "refresh_token"), Secret.of(""))
     ours = {

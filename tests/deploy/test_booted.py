@@ -213,8 +213,8 @@ def test_notify_tells_of_a_job_once_from_its_sandbox(machine):
     machine.query("GRANT ALL ON cluster TO exporter")
     job, began = machine.shell("SLURM_TIME_FORMAT=%s squeue --noheader --format='%i %S'").split()
     fields = f'job="{job}",job_start={began}i,job_gpus=1i,state="idle",idle_for=9999'
-    write = f"curl -fsS -u exporter:'{PASSWORD}' 'localhost:8086/write?db=cluster' --data-binary @-"
-    machine.shell(write, f"gpu_job,node=head,idx=0,view=node {fields}")
+    client = f"influx -username exporter -password '{PASSWORD}' -database cluster"
+    machine.shell(f'{client} -execute "$(cat)"', f"INSERT gpu_job,node=head,idx=0,view=node {fields}")
     machine.shell(f"{start} && systemctl start {unit} && systemctl start {unit}")
     assert machine.show(f"{unit}.timer", "ActiveState") == "active"
     assert json.loads(machine.shell(f"cat {told}"))["job"] == job

@@ -17,7 +17,7 @@ _YEAR = 365 * DAY
 # From `make bench ONLY=long_term`, whose values are noisier than most.
 BYTES_PER_RAW_VALUE = 2.7
 BYTES_PER_ROLLED_UP_FIELD = 1.8  # in an hour
-BYTES_PER_JOB = 290
+BYTES_PER_JOB = 360
 # Each with a quarter of a node's exporter.
 RAW_BYTES_PER_GPU_ROUND = 335
 ROLLUP_BYTES_PER_GPU_HOUR = 137

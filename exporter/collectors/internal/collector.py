@@ -8,7 +8,7 @@ from pathlib import Path
 from exporter import __version__
 from exporter.core.context import Context
 from exporter.core.contracts import Output, Round, Task
-from exporter.core.points import Field, Kind, Measurement, Point
+from exporter.core.points import Field, Kind, Measurement, Point, Rollup
 
 COLLECTOR = Measurement(
     "exporter_collector",
@@ -25,6 +25,7 @@ COLLECTOR = Measurement(
         "last_error": Field(str, "Why a round last failed."),
         "last_error_time": Field(int, "When a round last failed.", "epoch s"),
     },
+    rollup=Rollup(("ok", "duration", "skipped", "last_success", "last_error", "last_error_time"), without_peak=("ok",)),
 )
 
 PROCESS = Measurement(
@@ -38,6 +39,7 @@ PROCESS = Measurement(
         "open_files": Field(int, "Open files and sockets."),
         "version": Field(str, "The exporter's version."),
     },
+    rollup=Rollup(("memory", "cpu_time", "version")),
 )
 
 
