@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tools import config_reference, metrics_reference
+from tools import config_reference, metrics_reference, prometheus_alerts
 from tools.grafana import files as grafana
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,4 +14,5 @@ def files() -> dict[str, str]:
         "docs/config.md": config_reference.page(),
         "docs/metrics.md": metrics_reference.page(),
         **grafana.files(),
+        **prometheus_alerts.files(),
     }

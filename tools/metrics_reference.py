@@ -3,6 +3,7 @@
 from exporter.agent.measurements import declared_in
 from exporter.collectors import FOLDERS, plugins
 from exporter.core.points import Measurement
+from exporter.outputs.prometheus.names import family_of, label_names
 from tools.markdown import introduction, table
 
 _TYPES = {int: "integer", float: "float", str: "string", bool: "boolean"}
@@ -32,12 +33,22 @@ def _keeping(measurement: Measurement) -> str:
     return f" Its rollups lack {', '.join(f'`{name}`' for name in lacking)}." if lacking else ""
 
 
+def _in_prometheus(measurement: Measurement, field: str) -> str:
+    if not (family := family_of(measurement, field)):
+        return ""
+    labels = {"number": "", "states": f'{{state="{field}"}}', "labels": f"{{{field}}}"}
+    return f"`{family.name}{labels[family.shape]}`"
+
+
 def _section(measurement: Measurement) -> str:
-    tags = [(f"`{name}`", "tag", "", "", meaning) for name, meaning in measurement.tags.items()]
+    labels = dict(zip(measurement.tags, label_names(measurement), strict=True))
+    tags = [(f"`{name}`", "tag", "", "", meaning, f"`{labels[name]}`") for name, meaning in measurement.tags.items()]
     fields = [
-        (f"`{name}`", _TYPES[one.type], one.kind, one.unit, one.meaning) for name, one in measurement.fields.items()
+        (f"`{name}`", _TYPES[one.type], one.kind, one.unit, one.meaning, _in_prometheus(measurement, name))
+        for name, one in measurement.fields.items()
     ]
-    rows = table(("Key", "Type", "Kind", "Unit", "Meaning"), tags + fields)
+    heads = ("Key", "Type", "Kind", "Unit", "Meaning", *["In Prometheus"] * bool(measurement.metrics))
+    rows = table(heads, (row[: len(heads)] for row in tags + fields))
     return f"### `{measurement.name}`\n\n{measurement.meaning}{_keeping(measurement)}\n\n{rows}"
 
 

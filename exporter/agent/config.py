@@ -14,16 +14,23 @@ from exporter.core.config.keys import BadKey, Key, Seconds
 from exporter.core.config.load import check_secrets, read
 from exporter.core.plugin import Plugin
 from exporter.outputs.notify.settings import NotifySettings
+from exporter.outputs.prometheus.settings import PrometheusSettings
 from exporter.sources.influxdb.settings import InfluxSettings, SpoolSettings
+
+SYSTEM_STATE_DIR = Path("/var/lib/cluster-exporter")
 
 
 def default_state_dir() -> Path:
     if given := os.environ.get("STATE_DIRECTORY"):
         return Path(given.partition(":")[0])
-    system = Path("/var/lib/cluster-exporter")
+    system = SYSTEM_STATE_DIR
     # Its owner too, so that the service user finds the daemon's state from a shell and from cron.
     if os.geteuid() == 0 or (os.path.isdir(system) and system.stat().st_uid == os.geteuid()):
         return system
+    return personal_state_dir()
+
+
+def personal_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "cluster-exporter"
 
 
@@ -40,7 +47,12 @@ class Config(Struct, kw_only=True, frozen=True):
             '"/var/lib/cluster-exporter"',
         ),
     ] = field(default_factory=default_state_dir)
-    influxdb: Annotated[InfluxSettings | None, Key("Where points go. Without it they are printed.")] = None
+    influxdb: Annotated[
+        InfluxSettings | None, Key("Where points go. Without it or `[prometheus]`, they are printed.")
+    ] = None
+    prometheus: Annotated[
+        PrometheusSettings | None, Key("Serves the last round to Prometheus, beside `[influxdb]` or without it.")
+    ] = None
     spool: Annotated[SpoolSettings, Key("Points wait on disk until InfluxDB has stored them.")] = SpoolSettings()
     notify: Annotated[
         NotifySettings | None,
@@ -68,7 +80,7 @@ class Config(Struct, kw_only=True, frozen=True):
         return any(plugin.name == "slurm" for plugin, _ in self.enabled()) if place.rollups is None else place.rollups
 
     def check_secrets(self) -> None:
-        check_secrets(self.influxdb, *(settings for _, settings in self.enabled()))
+        check_secrets(self.influxdb, self.prometheus, *(settings for _, settings in self.enabled()))
 
     def __post_init__(self) -> None:
         for section, plugin in sections().items():

@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from exporter.agent.batcher import Batcher
 from exporter.agent.health import HealthRecorder
 from exporter.core.context import Context
-from exporter.core.contracts import Output, Round, Task
+from exporter.core.contracts import Ended, Output, Round, Task
 from exporter.core.deadline import Deadline, TimedCall, boundary, run_parallel, start_thread
 from exporter.core.errors import Failure, ProcessLimit, as_failure
 from exporter.core.points import Point
@@ -29,6 +29,7 @@ class _Skipped(NamedTuple):
 class Runner:
     def __init__(self, task: Task, context: Context, outputs: Sequence[Output]) -> None:
         self.task = task
+        self.on_end: Callable[[Ended], None] = lambda _: None
         self.peers: Sequence[Runner] = ()
         self.failure: Failure | None = Failure("no round has ended")
         self.duration = 0.0
@@ -101,7 +102,11 @@ class Runner:
     @property
     def stalled(self) -> bool:
         """No round has ended, well or badly, for longer than any can take."""
-        return time.monotonic() - self._ended > 2 * self.task.interval + self.longest_round
+        return time.monotonic() - self._ended > self._longest_silence
+
+    @property
+    def _longest_silence(self) -> float:
+        return 2 * self.task.interval + self.longest_round
 
     def _named(self, names: tuple[str, ...]) -> list["Runner"]:
         return [peer for peer in self.peers if peer.task.name in names]
@@ -179,10 +184,11 @@ class Runner:
             if self._cancelled:
                 return
         try:
-            batcher.write(self._health_points(round.time, batcher.count, failure), last=True)
+            batcher.write(health := self._health_points(round.time, batcher.count, failure), last=True)
         except Exception as error:  # an output did not take the round's points
             failure = as_failure(error)
-            self._write(*self._health_points(round.time, 0, failure))
+            self._write(*(health := self._health_points(round.time, 0, failure)))
+        self.on_end(Ended(self.task, bool(failure), next(iter(health), None), self._longest_silence))
         self._log(failure)
 
     def _health_points(self, stamp: float, count: int, failure: Failure | None) -> list[Point]:

@@ -121,7 +121,7 @@ def _unwind_on_signals() -> None:
 )
 @config_option
 @click.option("--once", is_flag=True, help="Do one round, send it with any backlog, and exit.")
-@click.option("--stdout", is_flag=True, help="Print line protocol; neither spool nor send.")
+@click.option("--stdout", is_flag=True, help="Print line protocol; neither spool, send nor serve.")
 @click.option("--only", multiple=True, type=_Sections(), help="Collect only these sections.")
 @click.option("--demo", is_flag=True, help="Collect from a bundled cluster, tagged cluster=demo.")
 @click.option("--history", type=Duration(), help="With --demo: first write this much of the past, such as 7d.")
@@ -138,7 +138,7 @@ def cli(
     history: float | None,
     verbose: bool,
 ) -> None:
-    """Put a Slurm cluster, its GPUs and its machine room into InfluxDB.
+    """Put a Slurm cluster, its GPUs and its machine room into InfluxDB or Prometheus.
 
     With no command, this is the daemon.
     """
@@ -164,10 +164,17 @@ def cli(
 
     site = open_site(config_path, only=[name for names in only for name in names], send=not stdout)
     config = site.read_config()
-    if not config.influxdb and sys.stdout is None:  # the next file or socket to be opened would get the points
+    prints = not (config.influxdb or config.prometheus)
+    if once and not config.influxdb and config.prometheus and not config.prometheus.textfile:
+        raise ConfigError(
+            "--once cannot serve Prometheus: set textfile under [prometheus], run the daemon, or add --stdout"
+        )
+    if history and config.prometheus and not config.influxdb:
+        raise ConfigError("--history needs [influxdb]: Prometheus is served only the last round")
+    if prints and sys.stdout is None:  # the next file or socket to be opened would get the points
         raise Failure("cannot print the points, as stdout is closed: redirect it, or send them with [influxdb]")
     interactive = not once or verbose or sys.stderr.isatty()
-    context = Context.open(config.state_dir, once=once, dry=demo or not config.influxdb, interactive=interactive)
+    context = Context.open(config.state_dir, once=once, dry=demo or prints, interactive=interactive)
     build = site.build
     if once and not demo:
         ctx.call_on_close(context.children.end_all)

@@ -45,7 +45,7 @@ def command(
     """Tell the owners of jobs whose GPUs are idle or stalled."""
     from exporter.cli.site import open_notify
     from exporter.core.context import Context
-    from exporter.outputs.notify.channels import open_channels
+    from exporter.outputs.notify.channels import check_secrets, open_channels
     from exporter.outputs.notify.settings import NotifySettings
     from exporter.reports.notify.history import History, history_file
     from exporter.reports.notify.run import Notifier
@@ -60,6 +60,9 @@ def command(
     template, channels = load_template(settings.template), open_channels(settings, config.cluster, context.children)
     if send and not channels:
         raise ConfigError("notify --send has nowhere to send: add [notify.mail], or webhook or command under [notify]")
+    if send:
+        check_secrets(settings)
+    _check_state_dir(config.state_dir, send=send)
     interval = getattr(config.section("gpu"), "interval", None) or config.interval
     max_age, file = settings.max_age or max(2 * interval, _LEAST_MAX_AGE), history_file(context.state)
     with ExitStack() as stack:
@@ -73,21 +76,35 @@ def command(
                 return
         now = time.time()
         history = file.load() or History(now)
+        history.tidy(now, [one.name for one in channels])
         notifier = Notifier(store, slurm, settings, config.cluster, channels, history, now)
         survey = notifier.survey(max_age, Deadline(timeout), cap=not no_cap, also=filter(None, [explain]))
         if explain:
             _explain(explain, survey)
             return
-        output = _Sender(channels, lambda: file.save(history)) if send else _Printer(channels)
+        output = _Sender(channels, now, lambda: file.save(history)) if send else _Printer(channels)
         output.take(notifier.about_jobs(survey, template))
         output.take(notifier.digests(Deadline(timeout), asked_for=digest))
-        history.forget_old(now)
-        output.finish(survey, f"{tagged(config.cluster)} from the last {duration(max_age)}")
+        if not survey.any_readings:
+            searched = f"{tagged(config.cluster)} from the last {duration(max_age)}"
+            click.echo(f"InfluxDB has no reading of an allocated GPU {searched}.")
+        output.finish(survey)
     if unlisted := survey.unlisted:
         hint = "it has just ended, or PrivateData hides it: run notify as root, SlurmUser or a Slurm operator"
         more = f" and {len(unlisted) - 1:,} more" * bool(unlisted[1:])
         click.echo(f"cluster-exporter: Slurm does not show job {excerpt(unlisted[0])}{more}: {hint}", err=True)
     sys.exit(int(output.failed))
+
+
+def _check_state_dir(folder: Path, *, send: bool) -> None:
+    """A run by hand must know what the timer has sent."""
+    from exporter.agent import config
+
+    if folder == config.personal_state_dir() and config.SYSTEM_STATE_DIR.is_dir():
+        problem = f"this user cannot know what was sent, which is in {config.SYSTEM_STATE_DIR}: run notify as root"
+        if send:
+            raise ConfigError(f"{problem}, or set another state_dir")
+        click.echo(f"cluster-exporter: {problem}", err=True)
 
 
 def _recipient(channel: "Channel", message: "Message") -> str:
@@ -113,26 +130,25 @@ class _Printer:
                 f"Subject: {message.subject}",
             ]
             click.echo("\n".join(map(printable, [*head, "", *message.text.expandtabs().splitlines(), "", "-" * 76])))
-            self._count += 1
+            self._count += bool(ways)
 
-    def finish(self, survey: "Survey", searched: str) -> None:
+    def finish(self, survey: "Survey") -> None:
         if left := sum(bool(one.reason and one.gpus) for one in survey.decisions):
             click.echo(
                 f"{count(left, 'job')} with such GPUs {'are' if left > 1 else 'is'} left out: --explain ID says why."
             )
-        if not survey.any_readings:
-            click.echo(f"InfluxDB has no reading of an allocated GPU {searched}.")
         click.echo(
             f"--send would send {count(self._count, 'message')}." if self._count else "There is nothing to send."
         )
 
 
 class _Sender:
-    def __init__(self, channels: Sequence["Channel"], save: Callable[[], None]) -> None:
+    def __init__(self, channels: Sequence["Channel"], now: float, save: Callable[[], None]) -> None:
+        from exporter.reports.notify.run import Delivery
+
         self.failed = False
-        self._channels = channels
+        self._delivery = Delivery(channels, now, save)
         self._save = save
-        self._down: set[str] = set()
 
     def _complain(self, text: str) -> None:
         self.failed = True
@@ -140,21 +156,24 @@ class _Sender:
 
     def take(self, due: Iterable["Due"]) -> None:
         from exporter.outputs.notify.message import Unconfirmed
-        from exporter.reports.notify.run import deliver
 
         self._save()
-        for message, channel, failure in deliver(due, self._channels, self._down, self._save):
-            if not failure:
-                click.echo(printable(f"Sent to {channel.recipient(message)}: {message.subject}"))
-            elif isinstance(failure, Unconfirmed):
-                self._complain(
-                    f'{channel.name}: {failure}. "{message.subject}" may have arrived, and is not sent again'
-                )
-            else:
-                self._complain(f'{channel.name}: {failure}. The next run tries "{message.subject}" again')
+        for message, notice in due:
+            subject = message.subject
+            if not notice.pending:
+                click.echo(printable(f"The config has no way to send: {subject}"))
+            for channel, failure in self._delivery.send(message, notice):
+                if not failure:
+                    click.echo(printable(f"Sent to {channel.recipient(message)}: {subject}"))
+                elif isinstance(failure, Unconfirmed):
+                    self._complain(f'{channel.name}: {failure}. "{subject}" may have arrived, and is not sent again')
+                else:
+                    self._complain(f'{channel.name}: {failure}. The next run tries "{subject}" again')
 
-    def finish(self, survey: "Survey", searched: str) -> None:
-        self._save()
+    def finish(self, survey: "Survey") -> None:
+        for channel, skipped in self._delivery.skipped.items():
+            if skipped:
+                self._complain(f"{channel}: the next run tries {count(skipped, 'more message')} too")
         if survey.capped:
             self._complain(f"no owner was told: {survey.capped[0].reason}: look for a common cause, or use --no-cap")
 

@@ -148,7 +148,7 @@ def open_notify(named: Path | None, *, send: bool) -> tuple[Config, "Store", "Jo
 
 
 def _sending(config: Config, send: bool) -> Config:
-    return config if send else replace(config, influxdb=None)
+    return config if send else replace(config, influxdb=None, prometheus=None)
 
 
 def write_history(config: Config, context: Context, seconds: float) -> None:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from exporter.core.deadline import Deadline
 from exporter.core.points import Point
@@ -67,10 +67,21 @@ class Task:
     release: Callable[[], None] | None = None  # what SIGUSR1 does
     details: Callable[[], str] | None = None  # more lines for `check`, which may ask the source again
     reports_health: bool = True
+    may_pass: bool = False  # a round without points says that nothing is new, and not that nothing is there
+    only_events: bool = False  # so it has no use without InfluxDB
 
     @property
     def label(self) -> str:
         return f"{self.name} {self.room}" if self.room else self.name
+
+
+class Ended(NamedTuple):
+    """A round whose points the outputs have all got."""
+
+    task: Task
+    failed: bool
+    health: Point | None  # its own point about that
+    fresh_for: float  # seconds, within which the task's next round must end
 
 
 class Output(Protocol):

@@ -42,6 +42,15 @@ class Rollup(NamedTuple):
     without_peak: tuple[str, ...] = ()  # gauges of which the mean is enough
 
 
+class Metrics(NamedTuple):
+    """What Prometheus gets of a measurement. By default that is each number, and a field `state` as a label."""
+
+    without: tuple[str, ...] = ()  # numbers that other metrics have already
+    labels: tuple[str, ...] = ()  # text fields that have few values
+    states: tuple[str, ...] = ()  # fields that each count one state, and become one metric with that label
+    health: bool = False  # it is served also after a failed round, which it explains
+
+
 class Measurement:
     """Declared once, at module level: the encoder, the metrics reference and the dashboard tests read it."""
 
@@ -55,11 +64,13 @@ class Measurement:
         event: bool = False,
         long_term: bool = False,
         rollup: Rollup | None = Rollup(),  # noqa: B008
+        metrics: Metrics | None = Metrics(),  # noqa: B008
     ) -> None:
         """An `event`'s points each record something that happened. Other points sample a state, round by round.
 
         With `long_term`, the points go to `[influxdb.long_term]` if the config has it, and only there. Other
-        events are copied there, and samples get there as hourly rollups, unless `rollup` is None.
+        events are copied there, and samples get there as hourly rollups, unless `rollup` is None. Prometheus gets
+        the samples, unless `metrics` is None.
         """
         keys = [*tags, *fields, "cluster", "time"]
         # InfluxDB 3 refuses a tag and a field of one name; 1.x would hide the mistake.
@@ -72,6 +83,7 @@ class Measurement:
         self.event = event
         self.long_term = long_term
         self.rollup = None if event else rollup
+        self.metrics = None if event else metrics
 
     def point(self, time: float, /, *tags: str | None, **fields: Value) -> "Point":
         """A point at `time` (epoch seconds), with tag values in declared order. None leaves a tag or field out."""
@@ -109,14 +121,14 @@ def _picture(match: re.Match[str]) -> str:
     return chr(0x2400 + code) if code < 0x20 else "\u2421" if code == 0x7F else "\ufffd"
 
 
-def _one_line(text: str, limit: int) -> str:
+def one_line(text: str, limit: int) -> str:
     return _UNSAFE.sub(_picture, text if len(text) <= limit else text[: limit - 1] + "…")
 
 
 def _tag(text: str) -> str:
     if _PLAIN_TAG.fullmatch(text):
         return str.__str__(text)  # an enum's value, never its name
-    text = _AMBIGUOUS_BACKSLASH.sub("\uff3c", _one_line(text, MAX_TAG_CHARS)) or EMPTY_TAG
+    text = _AMBIGUOUS_BACKSLASH.sub("\uff3c", one_line(text, MAX_TAG_CHARS)) or EMPTY_TAG
     return text.replace(",", r"\,").replace("=", r"\=").replace(" ", r"\ ")
 
 
@@ -133,7 +145,7 @@ def _float(value: float) -> str | None:
 
 
 def _string(value: str) -> str:
-    return '"' + _one_line(value, MAX_STRING_CHARS).replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + one_line(value, MAX_STRING_CHARS).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _boolean(value: bool) -> str:

@@ -33,9 +33,11 @@ def _last(length: str) -> str:
 
 
 # Long enough for cron every five minutes, and for the dated rows of the `files` source.
-_LATELY = _last("15m")
+LATELY = "15m"
+_LATELY = _last(LATELY)
 _GPU = """"collector" = 'gpu'"""
-_WATCHED = """"collector" =~ /^(slurm|room|accounting|fairshare|job_usage|rollup)$/"""
+WATCHED = "slurm", "room", "accounting", "fairshare", "job_usage", "rollup"
+_WATCHED = f'"collector" =~ /^({"|".join(WATCHED)})$/'
 _HOST, _NODE = "cluster host", "cluster node"
 _WINDOWS = Window((_LATELY,)), Window((_last(MEMORY),))
 
@@ -244,7 +246,10 @@ def _provisioned(rule: Rule) -> dict[str, object]:
     }
 
 
+def rules() -> list[Rule]:
+    return [*_slurm_and_rooms(), *_gpus(), *_exporters(), *_without_per_node_data()]
+
+
 def provisioning() -> str:
-    rules = [_provisioned(rule) for rule in (*_slurm_and_rooms(), *_gpus(), *_exporters(), *_without_per_node_data())]
-    group = {"orgId": 1, "name": TAG, "folder": "Cluster", "interval": "1m", "rules": rules}
+    group = {"orgId": 1, "name": TAG, "folder": "Cluster", "interval": "1m", "rules": list(map(_provisioned, rules()))}
     return _HEAD + yaml.safe_dump({"apiVersion": 1, "groups": [group]}, sort_keys=False, allow_unicode=True, width=116)

@@ -3,7 +3,8 @@
 from tools.grafana.influxql import Window, heard, latest
 
 # Their loss blinds a whole site. That of one GPU node among thousands should wake no one.
-_CENTRAL = """("collector" = 'slurm' OR "collector" = 'room')"""
+CENTRAL = "slurm", "room"
+_CENTRAL = "(" + " OR ".join(f""""collector" = '{name}'""" for name in CENTRAL) + ")"
 # Such a node is not expected to report. InfluxQL cannot join two measurements, so Grafana takes it out.
 EXCUSED = """("in_service" = 0 OR "state" = 'asleep')"""
 EXPECTED = """"in_service" = 1 AND "state" != 'asleep'"""

@@ -21,6 +21,7 @@ INDEX = Measurement(
         "hour": Field(int, "The start of the hour.", "epoch s"),
     },
     rollup=None,
+    metrics=None,
 )
 
 

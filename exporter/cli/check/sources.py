@@ -52,8 +52,15 @@ def _without_values(found: DryRun) -> set[tuple[str, str]]:
 
 
 def _delivery(found: DryRun, config: Config, context: Context, *, compare: bool) -> Iterator[Finding]:
+    if config.prometheus:
+        from exporter.cli.check.prometheus import check_prometheus
+
+        yield from check_prometheus(config.prometheus)
     if not config.influxdb:
-        yield Finding("influxdb", "warning", "the config has no [influxdb], so points are printed and not stored")
+        if not config.prometheus:
+            yield Finding("influxdb", "warning", "the config has no [influxdb], so points are printed and not stored")
+        for task in (result.task for result in found.results if result.task.only_events and config.prometheus):
+            yield Finding(task.label, "warning", "it is left out without [influxdb], since its points are events")
         return
     server, raw = check_influxdb(config.influxdb, rollups=config.makes_rollups), None
     yield from server

@@ -72,9 +72,8 @@ def _data_root() -> Path:
 
 def names() -> list[str]:
     root = _data_root()
-    found = [
-        path for pattern in ("config/*.toml", "config/grafana/**/*", "systemd/*") for path in sorted(root.glob(pattern))
-    ]
+    patterns = "config/*.toml", "config/grafana/**/*", "config/prometheus/**/*", "systemd/*"
+    found = [path for pattern in patterns for path in sorted(root.glob(pattern))]
     return [str(path.relative_to(root)) for path in found if path.is_file()]
 
 

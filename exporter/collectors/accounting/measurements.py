@@ -89,6 +89,7 @@ CURRENT_USAGE = Measurement(
     tags={"user": f"The user. {_PRIVATE}", **_OWNER},
     fields=_usage(Kind.COUNTER),
     rollup=None,
+    metrics=None,
 )
 HOURS = Measurement(
     "slurm_accounting",
@@ -111,4 +112,5 @@ CURRENT = Measurement(
     tags={},
     fields={"jobs_hidden": HOURS.fields["jobs_hidden"]},
     rollup=None,
+    metrics=None,
 )

@@ -18,7 +18,7 @@ def _build(settings: AccountingSettings, build: BuildContext) -> list[Task]:
     slurm = build.sections.get("slurm") or SlurmSettings()
     history = build.sources.get("accounting") or SlurmHistory(Clients(slurm, build.context.children))
     collector = AccountingCollector(history, settings, slurm.per_user, build.context)
-    return [Task("accounting", collector, settings.interval, settings.timeout)]
+    return [Task("accounting", collector, settings.interval, settings.timeout, only_events=True)]
 
 
 def _summarize(points: Sequence[Point]) -> str:

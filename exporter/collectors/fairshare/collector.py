@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from exporter.core.context import Context
 from exporter.core.contracts import Round
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Metrics, Point
 from exporter.core.series import ended
 from exporter.sources.slurm.accounting.records import Limit
 from exporter.sources.slurm.accounting.source import FairShare
@@ -25,6 +25,7 @@ ACCOUNT = Measurement(
     "Each account's fair share, as sshare shows it. An account includes those below it.",
     tags={"account": "The account."},
     fields={"parent": Field(str, "The account above it."), **_SHARE},
+    metrics=Metrics(labels=("parent",)),
 )
 USER = Measurement(
     "slurm_share_user",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from operator import attrgetter
 
-from exporter.core.points import Field, Kind, Measurement, Point, Rollup, Value
+from exporter.core.points import Field, Kind, Measurement, Metrics, Point, Rollup, Value
 from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, DeviceReading
 
 CARD_TAGS = {"node": "The node.", "uuid": "The card's UUID."}
@@ -123,6 +123,7 @@ CARD = Measurement(
         ),
         without_peak=("fan", "sm_clock", "memory_clock", *_ACTIVITY),
     ),
+    metrics=Metrics(without=("energy_used", "energy_incomplete"), labels=("bus_id",)),
 )
 
 MIG = Measurement(
@@ -138,6 +139,7 @@ MIG = Measurement(
         "utilization": Field(float, "The share of time in which a kernel ran in its GPU instance. GPM only.", "%"),
         **_ACTIVITY,
     },
+    metrics=Metrics(labels=("profile", "mig_uuid")),
 )
 
 

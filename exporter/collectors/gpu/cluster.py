@@ -41,6 +41,7 @@ CLUSTER = Measurement(
         **dict(_sum_fields()),
         "temperature_peak": Field(float, "The highest core temperature of any card.", "°C", kind=Kind.PEAK),
     },
+    metrics=None,
 )
 ENERGY = Measurement(
     "gpu_cluster_energy",
@@ -48,6 +49,7 @@ ENERGY = Measurement(
     "of a minute, divided by 60, is the power of all cards.",
     tags=_VIEW,
     fields={"energy": Field(int, "The sum of `power_mean` in `gpu_card`, times a minute.", "J", kind=Kind.DELTA)},
+    metrics=None,
 )
 
 _SIGNS = (
@@ -61,6 +63,7 @@ ATTENTION = Measurement(
     tags={tag: CARD.tags[tag] for tag in ("node", "index")},
     fields={name: CARD.fields[name] for name in _SIGNS},
     rollup=None,
+    metrics=None,
 )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from exporter.collectors.gpu.cards import CARD_TAGS
-from exporter.core.points import Field, Kind, Measurement, Point
+from exporter.core.points import Field, Kind, Measurement, Metrics, Point
 from exporter.sources.devices.records import DeviceReading, Expected, Fault, NodeReading
 
 # Double-bit ECC, row remapping, NVLink, off the bus, uncontained and unrecovered ECC, GSP faults and a failed start.
@@ -27,7 +27,9 @@ HEALTH = Measurement(
         "fabric_ok": Field(int, "On NVSwitch from Hopper on: 1 if it has joined a healthy NVLink fabric, else 0."),
         "unreadable": Field(int, "Values that failed or were junk. Those that the card does not have do not count."),
         "xids": Field(int, "Xid events since the round before, where a daemon on the node listens.", kind=Kind.DELTA),
+        "critical_xids": Field(int, "Those of `xids` that point at the hardware.", kind=Kind.DELTA),
     },
+    metrics=Metrics(health=True),
 )
 
 XID = Measurement(
@@ -68,6 +70,7 @@ NODE = Measurement(
         "age": Field(int, "With `files`, the age of the file that was read, or else of a stale node's newest.", "s"),
         "driver": Field(str, "The driver's version."),
     },
+    metrics=Metrics(labels=("driver",), health=True),
 )
 
 _NOT_REACHED = {Fault.UNREACHABLE, Fault.LOGIN_REFUSED, Fault.PAM_SLURM_ADOPT, Fault.STALE, Fault.NO_FILE}
@@ -153,6 +156,7 @@ def _card_points(node: NodeReading) -> Iterator[Point]:
             fabric_ok=not _fabric_problem(card) if card.fabric_state else None,
             unreadable=len(card.unreadable),
             xids=None if card.xids is None else len(card.xids),
+            critical_xids=None if card.xids is None else sum(xid.code in CRITICAL_XIDS for xid in card.xids),
         )
         if card.xids:
             for (time, code), events in Counter((xid.time, xid.code) for xid in card.xids).items():

@@ -1,6 +1,6 @@
 """The measurements of job attribution. Job ids are fields, so the number of series does not grow with the jobs."""
 
-from exporter.core.points import Field, Kind, Measurement, Rollup
+from exporter.core.points import Field, Kind, Measurement, Metrics, Rollup
 
 _VIEW = "`head`, `node` or the value of `gpu.jobs.view`. Never sum across views: they may report the same GPU."
 _GPU_TAGS = {"node": "The node.", "idx": "Slurm's index of the GPU on that node, its `IDX`.", "view": _VIEW}
@@ -95,6 +95,20 @@ JOB = Measurement(
         per="job",
         without_peak=("idle", "utilization", "memory_utilization", "power_draw", "sm_activity", "tensor_activity"),
     ),
+    metrics=Metrics(
+        without=(
+            *_WAIT,
+            *_period(Kind.COUNTER),
+            "memory_utilization",
+            "power_draw",
+            "power_limit",
+            "sm_activity",
+            "tensor_activity",
+            "dram_activity",
+            "processes",
+        ),
+        labels=("user", "account", "partition", "uuid"),
+    ),
 )
 
 
@@ -104,7 +118,7 @@ def _excerpt(name: str, which: str, fields: str) -> Measurement:
         "When that ends, the GPU gets one more point."
     )
     kept = {field: JOB.fields[field] for field in fields.split()}
-    return Measurement(name, meaning, tags=_GPU_TAGS, fields=kept, rollup=None)
+    return Measurement(name, meaning, tags=_GPU_TAGS, fields=kept, rollup=None, metrics=None)
 
 
 JOB_IDLE = _excerpt("gpu_job_idle", "idle", "idle_for job user")
@@ -206,6 +220,7 @@ CLUSTER = Measurement(
     "A part of `gpu_jobs_all`, in one series for all exporters, like `gpu_cluster`. Divide two sums for a share.",
     tags={"view": _VIEW},
     fields={name: Field(int, _TOTAL[name].meaning, kind=Kind.DELTA) for name in ("allocated", "busy", "idle")},
+    metrics=None,
 )
 
 MAX_IDLE_JOBS = 20

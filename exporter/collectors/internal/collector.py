@@ -8,7 +8,7 @@ from pathlib import Path
 from exporter import __version__
 from exporter.core.context import Context
 from exporter.core.contracts import Output, Round, Task
-from exporter.core.points import Field, Kind, Measurement, Point, Rollup
+from exporter.core.points import Field, Kind, Measurement, Metrics, Point, Rollup
 
 COLLECTOR = Measurement(
     "exporter_collector",
@@ -40,6 +40,7 @@ PROCESS = Measurement(
         "version": Field(str, "The exporter's version."),
     },
     rollup=Rollup(("memory", "cpu_time", "version")),
+    metrics=Metrics(labels=("version",)),
 )
 
 

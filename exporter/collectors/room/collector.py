@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from exporter.core.contracts import Round
 from exporter.core.errors import as_failure
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Metrics, Point
 from exporter.sources.sensors.records import Thermometer
 from exporter.sources.sensors.registry import sensor_failure
 
@@ -32,6 +32,7 @@ SENSOR = Measurement(
         "age": Field(float, "How old the reading is, where the device says when it measured.", "s"),
         "battery": Field(float, "Charge left, in a sensor that reports it.", "%"),
     },
+    metrics=Metrics(health=True),
 )
 
 

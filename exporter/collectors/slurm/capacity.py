@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from exporter.collectors.slurm.node_status import STATES, node_status
 from exporter.collectors.slurm.nodes import MIB
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Metrics, Point
 from exporter.sources.slurm.snapshot import GpuType, Node, Partition
 
 
@@ -49,6 +49,7 @@ NODES = Measurement(
         ),
         "planned": Field(int, "The other nodes out of service: drained by a person, rebooting or in maintenance."),
     },
+    metrics=Metrics(states=tuple(STATES)),
 )
 PARTITION = Measurement(
     "slurm_partition",

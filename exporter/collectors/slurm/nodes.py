@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from exporter.collectors.slurm.node_status import STATES, node_status
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Metrics, Point
 from exporter.sources.slurm.snapshot import Node
 
 MIB = 2**20
@@ -31,6 +31,7 @@ NODE = Measurement(
         "reason_user": Field(str, "Who set the reason. With PrivateData, only with `per_user = true`."),
         "reason_time": Field(int, "When the reason was set.", "epoch s"),
     },
+    metrics=Metrics(labels=("partitions",)),
 )
 POWER = Measurement(
     "slurm_power",

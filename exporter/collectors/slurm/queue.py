@@ -8,7 +8,7 @@ from operator import attrgetter
 from exporter.collectors.slurm.closing_zeros import ClosingZeros
 from exporter.collectors.slurm.scopes import TAGS, Scope, Scopes
 from exporter.collectors.slurm.workload import BLOCKERS, JobTotals, Workload
-from exporter.core.points import Field, Measurement, Point
+from exporter.core.points import Field, Measurement, Metrics, Point
 
 _ENDED = ("completed", "cancelled", "failed", "timeout", "node_fail", "preempted", "boot_fail", "deadline")
 _STATES = {
@@ -50,6 +50,7 @@ JOBS = Measurement(
     "Jobs by state. One that has ended counts until Slurm forgets it (MinJobAge, by default 5 minutes).",
     tags=TAGS,
     fields={state: Field(int, meaning) for state, meaning in _STATES.items()},
+    metrics=Metrics(states=tuple(_STATES)),
 )
 PENDING = Measurement(
     "slurm_pending",

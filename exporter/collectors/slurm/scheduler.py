@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from exporter.core.contracts import Round
 from exporter.core.counters import Baseline
-from exporter.core.points import Field, Kind, Measurement, Point, Value
+from exporter.core.points import Field, Kind, Measurement, Metrics, Point, Value
 from exporter.core.state import State
 from exporter.sources.slurm.snapshot import Scheduler
 
@@ -56,6 +56,7 @@ SCHEDULER = Measurement(
         **{name: Field(int, f"{what} since `counting_since`.", kind=Kind.COUNTER) for name, _, what in _COUNTERS},
         **{f"{name}_increase": Field(int, _INCREASE, kind=Kind.DELTA) for name, _, _ in _COUNTERS},
     },
+    metrics=Metrics(without=("reset", *(f"{name}_increase" for name, _, _ in _COUNTERS))),
 )
 RPC = Measurement(
     "slurm_rpc",
@@ -68,6 +69,7 @@ RPC = Measurement(
         "seconds_increase": Field(float, _INCREASE, "s", kind=Kind.DELTA),
         "reset": _RESET,
     },
+    metrics=Metrics(without=("reset", "calls_increase", "seconds_increase")),
 )
 
 

@@ -1,7 +1,7 @@
 """Finds a user's mail address."""
 
 from exporter.core.deadline import Deadline
-from exporter.core.errors import excerpt
+from exporter.core.errors import Timeout, excerpt
 from exporter.core.process import Children
 from exporter.outputs.notify.message import Rejected
 from exporter.outputs.notify.program import why_it_failed
@@ -15,7 +15,10 @@ def address_of(user: str, mail: MailSettings, children: Children, timeout: float
     found = mail.addresses.get(user)
     if not found and mail.address_command and not user.startswith("-"):
         command = [*mail.address_command, user]
-        done = children.run("address_command", command, Deadline(timeout), limit=_MAX_OUTPUT_BYTES)
+        try:
+            done = children.run("address_command", command, Deadline(timeout), limit=_MAX_OUTPUT_BYTES)
+        except Timeout as late:
+            raise Rejected(f"{late}, for {excerpt(user)}") from None
         if done.status:
             raise Rejected(f"address_command failed for {excerpt(user)} ({why_it_failed(done)})")
         found = done.stdout.decode(errors="replace").strip().partition("\n")[0].strip()

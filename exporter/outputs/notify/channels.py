@@ -2,6 +2,8 @@
 
 import os
 
+from exporter.core.config import load
+from exporter.core.config.keys import check_url
 from exporter.core.errors import ConfigError
 from exporter.core.process import Children
 from exporter.outputs.notify.mail import Mail
@@ -9,6 +11,13 @@ from exporter.outputs.notify.message import Channel
 from exporter.outputs.notify.program import Command
 from exporter.outputs.notify.settings import NotifySettings
 from exporter.outputs.notify.webhook import Webhook
+
+
+def check_secrets(settings: NotifySettings) -> None:
+    """Before anything is due. Printing the messages needs no secret."""
+    load.check_secrets(settings, settings.mail)
+    if settings.webhook:
+        check_url("notify.webhook", settings.webhook.reveal())
 
 
 def open_channels(settings: NotifySettings, cluster: str | None, children: Children) -> list[Channel]:

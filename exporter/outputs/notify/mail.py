@@ -18,6 +18,10 @@ from exporter.outputs.notify.program import feed, installed
 from exporter.outputs.notify.settings import MailSettings, NotifySettings
 
 
+class _PartlyTaken(Unconfirmed, Rejected):
+    """It is not sent again, and the server works."""
+
+
 class Mail:
     name = "mail"
 
@@ -66,15 +70,20 @@ class Mail:
             refused = [self._refusal(address, *reply) for address, reply in replies.items() if reply[0] >= 300]
             if len(refused) == len(replies):
                 raise Rejected(refused[0])
+            # Not `smtp.data`, which does not tell whether it failed before the text or after it.
+            if (reply := smtp.docmd("DATA"))[0] != 354:
+                raise Rejected(self._refusal("the mail", *reply))
+            text = mail.as_bytes(policy=mail.policy.clone(linesep="\r\n"))
             handing_over()
             try:
-                reply = smtp.data(mail.as_bytes(policy=mail.policy.clone(linesep="\r\n")))
+                smtp.send(text.replace(b"\r\n.", b"\r\n..") + b".\r\n")
+                reply = smtp.getreply()
             except smtplib.SMTPServerDisconnected:
                 raise Unconfirmed(f"{self._server} did not confirm the mail") from None
             if reply[0] != 250:
                 raise Rejected(self._refusal("the mail", *reply))
             if refused:
-                raise Unconfirmed(f"{refused[0]}, and took the other addresses")
+                raise _PartlyTaken(f"{refused[0]}, and took the other addresses")
 
     def _refusal(self, what: str, code: int, words: bytes | str) -> str:
         return f"{self._server} refused {what} ({code} {excerpt(words, 200)})"
@@ -115,7 +124,7 @@ class Mail:
             raise Failure(f"cannot send through {self._server} ({cause}): check host, port and tls {where}") from None
 
     def check(self) -> str:
-        for command in filter(None, [self._mail.address_command]):
+        if command := self._mail.address_command:
             installed(command[0])
         if self._mail.sendmail:
             return f"{installed(str(self._mail.sendmail))} can be run"

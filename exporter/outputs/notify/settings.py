@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from exporter.core.config.keys import BadKey, Key, Seconds, Secret, check_url
 
 # Narrower than RFC 5322, so that an address is safe in a header and as an argument of sendmail.
-ADDRESS = re.compile(r"\w[\w.+'=%-]{0,63}@[\w.-]{1,253}", re.ASCII)
+ADDRESS = re.compile(r"\w[\w.+'=%-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,20}", re.ASCII)
 _NAMED_ADDRESS = re.compile(rf"[^<>\r\n]*<{ADDRESS.pattern}>|{ADDRESS.pattern}", re.ASCII)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -54,15 +54,15 @@ class MailSettings(Struct, kw_only=True, frozen=True):
         if not _NAMED_ADDRESS.fullmatch(self.sender):
             raise BadKey("sender", 'must be an address, such as "hpc@example.org" or "HPC <hpc@example.org>"')
         for key, given in (("admins", self.admins), ("addresses", self.addresses.values())):
-            for bad in (one for one in given if not ADDRESS.fullmatch(one)):
-                raise BadKey(key, f'{bad[:80]!r} is not an address: write one like "hpc@example.org"')
+            if bad := [one for one in given if not ADDRESS.fullmatch(one)]:
+                raise BadKey(key, f'{bad[0][:80]!r} is not an address: write one like "hpc@example.org"')
         if self.domain and not ADDRESS.fullmatch(f"user@{self.domain}"):
             raise BadKey("domain", 'must be the part after the @, such as "example.org"')
         if not (self.domain or self.addresses or self.address_command or self.admins):
             raise BadKey("domain", 'missing: add domain = "example.org", or addresses or address_command')
         _check_command("address_command", self.address_command)
-        for key in ("host", "port", "tls", "username") if self.sendmail else ():
-            if getattr(self, key):
+        for key in ("host", "port", "tls", "username"):
+            if self.sendmail and getattr(self, key):
                 raise BadKey(key, "is for SMTP, and sendmail is given too: keep one of them")
         if self.host and not re.fullmatch(
             r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*", self.host
@@ -132,7 +132,9 @@ class NotifySettings(Struct, kw_only=True, frozen=True):
     digest_above: Annotated[
         float, Key("A user gets a digest if finished jobs wasted more GPU-hours than this in the week.", least=0)
     ] = 24.0
-    timeout: Annotated[Seconds, Key("The longest wait for the mail server, the webhook or a command.", least=0.1)] = 30
+    timeout: Annotated[
+        Seconds, Key("The longest wait for the mail server, the webhook or a command.", least=0.1, most=3600)
+    ] = 30
     mail: Annotated[MailSettings | None, Key("Sends the messages of `notify` by mail.")] = None
 
     def __post_init__(self) -> None:
@@ -140,12 +142,15 @@ class NotifySettings(Struct, kw_only=True, frozen=True):
         if self.proxy:
             check_url("proxy", self.proxy)
 
+    def is_exempt_qos(self, qos: str) -> bool:
+        return qos.lower() in map(str.lower, self.exempt_qos)
+
     def exemption(self, user: str, account: str, partition: str, qos: str = "") -> str | None:
         """What makes such a job exempt. Slurm has accounts and QOS in lower case, however they were typed."""
         lists = {
             f"user {user}": user in self.exempt_users,
             f"account {account}": account.lower() in map(str.lower, self.exempt_accounts),
             f"partition {partition}": partition in self.exempt_partitions,
-            f"QOS {qos}": qos.lower() in map(str.lower, self.exempt_qos),
+            f"QOS {qos}": self.is_exempt_qos(qos),
         }
         return next((what for what, listed in lists.items() if listed), None)

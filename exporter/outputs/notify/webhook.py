@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import closing
 from urllib.parse import urlsplit
 
-from exporter.core.config.keys import Secret, check_url
+from exporter.core.config.keys import Secret
 from exporter.core.deadline import Deadline
-from exporter.core.errors import Failure, Timeout, excerpt, hide
+from exporter.core.errors import Failure, excerpt, hide
 from exporter.core.http import Client
 from exporter.outputs.notify.message import Message, Rejected, Unconfirmed
 from exporter.outputs.notify.settings import NotifySettings
@@ -36,8 +36,7 @@ class Webhook:
         return "the webhook"
 
     def _client(self) -> Client:
-        check_url("notify.webhook", url := self._url.reveal())
-        parts = urlsplit(url)
+        parts = urlsplit(url := self._url.reveal())
         for secret in (parts.path, parts.path.rpartition("/")[2], parts.query):
             hide(secret)
         return Client(url, ca_file=self._settings.ca_file, proxy=self._settings.proxy)
@@ -48,11 +47,11 @@ class Webhook:
             handing_over()
             try:
                 reply = client.request("POST", "", Deadline(self._settings.timeout), headers=headers, data=body)
-            except Timeout as late:
-                raise Unconfirmed(str(late)) if client.has_connected else late from None
+            except Failure as failure:
+                raise Unconfirmed(str(failure)) if client.has_connected else failure from None
         if not 200 <= reply.status < 300:
             hint = ": check the webhook's URL" * (reply.status < 500 and reply.status != 429)
-            kind = Rejected if reply.status in (400, 413) else Failure
+            kind = {400: Rejected, 413: Rejected, 504: Unconfirmed}.get(reply.status, Failure)
             raise kind(f"{client.server} answered HTTP {reply.status} ({excerpt(reply.body, 100)}){hint}")
 
     def check(self) -> str:

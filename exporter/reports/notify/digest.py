@@ -1,7 +1,7 @@
 """The weekly digests: one for each user whose finished jobs wasted much, and one for the administrators."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from exporter.core.advice import advice
 from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, excerpt
 from exporter.core.wording import count, iso_time, number
-from exporter.outputs.notify.message import Message
+from exporter.outputs.notify.message import Channel, Message
 from exporter.outputs.notify.settings import NotifySettings
 from exporter.reports.job.report import make_report
 from exporter.reports.notify.evidence import INSTANT_FACTOR
@@ -82,7 +82,7 @@ class Digests(NamedTuple):
         if settings.exempt_qos:  # only accounting knows it
             found = self.store.select(JOB, ["job", "qos"], Window(self.week.start, self.now), self.deadline, by=())
             records = (row for series in found.series for row in series.values)
-            known = {job for _, job, qos in records if qos and not settings.exemption("", "", "", qos)}
+            known = {job for _, job, qos in records if qos and not settings.is_exempt_qos(qos)}
             rows = [row for row in rows if row["job"] in known]
         listed = self.slurm.listed([row["job"] for row in rows], self.deadline)
         unfinished = {one.run.label for one in listed if not one.run.end}
@@ -142,12 +142,13 @@ class Digests(NamedTuple):
         details = self._period | {"gpu_hours": round(_wasted(total), 3), "users": worst}
         return Message("admin_digest", None, subject, "\n\n".join(parts) + "\n", details)
 
-    def messages(self, told: int) -> Iterator[Message]:
+    def messages(self, told: int, channels: Sequence[Channel]) -> Iterator[Message]:
         """None in a week without waste. `told` is the number of messages about running jobs."""
         users, above = self._ranked("user", {}), self.settings.digest_above
         if not any(map(_wasted, users)):
             return
         finished = self._finished([row["user"] for row in users if _certain(row) > above and row["user"] != HIDDEN])
         chosen = {user: rows for user, rows in finished.items() if sum(map(_certain, rows)) > above}
-        yield from (self._for_user(user, rows) for user, rows in chosen.items())
-        yield self._for_admins(users, told, len(chosen))
+        digests = [self._for_user(user, rows) for user, rows in chosen.items()]
+        yield from digests
+        yield self._for_admins(users, told, sum(any(way.takes(one) for way in channels) for one in digests))

@@ -63,8 +63,8 @@ def examine(gpus: Sequence[Reading], limits: Limits) -> Finding | str:
         return "InfluxDB has no fresh reading of a GPU of it"
     if (held := max(gpu.job_gpus for gpu in gpus)) > len(gpus):
         return f"it holds {count(held, 'GPU')}, and InfluxDB has fresh readings of only {len(gpus)}"
-    for gpu in (gpu for gpu in gpus if not gpu.known):
-        return f"{gpu.name} is {gpu.state}" + f" ({gpu.reason})" * bool(gpu.reason)
+    if unclear := next((gpu for gpu in gpus if not gpu.known), None):
+        return f"{unclear.name} is {unclear.state}" + f" ({unclear.reason})" * bool(unclear.reason)
     if stalled_for := _stalled_for(gpus):
         instant = any(gpu.is_instant for gpu in gpus)
         if stalled_for < _needed(limits.stalled_for, instant):
@@ -73,8 +73,9 @@ def examine(gpus: Sequence[Reading], limits: Limits) -> Finding | str:
     if not (idle := {gpu: gpu.idle_for or 0 for gpu in gpus if gpu.state == "idle"}):
         return "none of its GPUs is idle, and it does not seem hung"
     long = {gpu: seconds for gpu, seconds in idle.items() if seconds >= _needed(limits.idle_for, gpu.is_instant)}
-    if not long:
-        gpu = max(idle, key=idle.__getitem__)
+    # If all are idle, the one message should be about all of them.
+    if not long or len(long) < len(idle) == len(gpus):
+        gpu = max(idle.keys() - long.keys(), key=idle.__getitem__)
         return _too_short(f"{gpu.name} has been idle", idle[gpu], limits.idle_for, gpu.is_instant)
     if len(long) < len(gpus) and not limits.partly_idle:
         return f"only {len(long)} of its {held} GPUs have been idle for long, and partly_idle is false"

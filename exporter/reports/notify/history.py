@@ -1,5 +1,7 @@
 """What has been said to whom, so that nothing is said twice."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
 from exporter.core.state import State, StateFile
@@ -7,13 +9,14 @@ from exporter.core.times import DAY
 from exporter.outputs.notify.message import Message
 
 _KEPT_SECONDS = 90 * DAY
+_DIGEST_SECONDS = 2 * DAY  # for which one is tried
 
 
 class Notice(Struct):
-    time: float  # when it first passed the brakes
     pending: list[str]  # the channels that have not taken it yet
-    user: str | None = None
-    due: float = 0  # the last time that its cause was there
+    user: str | None
+    due: float  # the last time that its cause was there
+    sent: float | None = None  # when the first channel took it
 
 
 class Digest(Struct):
@@ -30,11 +33,16 @@ class History(Struct):
 
     def told_since(self, time: float) -> list[str | None]:
         """The user of each message about a job."""
-        return [notice.user for notice in self.jobs.values() if notice.time > time]
+        return [notice.user for notice in self.jobs.values() if (notice.sent or 0) > time]
 
-    def forget_old(self, now: float) -> None:
-        self.jobs = {key: notice for key, notice in self.jobs.items() if notice.due > now - _KEPT_SECONDS}
-        self.digests = [digest for digest in self.digests if digest.notice.pending]
+    def tidy(self, now: float, channels: Collection[str]) -> None:
+        """A message that no channel has taken is forgotten, and so has to pass the brakes again."""
+        self.jobs = {key: one for key, one in self.jobs.items() if one.sent and one.due > now - _KEPT_SECONDS}
+        for notice in (*self.jobs.values(), *(digest.notice for digest in self.digests)):
+            notice.pending = [name for name in notice.pending if name in channels]
+        self.digests = [one for one in self.digests if one.notice.pending and one.notice.due > now - _DIGEST_SECONDS]
+        if self.cap and (self.cap.sent or 0) < now - DAY:
+            self.cap = None
 
 
 def history_file(state: State) -> StateFile[History]:

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Sequence
 from itertools import groupby
-from string import Template
 from typing import Any
 
 from exporter.core.errors import excerpt
@@ -12,8 +11,9 @@ from exporter.outputs.notify.message import Message
 from exporter.outputs.notify.settings import NotifySettings
 from exporter.reports.notify.evidence import Finding
 from exporter.reports.notify.selection import Decision
+from exporter.reports.notify.template import Template
 
-_NODES_SHOWN, _JOBS_SHOWN = 8, 30
+_NODES_SHOWN, _OTHERS_SHOWN, _JOBS_SHOWN = 8, 10, 30
 
 
 def paragraph(text: str, indent: str = "") -> str:
@@ -78,30 +78,32 @@ def _details(decision: Decision, finding: Finding) -> dict[str, Any]:
 
 
 def about_job(
-    decision: Decision, others: int, template: Template, settings: NotifySettings, cluster: str | None
+    decision: Decision, others: Sequence[str], template: Template, settings: NotifySettings, cluster: str | None
 ) -> Message:
     """`others` are the owner's jobs that `max_per_user` holds back."""
     run, finding = decision.job.run, decision.finding
     assert finding
     does, evidence, advice = _words(finding)
     evidence += " The readings are single samples, which can miss short bursts of work." * finding.is_instant
-    evidence += f" {count(others, 'more job')} of yours {'have' if others > 1 else 'has'} such GPUs." * bool(others)
+    evidence += f" Other jobs of yours with such GPUs: {listed(list(others), _OTHERS_SHOWN)}.".replace(
+        "\n", ", "
+    ) * bool(others)
     if most := settings.max_idle_ok:
         advice += f" A job that needs long pauses can have up to {duration(most)} with --comment=idle-ok."
     names = {"job": run.label, "name": run.name, "user": run.user, "account": run.account, "cluster": cluster or ""}
     names |= {"partition": run.partition, "nodes": run.node_list or ""}
-    subject, _, text = template.substitute(
-        {key: excerpt(value, 80) for key, value in names.items()},
-        rule=finding.rule,
-        headline=f"Job {run.label}{on_cluster(cluster)} {does}",
-        finding=paragraph(f"Your job {run.label}{on_cluster(cluster)} {does}. {evidence}"),
-        gpus=_cards(finding),
-        since=local_minute(finding.since),
-        duration=duration(finding.seconds),
-        gpu_hours=number(finding.gpu_hours),
-        advice=paragraph(advice),
-    ).partition("\n")
-    return Message(finding.rule, run.user, excerpt(subject), text.lstrip("\n"), _details(decision, finding))
+    values = {key: excerpt(value, 80) for key, value in names.items()} | {
+        "rule": finding.rule,
+        "headline": f"Job {run.label}{on_cluster(cluster)} {does}",
+        "finding": paragraph(f"Your job {run.label}{on_cluster(cluster)} {does}. {evidence}"),
+        "gpus": _cards(finding),
+        "since": local_minute(finding.since),
+        "duration": duration(finding.seconds),
+        "gpu_hours": number(finding.gpu_hours),
+        "advice": paragraph(advice),
+    }
+    subject, text = (part.substitute(values) for part in template)
+    return Message(finding.rule, run.user, excerpt(subject), text, _details(decision, finding))
 
 
 def about_cap(decisions: Sequence[Decision], settings: NotifySettings, cluster: str | None) -> Message:
@@ -118,7 +120,7 @@ def about_cap(decisions: Sequence[Decision], settings: NotifySettings, cluster: 
             "such as a file system that hangs."
         ),
         listed(lines, _JOBS_SHOWN),
-        paragraph("The owners are told once there are fewer. To tell them now, run:"),
+        paragraph("The owners are told once there are fewer. To tell them now, run this as root:"),
         "  cluster-exporter notify --send --no-cap",
     ]
     jobs = [{"kind": finding.rule} | _details(one, finding) for one, finding in found]

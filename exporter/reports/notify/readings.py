@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     idle_seconds: float | None
     instant_idle_seconds: float | None
     stalled_for: float | None
+    stalled_seconds: float | None  # None if the readings cannot show a stall
     waiting_since: float | None
     spinning: int | None
 
@@ -46,11 +47,21 @@ class Reading(NamedTuple):
         return f"GPU {self.idx} of {self.node}"
 
 
+def _wasted_since(one: Reading) -> float:
+    return min(one.time - (one.idle_for or one.stalled_for or 0), one.waiting_since or one.time)
+
+
 def _trusted(views: list[Reading]) -> Reading:
-    """Of one GPU. The view with the most samples counts, unless another has seen work or another job on it."""
-    best = max(views, key=lambda one: (one.known, one.samples or 0, one.time))
-    against = ("shared", "busy") if best.state == "idle" else ("shared",)
-    return next((one for state in against for one in views if one.state == state), best)
+    """Of one GPU. Each view can miss work that another sees, so the one that saw work last counts."""
+    known = [one for one in views if one.known]
+    if not known or any(one.state == "shared" for one in views):
+        return min(views, key=lambda one: one.state != "shared")
+    if all(one.state == "busy" for one in known):
+        known = [one for one in known if one.stalled_seconds is not None] or known
+    mildest = max(known, key=lambda one: (_wasted_since(one) == one.time, _wasted_since(one)))
+    if sampled := [one for one in known if not one.is_instant]:  # it has shown the same for at least as long
+        return mildest._replace(samples=sampled[0].samples, instant_idle_seconds=0)
+    return mildest
 
 
 class Readings(NamedTuple):

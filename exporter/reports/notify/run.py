@@ -1,8 +1,6 @@
 """One run: what is due, and sending it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from string import Template
 from typing import NamedTuple
 
 from exporter.core.deadline import Deadline
@@ -15,6 +13,7 @@ from exporter.reports.notify.history import Digest, History, Notice
 from exporter.reports.notify.messages import about_cap, about_job
 from exporter.reports.notify.readings import fresh_readings
 from exporter.reports.notify.selection import Decision, apply_cap, choose, suspects
+from exporter.reports.notify.template import Template
 from exporter.sources.slurm.job.source import JobSource
 from exporter.store.store import Store
 
@@ -29,7 +28,7 @@ class Survey(NamedTuple):
 
 
 class Notifier(NamedTuple):
-    """It changes `history` as if all that is due will be sent. Only `deliver` saves that."""
+    """It changes `history` as if all that is due will be sent. Only a Delivery saves that."""
 
     store: Store
     slurm: JobSource
@@ -49,24 +48,25 @@ class Notifier(NamedTuple):
         return Survey(decisions, capped, sorted(labels - {job.run.label for job in jobs}), any_fresh)
 
     def _notice(self, message: Message) -> Notice:
-        return Notice(self.now, [one.name for one in self.channels if one.takes(message)], message.user, self.now)
+        return Notice([one.name for one in self.channels if one.takes(message)], message.user, self.now)
 
     def about_jobs(self, survey: Survey, template: Template) -> list[Due]:
         due, history = [], self.history
-        held_back = Counter(one.job.run.user for one in survey.decisions if one.held_back)
-        for one in (one for one in survey.decisions if one.finding):
+        held_back = [one.job.run for one in survey.decisions if one.held_back]
+        for one in survey.decisions:
             if not one.reason:
-                message = about_job(one, held_back[one.job.run.user], template, self.settings, self.cluster)
-                notice = history.jobs.get(one.key) or self._notice(message)
-                history.jobs |= {one.key: notice} if notice.pending else {}
-                due.append((message, notice))
-            if one.key in history.jobs:
+                others = [run.label for run in held_back if run.user == one.job.run.user]
+                message = about_job(one, others, template, self.settings, self.cluster)
+                due.append((message, history.jobs.setdefault(one.key, self._notice(message))))
+            if one.finding and one.key in history.jobs:
                 history.jobs[one.key].due = self.now
         if survey.capped:
             message = about_cap(survey.capped, self.settings, self.cluster)
-            if not history.cap or history.cap.time < self.now - DAY:
-                history.cap = self._notice(message)
-            due += [(message, history.cap)] if history.cap.pending or history.cap.time == self.now else []
+            history.cap = history.cap or self._notice(message)
+            if history.cap.pending or not history.cap.sent:
+                due.append((message, history.cap))
+        elif survey.any_readings:
+            history.cap = None
         return due
 
     def digests(self, deadline: Deadline, *, asked_for: bool) -> list[Due]:
@@ -75,40 +75,47 @@ class Notifier(NamedTuple):
         wanted = asked_for or (self.settings.digests and history.first_run < week.end)
         if wanted and history.digest_week < week.end - DAY:  # another time zone has the same week
             made = Digests(self.store, self.slurm, self.settings, self.cluster, week, self.now, deadline)
-            messages = made.messages(len(history.told_since(week.start)))
+            messages = made.messages(len(history.told_since(week.start)), self.channels)
             history.digests = [Digest(message, self._notice(message)) for message in messages]
             history.digest_week = week.end
         return [(one.message, one.notice) for one in history.digests] if wanted or self.settings.digests else []
 
 
 class Outcome(NamedTuple):
-    message: Message
     channel: Channel
     failure: Failure | None
 
 
-def deliver(
-    due: Iterable[Due], channels: Sequence[Channel], down: set[str], save: Callable[[], None]
-) -> Iterator[Outcome]:
-    """A message is saved as sent just before it is handed over, so a kill can lose one but not repeat it.
+class Delivery:
+    """A message is saved as sent just before it is handed over, so a kill can lose one but not repeat it."""
 
-    A channel that fails as a whole is added to `down`, and gets nothing more.
-    """
-    for message, notice in due:
-        for channel in (one for one in channels if one.name in notice.pending and one.name not in down):
+    def __init__(self, channels: Sequence[Channel], now: float, save: Callable[[], None]) -> None:
+        self.skipped: dict[str, int] = {}  # by channel that has failed as a whole, the messages that it did not get
+        self._channels = channels
+        self._now = now
+        self._save = save
 
-            def handing_over(pending: list[str] = notice.pending, name: str = channel.name) -> None:
-                pending.remove(name)
-                save()
-
-            try:
-                channel.send(message, handing_over)
-            except Failure as failure:
-                if not isinstance(failure, Rejected):
-                    down.add(channel.name)
-                if not isinstance(failure, Unconfirmed) and channel.name not in notice.pending:
-                    notice.pending.append(channel.name)
-                    save()
-                yield Outcome(message, channel, failure)
+    def send(self, message: Message, notice: Notice) -> Iterator[Outcome]:
+        for channel in [one for one in self._channels if one.name in notice.pending]:
+            if channel.name in self.skipped:
+                self.skipped[channel.name] += 1
             else:
-                yield Outcome(message, channel, None)
+                yield Outcome(channel, self._through(channel, message, notice))
+
+    def _through(self, channel: Channel, message: Message, notice: Notice) -> Failure | None:
+        pending, sent = notice.pending, notice.sent
+
+        def handing_over() -> None:
+            notice.pending, notice.sent = [name for name in pending if name != channel.name], sent or self._now
+            self._save()
+
+        try:
+            channel.send(message, handing_over)
+        except Failure as failure:
+            if not isinstance(failure, Rejected):
+                self.skipped[channel.name] = 0
+            if not isinstance(failure, Unconfirmed):
+                notice.pending, notice.sent = pending, sent
+                self._save()
+            return failure
+        return None

@@ -73,14 +73,14 @@ def choose(
     history: History,
     now: float,
 ) -> list[Decision]:
-    """The most wasteful first. A message that a channel has failed to take has passed the limits already."""
+    """The most wasteful first. A message that only some channels have taken has passed the limits already."""
     decisions = [_decide(job, readings, settings) for job in jobs]
     decisions.sort(key=lambda one: (-one.finding.gpu_hours if one.finding else 0, one.job.run.id))
     told = Counter(history.told_since(now - DAY))
     for one in (one for one in decisions if one.finding):
         user = one.job.run.user
         if notice := history.jobs.get(one.key):
-            one.reason = "" if notice.pending else f"{user} was told at {local_minute(notice.time)}"
+            one.reason = "" if notice.pending else f"{user} was told at {local_minute(notice.sent or now)}"
         elif told[user] >= settings.max_per_user:
             one.reason = f"{user} gets at most {count(settings.max_per_user, 'message')} in 24 hours (max_per_user)"
             one.held_back = True

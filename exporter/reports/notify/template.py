@@ -1,8 +1,9 @@
 """The text of a message about a job: ours, or the site's."""
 
 import re
+import string
 from pathlib import Path
-from string import Template
+from typing import NamedTuple
 
 from exporter.core.errors import ConfigError, excerpt
 from exporter.core.text import decode_text
@@ -33,10 +34,20 @@ If all is as you intend, please ignore this message. It will not be repeated.
 """
 
 
+class Template(NamedTuple):
+    subject: string.Template
+    text: string.Template
+
+
+def _split(text: str) -> Template:
+    """The first line is the subject."""
+    subject, _, body = "\n".join(line.rstrip() for line in re.split(r"\r*\n|\r", text)).partition("\n")
+    return Template(string.Template(subject.strip()), string.Template(body.strip("\n") + "\n"))
+
+
 def load_template(path: Path | None) -> Template:
-    """Its first line is the subject."""
     if not path:
-        return Template(DEFAULT)
+        return _split(DEFAULT)
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
@@ -44,14 +55,13 @@ def load_template(path: Path | None) -> Template:
         raise ConfigError(f"notify.template: cannot read {path} ({error.strerror}): check the path") from None
     if len(data) > _MAX_BYTES:
         raise ConfigError(f"{path}: a template may have 64 KiB at most: check that this is the right file")
-    text = re.sub(r"(?i)\Asubject:\s*", "", decode_text(data).rstrip("\x1a").strip())
-    subject, _, body = "\n".join(line.rstrip() for line in re.split(r"\r*\n|\r", text)).partition("\n")
-    if not body.strip():
+    template = _split(text := re.sub(r"(?i)\Asubject:", "", decode_text(data).rstrip("\x1a").strip()))
+    if not all(part.template.strip() for part in template):
         raise ConfigError(f"{path}: write the subject on the first line, and the message below it")
-    for found in Template.pattern.finditer(text):
+    for found in string.Template.pattern.finditer(text):
         if not found["escaped"] and (found["named"] or found["braced"]) not in PLACEHOLDERS:
             raise ConfigError(
                 f"{path}: {excerpt(text[found.start() :].split()[0], 40)} is not a placeholder: write $$ for a dollar "
                 f"sign, or use one of {', '.join(f'${name}' for name in PLACEHOLDERS)}"
             )
-    return Template(f"{subject}\n{body}\n")
+    return template

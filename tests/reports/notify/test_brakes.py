@@ -79,7 +79,7 @@ def test_a_user_hears_of_the_worst_jobs_first_and_of_the_rest_a_day_later(site):
     site.configure("max_per_user = 2\nmax_per_run = 3")
     idle_jobs()
     assert jobs(site.send()) == ["7_4", "7_3", "8"]
-    assert "1 more job of yours has such GPUs" in " ".join(site.smtp.mails[0].get_content().split())
+    assert "Other jobs of yours with such GPUs: 7_2." in " ".join(site.smtp.mails[0].get_content().split())
     assert site.send() == []
     assert site.explain("7").count("user1 gets at most 2 messages in 24 hours") == 1
     site.now += 24 * HOUR
@@ -107,6 +107,28 @@ def test_beyond_the_cap_only_the_administrators_hear_and_only_once_a_day(site, c
     assert len(site.send(status=1)) == 1
     site.read(BUSY, job="2", age=5)
     assert jobs(site.send()) == ["1", "3"]
+    for job in "456":
+        site.idle_job(job, f"user{job} physics gpu")
+    assert len(site.send(status=1)) == 1, "another incident"
+
+
+def test_what_an_outage_has_held_back_must_pass_the_limits(site):
+    site.smtp.after_data = "451 later"
+    for _ in range(3):
+        site.now += 24 * HOUR
+        for job in range(1, 10):
+            site.idle_job(str(job))
+        site.send(status=1)
+    site.smtp.after_data = "250 OK"
+    assert (len(site.send()), site.send()) == (3, [])
+
+
+def test_a_user_who_cannot_read_the_timers_history_cannot_send(site, monkeypatch):
+    monkeypatch.setattr("exporter.agent.config.SYSTEM_STATE_DIR", site.folder)
+    monkeypatch.setattr("exporter.agent.config.personal_state_dir", lambda: site.folder / "state")
+    site.idle_job()
+    assert site.send(status=2) == [] and "run notify as root" in site.last.err
+    assert "run notify as root" in site.notify().err
 
 
 def test_the_administrator_can_lift_the_cap(site):

@@ -107,3 +107,16 @@ def test_outages_only_delay_them(week):
     week.smtp.refused = {}
     week.now += DAY
     assert (week.send(), week.send()) == ([FOR_USER1], [])
+
+
+def test_one_that_is_refused_is_given_up_after_two_days(week):
+    week.smtp.refused = {"user1@example.org": "550 unknown"}
+    week.send(status=1)
+    week.now += 2 * DAY
+    assert week.send() == []
+
+
+def test_the_administrators_are_not_told_of_digests_that_nothing_sends(week, chat):
+    week.configure(chat.config, mail=None)
+    week.send()
+    assert "0 users get a digest" in " ".join(chat.texts[0].split())

@@ -6,6 +6,7 @@ from tests.collectors.gpu_jobs.scene import HUNG, STOPPED, T0, WORKING, Scene, g
 from tests.reports.notify.conftest import BUSY, HOUR
 
 IDLE_3H = {"idle_for": 3 * HOUR}
+HUNG_3H = BUSY | {"stalled_for": 3 * HOUR, "stalled_seconds": 0}
 
 
 def test_the_message_has_the_evidence_and_the_commands(site):
@@ -28,6 +29,7 @@ def test_the_message_has_the_evidence_and_the_commands(site):
         ([3, {"state": "unknown", "reason": "not read"}], {}, "GPU 1 of g1 is unknown (not read)"),
         ([3, IDLE_3H | {"state": "ambiguous"}], {}, "GPU 1 of g1 is ambiguous"),
         ([IDLE_3H | {"state": "shared"}], {}, "GPU 0 of g1 is shared"),
+        ([1.01, 0.99], {}, "GPU 1 of g1 has been idle for 59 min"),
         ([3], {"held": 2}, "it holds 2 GPUs, and InfluxDB has fresh readings of only 1"),
         ([3], {"age": 361}, "no fresh reading"),
         ([3], {"age": -361}, "no fresh reading"),
@@ -54,6 +56,10 @@ def test_only_the_newest_reading_counts(site):
 def test_a_long_interval_makes_older_readings_count(site):
     site.job()
     site.read(3, age=1100)
+    assert (
+        site.send() == []
+        and "no reading of an allocated GPU without a cluster tag from the last 6 min" in site.last.out
+    )
     (config := site.folder / "config.toml").write_text('interval = "10m"\n' + config.read_text())
     assert site.send() == ["Job 1 is not using its GPU"]
 
@@ -74,14 +80,19 @@ def test_single_samples_count_after_twice_as_long_and_are_named(site):
         ({"state": "unknown", "samples": None}, IDLE_3H | {"samples": 9}, 1),
         (IDLE_3H, {"state": "shared", "samples": None}, 0),
         (IDLE_3H, BUSY | {"samples": 1}, 0),
-        ({"state": "quiet"}, IDLE_3H | {"samples": 1}, 0),
+        ({"state": "quiet"}, IDLE_3H | {"samples": 100}, 0),
+        ({"idle_for": 900}, IDLE_3H | {"samples": 100}, 0),
+        ({"idle_for": 1.5 * HOUR}, {"idle_for": 1.2 * HOUR, "samples": 1}, 1),
+        (HUNG_3H, HUNG_3H | {"samples": 100}, 1),
+        (HUNG_3H | {"stalled_for": 0}, HUNG_3H | {"samples": 100}, 0),
+        (HUNG_3H, BUSY | {"samples": 1}, 1),  # that view lacks the evidence
     ],
 )
 def test_two_views_of_one_gpu(site, node, head, told):
     site.job()
     site.read(node)
     site.read(head, view="head", age=5)
-    assert site.send() == ["Job 1 is not using its GPU"] * told
+    assert len(site.send()) == told
 
 
 @pytest.mark.parametrize("state", ["suspended", "completing", "completed", "pending"])

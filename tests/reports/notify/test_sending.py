@@ -74,6 +74,7 @@ def test_an_outage_of_the_mail_server_only_delays_the_mail(site, chat):
     site.idle_job("2")
     site.smtp.stop()
     assert site.send(status=1) == [] and site.last.err.count("Connection refused") == 1
+    assert "mail: the next run tries 1 more message too" in site.last.err
     site.idle_job("3")
     site.send(status=1)
     site.smtp.start()
@@ -101,6 +102,33 @@ def test_a_mail_that_may_have_arrived_is_not_repeated(site):
     assert site.send() == []
 
 
+def test_a_mail_is_tried_again_if_the_server_left_before_its_text(site, monkeypatch):
+    async def leave(server, _):
+        server.transport.abort()
+
+    site.idle_job()
+    with monkeypatch.context() as patch:
+        patch.setattr("aiosmtpd.smtp.SMTP.smtp_DATA", leave)
+        assert site.send(status=1) == []
+    assert site.send() == [SUBJECT]
+
+
+def test_a_way_that_has_left_the_config_is_not_waited_for(site):
+    site.configure(f'webhook = "http://127.0.0.1:{free_port()}"')
+    site.idle_job()
+    assert site.send(status=1) == [SUBJECT]
+    site.configure()
+    assert "user1 was told" in site.explain()
+
+
+def test_a_slow_lookup_holds_up_no_other_mail(site):
+    lookup = site.script("[ $1 = user2 ] || sleep 60")
+    site.configure('timeout = "1s"', f'{DOMAIN}address_command = ["{lookup}"]')
+    site.idle_job()
+    site.idle_job("2", "user2 physics gpu")
+    assert site.send(status=1) == ["Job 2 is not using its GPU"]
+
+
 def test_one_bad_address_does_not_repeat_the_mail_to_the_other_administrators(site):
     site.configure("max_per_run = 1", DOMAIN + 'admins = ["a@example.org", "b@example.org"]')
     site.idle_job()
@@ -111,7 +139,8 @@ def test_one_bad_address_does_not_repeat_the_mail_to_the_other_administrators(si
 
 
 @pytest.mark.parametrize(
-    ("fault", "again"), [((500, b"oops"), 1), ((429, b"rate_limited"), 1), ((302, b""), 1), (RESET, 1), (HANG, 0)]
+    ("fault", "again"),
+    [((500, b"oops"), 1), ((429, b"rate_limited"), 1), ((302, b""), 1), (RESET, 0), (HANG, 0), ((504, b""), 0)],
 )
 def test_a_failed_webhook_is_tried_again_unless_it_may_have_posted(site, chat, fault, again):
     site.configure(chat.config + 'timeout = "1s"' * (fault == HANG))
@@ -134,7 +163,8 @@ def test_a_text_that_the_webhook_refuses_holds_up_no_other(site, chat):
 def test_an_owner_whom_nothing_reaches_does_not_count_as_told(site):
     site.configure(mail='admins = ["admin@example.org"]')
     site.idle_job()
-    assert site.send() == [] and "no way to reach them" in site.notify().out
+    assert site.send() == [] and "no way to send" in site.last.out
+    assert "no way to reach them" in (shown := site.notify().out) and "nothing to send" in shown
     site.configure()
     assert site.send() == [SUBJECT]
 
@@ -144,7 +174,7 @@ def test_the_url_of_a_webhook_is_never_shown(site, chat):
     for url in (f"{chat.url}{PATH}2", f"http://127.0.0.1:{free_port()}{PATH}", f"ftp://chat{PATH}"):
         site.configure(f'webhook = "{url}"')
         done = site.notify("--send")
-        assert done.status == 1 and "webhook" in done.err
+        assert done.status == 1 + url.startswith("ftp") and "webhook" in done.err
         assert PATH[7:] not in done.out + done.err + site.notify().out + (site.folder / "state/notify.json").read_text()
 
 
@@ -227,12 +257,12 @@ def test_a_user_without_an_address_is_reported(site):
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-16", "\r\n"), ("cp1252", "\r")])
 def test_a_template_of_the_site(site, encoding, newline):
-    text = "\nSubject: Prüfung: $job \n\n$user kostet $$5 auf ${partition}: $rule, $duration\n"
+    text = "\nSubject: Prüfung: $job \n\n$user kostet $$5 auf ${partition}: $rule, $duration\n.\n..\n"
     (site.folder / "notify.txt").write_text(text, encoding, newline=newline)
     site.configure('template = "notify.txt"')
     site.idle_job()
     assert site.send() == ["Prüfung: 1"]
-    assert site.smtp.mails[0].get_content() == "user1 kostet $5 auf gpu: idle, 3 h\n"
+    assert site.smtp.mails[0].get_content() == "user1 kostet $5 auf gpu: idle, 3 h\n.\n..\n"
 
 
 @pytest.mark.parametrize(
@@ -241,7 +271,7 @@ def test_a_template_of_the_site(site, encoding, newline):
         ("Hi\n\n$USER", "$USER is not a placeholder"),
         ("Hi\n\n5 $ an hour", "write $$"),
         ("Hi $user", "the message below it"),
-        ("", "the message below it"),
+        ("Subject:\n\nHello\nthere", "the subject on the first line"),
         ("Hi\n" + "x" * 70_000, "64 KiB"),
         (None, "cannot read"),
     ],
@@ -260,6 +290,9 @@ def test_a_bad_template_is_refused_before_anything_is_due(site, text, problem):
         ("", None, "nowhere to send"),
         ("command = []", None, "notify.command: is empty"),
         ('ca_file = "none.pem"', DOMAIN, "notify.ca_file"),
+        ('timeout = "30d"', DOMAIN, "too large"),
+        ('webhook = "chat.example.org/x"', DOMAIN, "notify.webhook: must be a URL"),
+        ("", 'domain = ".example.org"', "after the @"),
         ("", "", "notify.mail.domain: missing"),
         ("", 'domain = "@example.org"', "after the @"),
         ("", 'admins = ["a@b\\nBcc: c@d"]', "is not an address"),

@@ -1,0 +1,1 @@
+"""Serves the last round of each collector to Prometheus."""
