@@ -1,6 +1,6 @@
 """Runs the benchmarks named, or all: each is a module here with a `main` that prints its figures."""
 
-import importlib
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,4 +10,5 @@ if unknown := set(names) - set(known):
     sys.exit(f"no benchmark {', '.join(sorted(unknown))}: there are {', '.join(known)}")
 for name in names:
     print(f"\n== {name}", flush=True)
-    importlib.import_module(f"tests.benchmarks.bench_{name}").main()
+    # In a process of its own, since a child's peak memory starts at that of its parent.
+    subprocess.run([sys.executable, "-c", f"from tests.benchmarks.bench_{name} import main; main()"], check=True)

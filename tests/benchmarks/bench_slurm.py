@@ -72,9 +72,9 @@ def interleaved(cases):
     return times
 
 
-def ratio(times, baseline):
+def ratio(times, baseline, digits=2):
     ratios = sorted(one / other for one, other in zip(times, baseline, strict=True))
-    return f"{statistics.median(ratios):.2f} (from {ratios[0]:.2f} to {ratios[-1]:.2f})"
+    return f"{statistics.median(ratios):.{digits}f} (from {ratios[0]:.{digits}f} to {ratios[-1]:.{digits}f})"
 
 
 def own_peak(command):

@@ -207,6 +207,26 @@ def test_the_timer_stores_a_round(machine):
     assert machine.show(ONCE, "Result") == "success"
 
 
+_SCRAPE = (
+    """python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.1:9817/metrics").read().decode())'"""
+)
+
+
+@pytest.mark.parametrize("role", ["head-node", "gpu-node"])
+def test_the_services_serve_prometheus_from_their_sandbox(machine, role):
+    machine.shell(set_up(machine, role, "[prometheus]\n[slurm]"))
+    eventually(lambda: machine.works(f"""{_SCRAPE} | grep -F 'cluster_ncpus_allocated{{partition="batch"}} 3.0'"""))
+
+
+def test_the_timer_writes_a_textfile_for_another_user(machine):
+    start = set_up(machine, "timer", '[prometheus]\ntextfile = "/var/lib/textfiles/cluster.prom"\n[slurm]')
+    machine.shell("install -d -o cluster-exporter /var/lib/textfiles")
+    drop_in(machine, ONCE, "ReadWritePaths=/var/lib/textfiles")
+    machine.shell(f"{start} && systemctl start {ONCE}")
+    read = "setpriv --reuid=nobody --regid=nogroup --clear-groups cat /var/lib/textfiles/cluster.prom"
+    assert 'cluster_ncpus_allocated{partition="batch"} 3.0' in machine.shell(read)
+
+
 def test_notify_tells_of_a_job_once_from_its_sandbox(machine):
     unit, told = "cluster-exporter-notify", "/var/lib/cluster-exporter/told"
     start = set_up(machine, "notify", f'{INFLUXDB}[notify]\ncommand = ["tee", "-a", "{told}"]\n')

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 from msgspec import Struct
 
@@ -28,16 +27,19 @@ def _deltas(measurement: Measurement) -> list[str]:
 
 def with_totals(state: State, measurement: Measurement, points: Sequence[Point]) -> Sequence[Point]:
     """The totals are in a file, so that they go on under cron and after a restart."""
-    if not (keys := [key for key in _deltas(measurement) if any(one.fields.get(key) is not None for one in points)]):
+    if not (keys := _deltas(measurement)):
         return points
     file, summed = state.file(f"prometheus-{measurement.name}", dict[str, _Series]), []
     with file.locked():
         known = file.load() or {}
         for point in points:
-            series, fields = known.setdefault(repr(point.tags), _Series(0, {})), dict[str, Any](point.fields)
-            series.time = point.time
-            for key in (key for key in keys if fields.get(key) is not None):
-                series.sums[key] = round(series.sums.get(key, 0) + max(fields[key], 0), 3)
-            summed.append(point._replace(fields=fields | series.sums))
-        file.save({tags: one for tags, one in known.items() if one.time > points[0].time - _KEPT_SECONDS})
+            sums = known.get(name := repr(point.tags), _Series(0, {})).sums
+            for key in keys:
+                if isinstance(part := point.fields.get(key), int | float):
+                    sums[key] = round(sums.get(key, 0) + part, 3)
+            if sums:
+                known[name] = _Series(point.time, sums)
+            summed.append(point._replace(fields={**point.fields, **sums}))
+        if known:
+            file.save({name: one for name, one in known.items() if one.time > points[0].time - _KEPT_SECONDS})
     return summed
