@@ -12,6 +12,7 @@ from tools.metrics_reference import declared
 
 _HEAD = "# Alert rules, for `rule_files` in prometheus.yml. This file is generated; a site edits its own copy.\n"
 _HOST, _NODE = "cluster, host", "cluster, node"
+_LATELY_SECONDS = 60 * int(LATELY.removesuffix("m"))
 # Where a series has not got what Grafana's summary names.
 _SUMMARIES = {
     "gpu-xid": "{{ $labels.uuid }} in {{ $labels.node }} had an Xid that points at the hardware in the last hour.",
@@ -33,32 +34,50 @@ def _last(field: str, labels: str = "", within: str = LATELY) -> str:
     return f"last_over_time({_metric(field, labels)}[{within}])"
 
 
+def _known(field: str, by: str) -> str:
+    """The present value comes first: the last ones include those of a target that has moved since."""
+    return f"(max by ({by}) ({_metric(field)}) or max by ({by}) ({_last(field, within=MEMORY)}))"
+
+
 def _failing(by: str, collectors: str) -> str:
     return f"max by ({by}) (1 - {_last('exporter_collector.ok', f'collector=~{collectors!r}')})"
 
 
-def _silent(collectors: str) -> str:
+def _age(collectors: str, by: str) -> str:
     """By the times of the rounds, since node_exporter goes on serving a textfile that is not renewed."""
     names = "|".join(_metric(f"exporter_collector.{key}") for key in ("last_success", "last_error_time"))
-    times = f"last_over_time({{__name__=~{names!r}, collector=~{collectors!r}}}[{MEMORY}])"
-    return f"(time() - max by ({_HOST}) ({times}) > bool {60 * int(LATELY.removesuffix('m'))})"
+    return f"time() - max by ({by}) (last_over_time({{__name__=~{names!r}, collector=~{collectors!r}}}[{MEMORY}]))"
+
+
+def _silent(collectors: str) -> str:
+    return f"({_age(collectors, _HOST)} > bool {_LATELY_SECONDS})"
+
+
+def _silent_gpu_nodes() -> str:
+    """While Slurm is not known, a node that has slept lately counts as asleep."""
+    renewed = f"{_last('gpu_node.ok')} unless on (instance) ({_age('gpu', 'instance')} > {_LATELY_SECONDS})"
+    state, asleep = "slurm_node.state", "state='asleep'"
+    return (
+        f"(group by ({_NODE}) ({_last('gpu_node.ok', within=MEMORY)}) unless on ({_NODE}) ({renewed})) > LIMIT "
+        f"and ({_known('slurm_node.in_service', _NODE)} * {_known('slurm_node.gpus_total', _NODE)} > 0) "
+        f"unless on ({_NODE}) ({_metric(state, asleep)} "
+        f"or ({_last(state, asleep, MEMORY)} unless on ({_NODE}) {_metric(state)}))"
+    )
 
 
 def _expressions() -> dict[str, str]:
     """By rule. The limit goes where LIMIT is."""
-    heard = [f"group by ({_NODE}) ({_last('gpu_node.ok', within=within)})" for within in (MEMORY, LATELY)]
+    reached = f"({_metric('gpu_node.ok')} and {_metric('gpu_node.reachable')} == 1)"
     backlog = _metric("exporter_delivery.backlog_points")
     return {
         "nodes-failed": f"max by ({_NODE}) ({_last('slurm_node.failed')}) > LIMIT",
-        "room-hot": f"max by (cluster, room) ({_last('room_temperature.value', within=MEMORY)}) > LIMIT",
-        "gpu-failed": f"max by ({_NODE}) (1 - {_last('gpu_node.ok')} and {_last('gpu_node.reachable')} == 1) > LIMIT",
+        "room-hot": f"{_known('room_temperature.value', 'cluster, room')} > LIMIT",
+        "gpu-failed": f"max by ({_NODE}) (1 - last_over_time({reached}[{LATELY}:1m])) > LIMIT",
         "gpu-xid": f"max by ({_NODE}, uuid) (increase({_metric('gpu_health.critical_xids')}[1h])) > LIMIT",
-        "gpu-idle": f"max by (cluster, user, slot, reporter) ({_metric('gpu_jobs_idle.job_id')} "
-        f"and {_metric('gpu_jobs_idle.idle_for')} / 3600 > LIMIT)",
+        "gpu-idle": f"max by (cluster, user, slot, reporter) ({_last('gpu_jobs_idle.job_id')} "
+        f"and {_last('gpu_jobs_idle.idle_for')} / 3600 > LIMIT)",
         "silent": f"{_silent('|'.join(CENTRAL))} > LIMIT",
-        "gpu-silent": f"({heard[0]} unless {heard[1]}) > LIMIT "
-        f"and on ({_NODE}) ({_metric('slurm_node.in_service')} * {_metric('slurm_node.gpus_total')} > 0) "
-        f"""unless on ({_NODE}) {_metric("slurm_node.state", "state='asleep'")}""",
+        "gpu-silent": _silent_gpu_nodes(),
         "collector": f"{_failing(f'{_HOST}, collector, room', '|'.join(WATCHED))} > LIMIT",
         "gpu-collector": f"{_failing(_HOST, 'gpu')} > LIMIT",
         "backlog": f"max by ({_HOST}) ({backlog} - {backlog} offset {LATELY}) > LIMIT",

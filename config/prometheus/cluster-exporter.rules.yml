@@ -10,15 +10,16 @@ groups:
     annotations:
       summary: '{{ $labels.node }} is out of service by a fault.'
   - alert: RoomHot
-    expr: max by (cluster, room) (last_over_time(cluster_room_temperature_celsius[2d])) > 32
+    expr: (max by (cluster, room) (cluster_room_temperature_celsius) or max by (cluster, room) (last_over_time(cluster_room_temperature_celsius[2d])))
+      > 32
     for: 2m
     labels:
       severity: critical
     annotations:
       summary: '{{ $labels.room }} was at {{ $value }} °C at its last reading.'
   - alert: GPUFailed
-    expr: max by (cluster, node) (1 - last_over_time(cluster_gpu_node_ok[15m]) and last_over_time(cluster_gpu_node_reachable[15m])
-      == 1) > 0
+    expr: max by (cluster, node) (1 - last_over_time((cluster_gpu_node_ok and cluster_gpu_node_reachable == 1)[15m:1m]))
+      > 0
     for: 5m
     labels:
       severity: warning
@@ -32,8 +33,8 @@ groups:
     annotations:
       summary: '{{ $labels.uuid }} in {{ $labels.node }} had an Xid that points at the hardware in the last hour.'
   - alert: GPUIdleForHours
-    expr: max by (cluster, user, slot, reporter) (cluster_gpu_jobs_idle_job_id and cluster_gpu_jobs_idle_for_seconds /
-      3600 > 3)
+    expr: max by (cluster, user, slot, reporter) (last_over_time(cluster_gpu_jobs_idle_job_id[15m]) and last_over_time(cluster_gpu_jobs_idle_for_seconds[15m])
+      / 3600 > 3)
     for: 0s
     labels:
       severity: info
@@ -49,9 +50,12 @@ groups:
     annotations:
       summary: 'Nothing has come from {{ $labels.host }} for 15 minutes: run cluster-exporter status there.'
   - alert: GPUNodeSilent
-    expr: (group by (cluster, node) (last_over_time(cluster_gpu_node_ok[2d])) unless group by (cluster, node) (last_over_time(cluster_gpu_node_ok[15m])))
-      > 0 and on (cluster, node) (cluster_slurm_node_in_service * cluster_slurm_node_gpus > 0) unless on (cluster, node)
-      cluster_slurm_node_state{state="asleep"}
+    expr: (group by (cluster, node) (last_over_time(cluster_gpu_node_ok[2d])) unless on (cluster, node) (last_over_time(cluster_gpu_node_ok[15m])
+      unless on (instance) (time() - max by (instance) (last_over_time({__name__=~"cluster_exporter_collector_last_success_timestamp_seconds|cluster_exporter_collector_last_error_timestamp_seconds",
+      collector=~"gpu"}[2d])) > 900))) > 0 and ((max by (cluster, node) (cluster_slurm_node_in_service) or max by (cluster,
+      node) (last_over_time(cluster_slurm_node_in_service[2d]))) * (max by (cluster, node) (cluster_slurm_node_gpus) or
+      max by (cluster, node) (last_over_time(cluster_slurm_node_gpus[2d]))) > 0) unless on (cluster, node) (cluster_slurm_node_state{state="asleep"}
+      or (last_over_time(cluster_slurm_node_state{state="asleep"}[2d]) unless on (cluster, node) cluster_slurm_node_state))
     for: 5m
     labels:
       severity: warning

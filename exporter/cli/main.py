@@ -169,6 +169,10 @@ def cli(
         raise ConfigError(
             "--once cannot serve Prometheus: set textfile under [prometheus], run the daemon, or add --stdout"
         )
+    if only and config.prometheus and (textfile := config.prometheus.textfile):
+        raise ConfigError(
+            f"--only would replace {textfile} with a part of its metrics: add --stdout, or use a config of its own"
+        )
     if history and config.prometheus and not config.influxdb:
         raise ConfigError("--history needs [influxdb]: Prometheus is served only the last round")
     if prints and sys.stdout is None:  # the next file or socket to be opened would get the points

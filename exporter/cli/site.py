@@ -60,6 +60,8 @@ def open_site(named: Path | None, *, only: Collection[str] = (), send: bool = Tr
         config = _sending(select(setup.config(named, Path(folder)), only), send)
         for place in config.influxdb.places if config.influxdb else ():
             setup.refuse_real_database(place)
+        if config.prometheus and config.prometheus.textfile:
+            setup.refuse_real_textfile(config.prometheus.textfile)
         return config
 
     return Site(named, read_config, setup.tasks, demo=True)

@@ -1,7 +1,9 @@
-"""The demo's config and tasks, and the guard that keeps it out of a real database."""
+"""The demo's config and tasks, and the guards that keep it apart from real figures."""
 
+import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,12 @@ def refuse_real_database(settings: InfluxSettings) -> None:
             f"--demo: {settings.target} holds real points (in {excerpt(', '.join(real), 80)}): "
             "give the demo a database of its own"
         )
+
+
+def refuse_real_textfile(path: Path) -> None:
+    with suppress(OSError):
+        if re.search(rb'(?m)^(?!#|.*cluster="%b").' % CLUSTER.encode(), path.read_bytes()):
+            raise ConfigError(f"--demo: {path} holds real metrics: give the demo a textfile of its own")
 
 
 def tasks(config: Config, context: Context, clock: Callable[[], float] = time.time) -> list[Task]:

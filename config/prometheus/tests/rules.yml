@@ -36,9 +36,19 @@ tests:
           - exp_labels: {severity: critical, cluster: zbox, room: hall}
             exp_annotations: {summary: hall was at 35 °C at its last reading.}
 
-  - name: a card of g1 fails at minute 10, and g2 cannot be reached
+  - name: a room cools after its exporter has moved
     interval: 1m
     input_series:
+      - {series: 'cluster_room_temperature_celsius{room="hall", instance="old:9817"}', values: 35x3 stale}
+      - {series: 'cluster_room_temperature_celsius{room="hall", instance="new:9817"}', values: _x4 20x60}
+    alert_rule_test:
+      - {alertname: RoomHot, eval_time: 1h}
+
+  - name: a card of g1 fails at minute 10, g2 cannot be reached, and the rounds do not get to g3 from minute 6
+    interval: 1m
+    input_series:
+      - {series: 'cluster_gpu_node_ok{node="g3"}', values: 1x5 0x80}
+      - {series: 'cluster_gpu_node_reachable{node="g3"}', values: 1x5 stale}
       - {series: 'cluster_gpu_node_ok{node="g1"}', values: 1x9 0x80}
       - {series: 'cluster_gpu_node_reachable{node="g1"}', values: 1x90}
       - {series: 'cluster_gpu_node_ok{node="g2"}', values: 0x90}
@@ -60,15 +70,17 @@ tests:
             exp_annotations: {summary: GPU-a in g1 had an Xid that points at the hardware in the last hour.}
       - {alertname: GPUHardwareXid, eval_time: 75m}
 
-  - name: a job's GPU has been idle for three hours at minute 5, and the job ends at minute 10
+  - name: a job's GPU has been idle for three hours at minute 5, a round fails at 7, and the job ends at 10
     interval: 1m
     input_series:
-      - {series: 'cluster_gpu_jobs_idle_for_seconds{user="user1", slot="1", reporter="g1"}', values: 10500+60x9 stale}
-      - {series: 'cluster_gpu_jobs_idle_job_id{user="user1", slot="1", reporter="g1"}', values: 12345678x9 stale}
+      - series: cluster_gpu_jobs_idle_for_seconds{user="user1", slot="1", reporter="g1"}
+        values: 10500+60x6 stale 10980 11040 0 stale
+      - series: cluster_gpu_jobs_idle_job_id{user="user1", slot="1", reporter="g1"}
+        values: 12345678x6 stale 12345678x1 0 stale
     alert_rule_test:
       - {alertname: GPUIdleForHours, eval_time: 5m}
       - alertname: GPUIdleForHours
-        eval_time: 6m
+        eval_time: 7m
         exp_alerts:
           - exp_labels: {severity: info, user: user1, slot: "1", reporter: g1}
             exp_annotations: {summary: Job 12345678 of user1 has left a GPU idle for hours.}
@@ -135,6 +147,7 @@ tests:
       - {series: 'cluster_slurm_node_gpus{node="down"}', values: 4x40}
       - {series: 'cluster_slurm_node_state{node="asleep", state="asleep"}', values: _x10 1x30}
       - {series: 'cluster_slurm_node_state{node="stopped", state="asleep"}', values: 1x2 stale}
+      - {series: 'cluster_slurm_node_state{node="stopped", state="idle"}', values: _x3 1x37}
     alert_rule_test:
       - {alertname: GPUNodeSilent, eval_time: 29m}
       - alertname: GPUNodeSilent
@@ -143,6 +156,26 @@ tests:
           - exp_labels: {severity: warning, node: stopped}
             exp_annotations:
               summary: No GPU readings have come from stopped for 15 minutes, and it is not powered down.
+
+  - name: a GPU node's textfile is not renewed from minute 10, and Slurm is not known from minute 20
+    interval: 1m
+    input_series:
+      - {series: 'cluster_gpu_node_ok{node="g1", instance="g1:9100"}', values: 1x40}
+      - series: cluster_exporter_collector_last_success_timestamp_seconds{collector="gpu", instance="g1:9100"}
+        values: 0+60x10 600x30
+      - {series: 'cluster_gpu_node_ok{node="asleep", instance="asleep:9100"}', values: 1x10 stale}
+      - {series: 'cluster_slurm_node_in_service{node="g1"}', values: 1x19 stale}
+      - {series: 'cluster_slurm_node_in_service{node="asleep"}', values: 1x19 stale}
+      - {series: 'cluster_slurm_node_gpus{node="g1"}', values: 4x19 stale}
+      - {series: 'cluster_slurm_node_gpus{node="asleep"}', values: 4x19 stale}
+      - {series: 'cluster_slurm_node_state{node="asleep", state="asleep"}', values: _x10 1x9 stale}
+    alert_rule_test:
+      - {alertname: GPUNodeSilent, eval_time: 29m}
+      - alertname: GPUNodeSilent
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: g1}
+            exp_annotations: {summary: "No GPU readings have come from g1 for 15 minutes, and it is not powered down."}
 
   - name: InfluxDB is away from minute 20 to 50
     interval: 1m

@@ -59,7 +59,7 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
     collector = JobsCollector(
         source, readings, settings, context, interval=gpu_interval, list_interval=interval, view=view, local=gpu.local
     )
-    return [Task("jobs", collector, gpu_interval, timeout, follows=("slurm", "gpu"), may_pass=True)]
+    return [Task("jobs", collector, gpu_interval, timeout, follows=("slurm", "gpu"), may_pass=bool(snapshots))]
 
 
 def _on_a_node(gpu: GpuSettings, slurm: SlurmSettings) -> bool:

@@ -1,10 +1,13 @@
 """The output. A thread of its own makes the page after each round, so neither a round nor a scrape waits for that."""
 
 import gzip
+import math
 import os
 import threading
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exporter.core.context import Context
@@ -32,6 +35,8 @@ class PrometheusOutput:
         self._rounds = LastRounds(context.state)
         self._texts: dict[Measurement, _Text] = {}
         self._server: Server | None = None
+        self._thread: threading.Thread | None = None
+        self._written: Path | None = None
         self._changed = threading.Event()
         self._closed = False
 
@@ -41,7 +46,7 @@ class PrometheusOutput:
             from exporter.outputs.prometheus.server import Server
 
             self._server = Server(self._settings)
-        start_thread("prometheus", self._keep_current)
+        self._thread = start_thread("prometheus", self._keep_current)
 
     def reconfigure(self, settings: PrometheusSettings) -> None:
         if self._server:
@@ -55,7 +60,8 @@ class PrometheusOutput:
         self._rounds.add(task, points)
 
     def round_ended(self, ended: Ended) -> None:
-        self._rounds.end(ended)
+        # In a single round, a quick collector must not go stale while a slow one works.
+        self._rounds.end(ended._replace(fresh_for=math.inf) if self._context.once else ended)
         self._changed.set()
 
     def health(self, time: float) -> Iterable[Point]:
@@ -69,6 +75,8 @@ class PrometheusOutput:
         self._changed.set()
         if self._server:
             self._server.close(deadline)
+        if self._thread:
+            self._thread.join(deadline.remaining)
 
     def _keep_current(self) -> None:
         seconds = None
@@ -76,7 +84,7 @@ class PrometheusOutput:
             self._changed.wait(seconds)
             self._changed.clear()
             if self._closed:
-                return
+                return self._remove_textfile()
             seconds = self._publish()[1]
 
     def _text(self, measurement: Measurement, parts: list[Sequence[Point]]) -> _Text:
@@ -101,10 +109,19 @@ class PrometheusOutput:
         return True, seconds
 
     def _write_textfile(self, page: bytes) -> None:
-        if path := self._settings.textfile:
+        if (path := self._settings.textfile) != self._written:
+            self._remove_textfile()
+        self._written = path
+        if path:
             try:
                 with replacing(path, sync=False) as file:
                     os.fchmod(file.fileno(), 0o644)  # node_exporter is another user
                     file.write(page)
             except OSError as error:
                 raise Failure(f"cannot write {path} ({error.strerror}): {TEXTFILE_HINT}") from None
+
+    def _remove_textfile(self) -> None:
+        """node_exporter would serve its values for ever."""
+        if self._written:
+            with suppress(OSError):
+                self._written.unlink()

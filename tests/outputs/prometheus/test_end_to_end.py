@@ -98,7 +98,12 @@ def test_cron_writes_a_textfile_that_node_exporter_serves(program, gpus, tmp_pat
         served = page(node_exporter.port)
     assert (served["gpu_temperature_celsius", "g1", gpus.uuid(0)], served["node_textfile_scrape_error",]) == (55, 0)
     assert "gpu" in json.loads((program.state_dir / "health.json").read_text())["data"], "it is no dry run"
+    for more, problem in ((["--only", "gpu"], "a part of its metrics"), (["--demo"], "holds real metrics")):
+        done = program.run("--once", "--config", "config.toml", *more, env=gpus.env)
+        assert done.returncode == 2 and problem in done.stderr
 
+    (tmp_path / "cluster.prom").unlink()
+    assert [program.run("--once", "--config", "config.toml", "--demo").returncode for _ in range(2)] == [0, 0]
     (tmp_path / "cluster.prom").unlink()
     assert "gpu_temperature," in program.run("--once", "--stdout", env=gpus.env).stdout
     assert not (tmp_path / "cluster.prom").exists()

@@ -14,6 +14,7 @@ from exporter.collectors.gpu_jobs.measurements import JOB, USER
 from exporter.collectors.slurm import capacity, nodes
 from exporter.core.context import Context
 from exporter.core.contracts import Task
+from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.core.points import Point
 from exporter.outputs.prometheus.names import families
@@ -116,9 +117,9 @@ def test_what_a_point_becomes(point, wanted):
 class Exporter:
     """Real runners, whose rounds give what a test hands to `round`."""
 
-    def __init__(self, folder, *tasks):
+    def __init__(self, folder, *tasks, once=True):
         self.file, self._next = folder / "a.prom", {}
-        context = replace(Context.open(folder / "state", once=True), host="h")
+        context = replace(Context.open(folder / "state", once=once), host="h")
         self.output = PrometheusOutput(PrometheusSettings(textfile=self.file), context)
         made = [replace(task, collector=Scripted(lambda _, label=task.label: self._give(label))) for task in tasks]
         self.runners = {one.task.label: one for one in runners(made, context, [self.output])}
@@ -188,7 +189,7 @@ def test_a_failed_round_leaves_only_what_explains_it(tmp_path):
 
 def test_values_go_by_themselves_when_no_round_ends(tmp_path, monkeypatch):
     monkeypatch.setattr("exporter.agent.runner.Runner._longest_silence", 0.5)
-    exporter = Exporter(tmp_path, task())
+    exporter = Exporter(tmp_path, task(), once=False)
     exporter.output.start()
     try:
         began = time.monotonic()
@@ -196,7 +197,26 @@ def test_values_go_by_themselves_when_no_round_ends(tmp_path, monkeypatch):
         eventually(lambda: exporter.page(flush=False) == {OK: 0})
         assert time.monotonic() - began >= 0.5
     finally:
-        exporter.output.close(None)
+        exporter.output.close(Deadline(30))
+
+
+def test_a_single_round_waits_for_its_slowest_collector(tmp_path, monkeypatch):
+    monkeypatch.setattr("exporter.agent.runner.Runner._longest_silence", 0)
+    exporter = Exporter(tmp_path, task())
+    exporter.round("gpu", warm())
+    assert exporter.page() == {WARM: 60, OK: 1}
+
+
+def test_the_daemon_leaves_no_textfile_behind(tmp_path):
+    exporter, other = Exporter(tmp_path, task(), once=False), tmp_path / "b.prom"
+    exporter.output.start()
+    exporter.round("gpu", warm())
+    eventually(exporter.file.exists)
+    exporter.output.reconfigure(PrometheusSettings(textfile=other))
+    exporter.round("gpu", warm())
+    eventually(other.exists)
+    exporter.output.close(Deadline(30))
+    assert not list(tmp_path.glob("*.prom"))
 
 
 def test_the_parts_of_each_round_add_up_to_a_counter_across_runs(tmp_path):
