@@ -1,7 +1,6 @@
 """What each card does: the classic four, and the rest of its figures."""
 
 from collections.abc import Iterator
-from itertools import chain
 from operator import attrgetter
 
 from exporter.core.points import Field, Kind, Measurement, Metrics, Point, Rollup, Value
@@ -116,7 +115,7 @@ CARD = Measurement(
     # These are the largest part of the long-term data. Left out is what another field tells, and the links' traffic.
     rollup=Rollup(
         (
-            *chain.from_iterable(_SUMMARIES.values()),
+            *("utilization_mean", "power_mean", *(peak for _, peak in _SUMMARIES.values())),
             *(name for name in _AS_READ if name not in ("memory_used", "energy", "graphics_clock")),
             *_ACTIVITY,
             *_THROTTLES,
