@@ -37,7 +37,8 @@ _backend_option = click.option(
     multiple=True,
     callback=_backends,
     metavar="gpu,cpu",
-    help="What to record: gpu (the default), cpu (the host and the command's processes), or both.",
+    help="What to record: gpu (the default, of any vendor), cpu (the host and the command's processes), or both. "
+    "npu is gpu for Ascend alone.",
 )
 
 
@@ -53,7 +54,7 @@ def command() -> None:
 def start(backends: frozenset[str], gpu_ids: str | None, interval: str | None) -> None:
     """Record until INT or TERM.
 
-    GPU_IDS is `all`, or a comma-separated list of nvidia-smi indices or UUIDs. INTERVAL is in seconds.
+    GPU_IDS is `all`, or a comma-separated list of GPU indices or UUIDs. INTERVAL is in seconds.
     """
     from exporter.recording import commands
     from exporter.recording.record import options
@@ -78,7 +79,7 @@ def finalize(out: str | None, run_id: str | None) -> None:
 
 @command.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
 @_backend_option
-@click.option("--gpus", metavar="IDS", help="Record only these GPUs, given as nvidia-smi indices or UUIDs.")
+@click.option("--gpus", metavar="IDS", help="Record only these GPUs, given as indices or UUIDs.")
 @click.option("--interval", metavar="SECONDS", help="Time between samples.")
 @click.option("--out", metavar="DIR", help="Keep this run and its report in DIR instead of the data root.")
 @click.option("--json", "json_file", metavar="FILE", help="Also write the summary as JSON; - is stdout.")

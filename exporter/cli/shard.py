@@ -8,7 +8,7 @@ from exporter.cli.options import Duration
 
 _EXAMPLES = """\b
 In COMMAND, and in its environment:
-  {gpu}     SHARD_GPU      its GPU, also in CUDA_VISIBLE_DEVICES
+  {gpu}     SHARD_GPU      its GPU, also in CUDA_VISIBLE_DEVICES or the like
   {out}     SHARD_OUT      its folder, DIR/shard_N
   {seeds}   SHARD_SEEDS    its share of the range as A-B; also {first} and {last}
   {target}  SHARD_TARGET   its share of the target
@@ -35,7 +35,7 @@ Example:
     metavar="DIR",
     help="The folder for the shards' output, the logs and the report.",
 )
-@click.option("--gpus", metavar="IDS", help="The nvidia-smi indices or UUIDs to use. Default: all in this job.")
+@click.option("--gpus", metavar="IDS", help="The GPU indices or UUIDs to use. Default: all in this job.")
 @click.option("--target", type=click.IntRange(0, 10**18), metavar="N", help="A number to divide among the shards.")
 @click.option("--stagger", type=Duration(), help="Time between the shards' starts.")
 @click.option("--timeout", type=Duration(), help="The time limit for each shard.")

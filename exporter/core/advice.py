@@ -121,7 +121,7 @@ def _gpus(use: Use) -> Iterator[str]:
     used = [gpu for gpu in gpus if not _is_unused(gpu)]
     if not used:
         fix = ", or leave out --gpus and --gres" * bool(use.gpus)
-        yield f"{'Its GPUs were' if gpus[1:] else 'Its GPU was'} not used: check that the program can use CUDA{fix}."
+        yield f"{'Its GPUs were' if gpus[1:] else 'Its GPU was'} not used: check that the program has GPU support{fix}."
         return
     if len(used) < len(gpus):
         fix = f", or try --gpus-per-node={math.ceil(len(used) / use.nodes)}" * bool(use.gpus)

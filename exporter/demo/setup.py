@@ -25,7 +25,7 @@ from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.influxdb.settings import InfluxSettings
 from exporter.sources.sensors.settings import NetatmoSettings
 from exporter.sources.slurm.accounting.settings import AccountingSettings
-from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+from exporter.sources.slurm.cli.parsers import cli_parsers
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
 
@@ -79,7 +79,7 @@ def tasks(config: Config, context: Context, clock: Callable[[], float] = time.ti
         return slurm.replies(time)
 
     sources = {
-        "slurm": Source(StaticTransport(replies), CLI_PARSERS),
+        "slurm": Source(StaticTransport(replies), cli_parsers()),
         "gpu": hardware.Gpus(config.interval),
         "jobs": lambda commands, _deadline: slurm.job_details(listed_at[0], commands),
         "job_usage": job_usage.DemoUsage(),

@@ -46,7 +46,7 @@ def record(
 ) -> Iterator[Recording]:
     """Sample the machine while a block runs.
 
-    `backend` is "gpu", "cpu" or "gpu,cpu". `gpus` are nvidia-smi's indices or UUIDs; the default is all of this job's.
+    `backend` is "gpu", "npu", "cpu" or "gpu,cpu". `gpus` are indices or UUIDs; the default is all of this job's.
     With `root`, the recording and its bundle are kept under that folder.
 
     Before the block, raises ValueError for a bad argument and OSError for a `root` that cannot be written.

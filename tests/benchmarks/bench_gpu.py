@@ -14,12 +14,15 @@ from pathlib import Path
 
 import psutil
 
-from exporter.sources.devices.nvidia.probe import Probe, ProbeState
+from exporter.sources.devices.any_vendor import NodeProbe
 from exporter.sources.devices.nvidia.smi_columns import COLUMNS
 from exporter.sources.devices.nvidia.smi_csv import DEFAULT_COLUMNS
+from exporter.sources.devices.probe import ProbeState
+from exporter.sources.devices.settings import GpuSettings
 from tests.support.program import Program, eventually, parse, select
 from tests.support.servers.influxdb import InfluxDB
 from tests.support.servers.sshd import Sshd
+from tests.support.standins.amd import AmdNode
 from tests.support.standins.nvml import MIB, Builds, Gpus, gpm
 
 NODE_SECONDS = 120  # two rounds at the default interval
@@ -36,38 +39,48 @@ def _timed(work):
     return time.perf_counter() - began, result
 
 
-def on_a_node(folder, gpus):
-    query = f"nvidia-smi --query-gpu={','.join(DEFAULT_COLUMNS)} --format=csv,noheader"
-    loop = psutil.Popen(
-        ["sh", "-c", f"while :; do {query}; sleep 1; done"], env=os.environ | gpus.smi_env, stdout=subprocess.DEVNULL
-    )
+def on_a_node(folder, env, cards):
     program = Program(folder)
     try:
         with InfluxDB(folder / "influxdb") as server:
             database = server.new_database()
             program.configure(database.config + "[gpu]")
-            daemon = psutil.Process(program.start(env=gpus.env | {"STATE_DIRECTORY": folder / "state"}).pid)
-            eventually(lambda: gpus.calls["nvmlEventSetWait_v2"] > 3, "sampling")
-            before = cpu_seconds(daemon), cpu_seconds(loop)
+            daemon = psutil.Process(program.start(env=env | {"STATE_DIRECTORY": folder / "state"}).pid)
+            eventually(daemon.children, "the first round")
+            time.sleep(5)
+            before = cpu_seconds(daemon)
             time.sleep(NODE_SECONDS)
-            ours, theirs = (
-                (cpu_seconds(process) - start) / NODE_SECONDS
-                for process, start in zip((daemon, loop), before, strict=True)
-            )
+            ours = (cpu_seconds(daemon) - before) / NODE_SECONDS
             memory = [process.memory_full_info() for process in [daemon, *daemon.children(recursive=True)]]
             program.close()
             samples = max(row["samples"] for row in database.query("SELECT samples FROM gpu_card"))
     finally:
         program.close()
-        loop.kill()
-        loop.wait()
     rss, pss = (sum(getattr(one, kind) for one in memory) / 1e6 for kind in ("rss", "pss"))
-    print(
-        f"8 GPUs with GPM sampled each second ({samples} samples a round), writing to InfluxDB, over {NODE_SECONDS} s"
-    )
+    print(f"{cards}, sampled each second ({samples} samples a round), writing to InfluxDB, over {NODE_SECONDS} s")
     print(f"  the daemon and its child: {ours:.2%} of a core (budget 1%)")
     print(f"  memory of {len(memory)} processes: {rss:.1f} MB RSS, {pss:.1f} MB PSS (budget 70 MB)")
-    print(f"  a shell loop that only starts the stand-in nvidia-smi: {theirs:.2%} of a core")
+
+
+def on_nvidia(folder, gpus):
+    query = f"nvidia-smi --query-gpu={','.join(DEFAULT_COLUMNS)} --format=csv,noheader"
+    command, began = ["sh", "-c", f"while :; do {query}; sleep 1; done"], time.monotonic()
+    with psutil.Popen(command, env=os.environ | gpus.smi_env, stdout=subprocess.DEVNULL) as loop:
+        try:
+            on_a_node(folder, gpus.env, "8 NVIDIA GPUs with GPM")
+            share = cpu_seconds(loop) / (time.monotonic() - began)
+        finally:
+            loop.kill()
+    print(f"  a shell loop that only starts the stand-in nvidia-smi: {share:.2%} of a core")
+
+
+def on_amd(folder):
+    node = AmdNode(folder / "sys")
+    for card in range(8):
+        node.add(16 * card + 3)
+    for card in range(8):
+        node.run(os.getpid() + card, card)
+    on_a_node(folder, node.env, "8 AMD GPUs")
 
 
 def from_files(folder, gpus):
@@ -102,7 +115,7 @@ def over_ssh(folder, gpus, builds):
         program.configure(sshd.config(nodes="gpu[001-200]", node_timeout=60, timeout=120))
         clush = [Path(sys.executable).with_name("clush"), "-S", "-f64", "-wgpu[001-200]"]
         clush += ["-o", f"-F {shlex.quote(str(sshd.client_config))}", "exec timeout -s KILL 60 sh -s"]
-        script = Probe("nvidia-smi", cgroups=True).script(ProbeState())
+        script = NodeProbe(GpuSettings(), cgroups=True).script(ProbeState())
         ours, theirs = [], []
         for _ in range(3):
             seconds, done = _timed(lambda: program.run("--once", "--stdout", env=sshd.env))
@@ -128,6 +141,7 @@ def main():
         links = dict.fromkeys(("pcie_tx", "pcie_rx", "nvlink_tx", "nvlink_rx"), 2000)
         activity = gpm(utilization=97, sm_activity=80, tensor_activity=40, dram_activity=30, **links)
         gpus.cards([{"processes": [(os.getpid(), 1024 * MIB)]} | activity] * 8)
-        on_a_node(folder, gpus)
+        on_nvidia(folder, gpus)
+        on_amd(folder / "amd")
         from_files(folder, gpus)
         over_ssh(folder, gpus, builds)

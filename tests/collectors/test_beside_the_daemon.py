@@ -7,7 +7,7 @@ import pytest
 from exporter.core.context import Context
 from exporter.core.points import encode
 from exporter.demo import slurm
-from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+from exporter.sources.slurm.cli.parsers import cli_parsers
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
 from tests.support.standins.collectors import build, one_round
@@ -24,7 +24,7 @@ def run(tmp_path, database):
             return slurm.replies(T0) | {"diag": diag.encode()}
 
         context = Context.open(tmp_path, once=True)
-        task = build("slurm", SlurmSettings(), context, source=Source(StaticTransport(replies), CLI_PARSERS))
+        task = build("slurm", SlurmSettings(), context, source=Source(StaticTransport(replies), cli_parsers()))
         database.write(encode(one_round(task.collector, T0 + seconds)))
 
     return cron_run

@@ -106,7 +106,7 @@ def test_sparse_samples_need_the_energy_counter_to_agree(tmp_path, interval, bur
     folder = write(tmp_path, HOUR, load, counter=counter, interval=interval, state="completed")
     header, *rows = (folder / "gpu_metrics.csv").read_text().splitlines(keepends=True)
     (folder / "gpu_metrics.csv").write_text("".join([header, *rows[::interval]]))
-    assert given(folder) == ["Its GPU was not used: check that the program can use CUDA."] * judged
+    assert given(folder) == ["Its GPU was not used: check that the program has GPU support."] * judged
 
 
 JOB = {"SLURM_JOB_ID": "42", "SLURM_JOB_CPUS_PER_NODE": "8", "SLURM_CPUS_ON_NODE": "8", "SLURM_JOB_GPUS": "2,3"}

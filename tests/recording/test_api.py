@@ -65,10 +65,10 @@ def test_with_no_gpu_the_block_runs(gpus, no_gpu, monkeypatch):
     assert recording.summary.command.statistics["command_rss_mb"].peak > 10
 
 
-@pytest.mark.parametrize("arguments", [{"interval": 0}, {"backend": "npu"}, {"gpus": [5]}, {"gpus": []}])
+@pytest.mark.parametrize("arguments", [{"interval": 0}, {"backend": "tpu"}, {"gpus": [5]}, {"gpus": []}])
 def test_bad_arguments(gpus, monkeypatch, arguments):
     gpus.activate(monkeypatch)
-    with pytest.raises(ValueError, match=r"interval|npu|GPU"), exporter.record(**arguments):
+    with pytest.raises(ValueError, match=r"interval|tpu|GPU"), exporter.record(**arguments):
         pytest.fail("the block ran")
     assert gpus.open_sessions == 0
 

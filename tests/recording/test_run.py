@@ -196,9 +196,9 @@ def test_cpu_time_of_the_whole_tree_is_counted_once(program, gpus):
 
 
 @pytest.mark.parametrize("words", [["start"], ["finalize"], ["run", "touch", "ran"]])
-def test_npu_is_refused(program, tmp_path, words):
-    done = program.run("monitor", words[0], "--backend", "npu", *words[1:])
-    assert (done.returncode, "npu backend is not supported" in done.stderr) == (2, True)
+def test_an_unknown_backend_is_refused(program, tmp_path, words):
+    done = program.run("monitor", words[0], "--backend", "tpu", *words[1:])
+    assert (done.returncode, "'tpu' is not a backend" in done.stderr) == (2, True)
     assert not (tmp_path / "ran").exists()
 
 

@@ -33,7 +33,7 @@ MIG = [DeviceReading("GPU-aaaaaaaa", 0, instances=INSTANCES), NODE[1]]
 )
 def test_a_job_sees_its_own(cards, listed, expected):
     env = JOB | ({} if listed is None else {"CUDA_VISIBLE_DEVICES": listed})
-    assert {slot.label: slot.cuda_name for slot in select(cards, None, env)} == expected
+    assert {slot.label: slot.name for slot in select(cards, None, env)} == expected
 
 
 def test_slurms_own_list_serves_where_the_variable_was_dropped():

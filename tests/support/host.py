@@ -10,10 +10,10 @@ import pytest
 # A test that needs one of these brings its own, from .servers/ or as a stand-in.
 _PROGRAMS = re.compile(
     r"s(acct|acctmgr|alloc|batch|cancel|control|diag|info|prio|queue|report|run|share|stat|sh|shd)"
-    r"|(slurm|influx|nvidia-|ipmi|snmp|victoria-).*"
+    r"|(slurm|influx|nvidia-|npu-smi|ipmi|snmp|victoria-).*"
 )
 _VARIABLES = re.compile(
-    r"(SLURM|CUDA_|NVIDIA_|INFLUX|IPMI|SNMP|CLUSTER_EXPORTER_|NOTIFY_|WATCHDOG_|CREDENTIALS_|JOURNAL_|SSH_|LC_).*"
+    r"(SLURM|CUDA_|ROCR_|HIP_|ASCEND_|NVIDIA_|INFLUX|IPMI|SNMP|CLUSTER_EXPORTER_|NOTIFY_|WATCHDOG_|CREDENTIALS_|JOURNAL_|SSH_|LC_).*"
     r"|S(ACCT|ALLOC|BATCH|CANCEL|CONTROL|DIAG|INFO|QUEUE|RUN)_.*|(RESOURCE_MONITOR|GPU_MONITOR|SAMPLE|SHARD)_.*"
     r"|PYTHON(IOENCODING|OPTIMIZE|UNBUFFERED|UTF8|WARNINGS)|TTY_.*|(NO|FORCE)_COLOR|COLUMNS|LINES|LANGUAGE|BASH_ENV"
 )
@@ -55,6 +55,7 @@ def _bare_host(request, tmp_path_factory):
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])),
         "CLUSTER_EXPORTER_DRIVER_DIR": str(folder / "driver"),
         "CLUSTER_EXPORTER_PCI_DIR": str(folder / "pci"),
+        "CLUSTER_EXPORTER_SYS_DIR": str(folder / "sys"),
         "CLUSTER_EXPORTER_CONFIG": os.devnull,
         "STATE_DIRECTORY": str(folder / "state"),
         "SLURM_CONF": os.devnull,  # or a client would read /etc/slurm, or ask DNS for a controller

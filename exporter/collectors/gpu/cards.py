@@ -6,7 +6,7 @@ from operator import attrgetter
 from exporter.core.points import Field, Kind, Measurement, Metrics, Point, Rollup, Value
 from exporter.sources.devices.records import HARDWARE_THROTTLE, POWER_THROTTLE, THERMAL_THROTTLE, DeviceReading
 
-CARD_TAGS = {"node": "The node.", "uuid": "The card's UUID."}
+CARD_TAGS = {"node": "The node.", "uuid": "The card's UUID, or an id that is made for it."}
 
 
 def _classic(name: str, meaning: str, unit: str) -> Measurement:
@@ -49,9 +49,9 @@ _AS_READ = {
     "pcie_generation_max": Field(int, "The best generation that card and slot allow.", kind=Kind.STATE),
     "pcie_width": Field(int, "The PCIe link's lanes."),
     "pcie_width_max": Field(int, "The most lanes that card and slot allow.", kind=Kind.STATE),
-    "pcie_replays": Field(int, "PCIe replays so far. NVML only.", kind=Kind.COUNTER),
+    "pcie_replays": Field(int, "PCIe replays so far. NVML and AMD only.", kind=Kind.COUNTER),
     "mig": Field(int, "1 if the card is in MIG mode, else 0."),
-    "minor": Field(int, "N of /dev/nvidiaN.", kind=Kind.STATE),
+    "minor": Field(int, "N of /dev/nvidiaN, /dev/dri/renderDN or /dev/davinciN.", kind=Kind.STATE),
     "bus_id": Field(str, "The PCI address."),
 }
 _as_read = attrgetter(*_AS_READ)
@@ -85,7 +85,7 @@ CARD = Measurement(
     "gpu_card",
     "A card's figures. Means and peaks are over the samples since the round before; a source that does not sample "
     "has the driver's last seconds of utilization where it keeps them, and else the round's own instant.",
-    tags=CARD_TAGS | {"index": "The card's number in NVML and nvidia-smi.", "model": "The card's model."},
+    tags=CARD_TAGS | {"index": "The card's number on its node, as in nvidia-smi.", "model": "The card's model."},
     fields={
         "samples": Field(int, "The most samples behind any of the means and peaks. 1 is a single instant."),
         "utilization_mean": Field(float, "Mean utilization.", "%", kind=Kind.MEAN),

@@ -94,6 +94,8 @@ def card_problems(card: DeviceReading) -> list[str]:
         problems.append("needs a reboot" if card.recovery_action == "reboot" else "needs a reset")
     elif card.recovery_action not in (None, "none"):
         problems.append(f"the driver advises: {card.recovery_action}")
+    if card.alarm:
+        problems.append(f"the driver rates its health as {card.alarm}")
     if card.inforom_corrupt:
         problems.append("corrupt infoROM")
     if card.remap_failed:

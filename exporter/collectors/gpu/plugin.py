@@ -35,9 +35,9 @@ def _build(settings: GpuSettings, build: BuildContext) -> list[Task]:
 
 
 def _detect() -> bool:
-    from exporter.sources.devices.nvidia.detect import host_has_gpus
+    from exporter.sources.devices.detect import host_has_nvidia, vendors_present
 
-    return host_has_gpus()
+    return bool(vendors_present()) or host_has_nvidia()
 
 
 def _summarize(points: Sequence[Point]) -> str:

@@ -40,6 +40,7 @@ class LocalSource:
             children=context.children,
             state=context.state,
             nvidia_smi=settings.nvidia_smi,
+            npu_smi=settings.npu_smi,
             xids=keep_open,
         )
         self._sampler = Sampler(
@@ -50,8 +51,7 @@ class LocalSource:
     def read(self, round: Round) -> Nodes:
         name, expected = self._local_node.get(round.deadline)
         try:
-            reading = self._sampler.read(round.deadline)
-            reading.node, reading.time = name, round.time
+            reading = self._sampler.read(round.deadline).of(name, round.time)
         except NodeFailure as failure:
             reading = NodeReading.failed(name, round.time, failure)
             if failure.fault is Fault.NO_DRIVER and self._source == "auto":

@@ -21,11 +21,12 @@ TOO_EARLY = Reason("unknown", "the reading is from before the job began")
 SUSPENDED = Reason("unknown", "the job is suspended, so it cannot use the GPU")
 UNKNOWN_JOB = Reason("unknown", "Slurm has not said which job holds it")
 MIG = Reason("unknown", "the node has MIG instances, whose utilization cannot be read")
+PARTITION = Reason("unknown", "it is a partition of a card, whose own utilization cannot be read")
 BESIDE_MIG = Reason("ambiguous", "the node has MIG instances, and the job's processes do not show which GPU it has")
 NO_INDEX = Reason("ambiguous", "Slurm gives no index: name the device files in gres.conf")
 COUNT_MISMATCH = Reason("ambiguous", "Slurm and the driver count different GPUs on the node")
 NO_MINORS = Reason("ambiguous", 'the source gives no minor numbers: set slurm_index = "nvml" if Slurm follows NVML')
-TWO_ORDERS = Reason("ambiguous", "NVML's index and the minor number differ: set slurm_index")
+TWO_ORDERS = Reason("ambiguous", "the card's index and its minor number differ: set slurm_index")
 MODELS = Reason("ambiguous", "Slurm may number the node's several GPU models by type: set slurm_index if it does not")
 OTHER_CARDS = Reason("ambiguous", "the job's processes are on other cards")
 SHARDS = Reason("shared", "it is shared out as shards or through MPS")
@@ -94,6 +95,8 @@ def assign(
                 assignments.append(Assignment(at, allocation, reason=NO_CARD))
             elif card.mig and card.utilization is None:
                 assignments.append(Assignment(at, allocation, reason=MIG))
+            elif card.partitioned:
+                assignments.append(Assignment(at, allocation, reason=PARTITION))
             elif by_card[card.uuid] - {str(allocation.id)}:
                 assignments.append(Assignment(at, allocation, reason=FOREIGN_PROCESS))
             else:

@@ -133,7 +133,7 @@ class JobsCollector:
                 continue
             node = saved.nodes.get(reading.node) or saved.nodes.setdefault(reading.node, _NodeState())
             rules = self._rules(node)
-            assignments, free = assign(reading, node_jobs, settings.slurm_index, node.votes)
+            assignments, free = assign(reading, node_jobs, settings.slurm_index.replace("rsmi", "nvml"), node.votes)
             for assignment in assignments:
                 job_info = _job_info(assignment.job, saved.user_names) if assignment.job else None
                 tracker.update(reading.node, assignment, job_info, reading.time, rules)

@@ -1,4 +1,4 @@
-"""Maps Slurm's index of a GPU to its card. The index follows either NVML's order or the devices' minor numbers."""
+"""Maps Slurm's index of a GPU to its card. The index follows either the cards' own index or their minor numbers."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ def index_orders(reading: NodeReading) -> dict[str, IndexOrder]:
     count = len(reading.cards) + len(reading.nameless)
     nvml = {card.index: card for card in reading.cards if card.index is not None}
     minor = {card.minor: card for card in reading.cards if card.minor is not None}
-    if minor and max(minor) >= count:  # as in a container: Slurm sorts the device files that there are
+    if minor and max(minor) >= count:  # as AMD's, or in a container: Slurm sorts the device files that there are
         minor = dict(enumerate(minor[number] for number in sorted(minor))) if len(minor) == count else {}
     return {name: order for name, order in (("nvml", nvml), ("minor", minor)) if order}
 

@@ -151,7 +151,7 @@ STRAY = Measurement(
     tags={"node": "The node.", "uuid": "The card."},
     fields={
         "processes": Field(int, "Compute processes on the card."),
-        "card_index": Field(int, "The card's number in NVML and nvidia-smi.", kind=Kind.STATE),
+        "card_index": Field(int, "The card's number on its node, as in nvidia-smi.", kind=Kind.STATE),
         "pid": Field(int, "The lowest process id.", kind=Kind.STATE),
         "job": Field(str, "The job of that process, if any. This card was not allocated to it."),
         "memory_used": Field(int, "Memory in use.", "bytes"),

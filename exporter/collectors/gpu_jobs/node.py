@@ -18,7 +18,7 @@ from exporter.core.process import is_stopped
 from exporter.sources.cgroups.jobs import frozen_jobs, inodes, jobs_in
 from exporter.sources.slurm.cli.scontrol import config
 from exporter.sources.slurm.clients import Clients
-from exporter.sources.slurm.gres import node_gpus
+from exporter.sources.slurm.gres import as_gpu, node_gpus
 from exporter.sources.slurm.node_jobs.details import JobDetailCache
 from exporter.sources.slurm.node_jobs.scontrol import NoSlurmd, list_pids
 
@@ -86,7 +86,7 @@ class NodeJobSource:
         extras = [f"show node {node}", "show config"] if due else []
         details = self._details.get(runs, round.time, round.deadline, extras)
         if len(details.extras) == 2:
-            _parse_config(saved, round.time, *details.extras)
+            _parse_config(saved, round.time, self._clients.gpu_gres, *details.extras)
         if saved != before:
             self._file.save(saved)
 
@@ -141,10 +141,12 @@ class NodeJobSource:
         self._details.close()
 
 
-def _parse_config(saved: _SavedState, now: float, node_reply: str, config_reply: str) -> None:
+def _parse_config(
+    saved: _SavedState, now: float, gpu_gres: tuple[str, ...], node_reply: str, config_reply: str
+) -> None:
     with suppress(Failure, ValueError):
         saved.private_data = config([config_reply.encode()], []).private_data
         saved.config_read_at = now
         gres = re.search(r"\sGres=(\S+)", node_reply)
-        gpus = node_gpus(gres[1], None) if gres else None
+        gpus = node_gpus(as_gpu(gres[1], gpu_gres), None) if gres else None
         saved.total, saved.mig_types = (gpus.total, gpus.mig) if gpus else (None, False)

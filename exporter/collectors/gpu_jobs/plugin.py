@@ -47,6 +47,7 @@ def _build(gpu: GpuSettings, build: BuildContext) -> list[Task]:
         max_queries=settings.max_questions,
         interval=interval,
         jitter=0 if snapshots else min(interval, timeout) / 4,
+        gpu_gres=slurm.gpu_gres,
     )
 
     source: HeadJobSource | NodeJobSource

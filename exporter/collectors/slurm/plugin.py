@@ -28,10 +28,10 @@ def _head_start(settings: SlurmSettings, context: Context) -> object:
 
 
 def _detect() -> bool:
-    """A host with GPUs is assumed to be a compute node."""
-    from exporter.sources.devices.nvidia.detect import host_has_gpus
+    """A host with NVIDIA GPUs is assumed to be a compute node. On any other, 0.1.0 collected Slurm."""
+    from exporter.sources.devices.detect import host_has_nvidia
 
-    return not host_has_gpus()
+    return not host_has_nvidia()
 
 
 def _summarize(points: Sequence[Point]) -> str:

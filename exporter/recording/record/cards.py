@@ -11,7 +11,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.recording.record import visibility
 from exporter.recording.record.visibility import Slot
-from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading
+from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading, Vendor
 from exporter.sources.devices.registry import local_reader
 
 _READ_SECONDS = 15
@@ -39,10 +39,11 @@ def _with_lost(node: NodeReading) -> list[DeviceReading]:
 
 
 class CardReader:
-    def __init__(self, ids: Sequence[str] | None) -> None:
+    def __init__(self, ids: Sequence[str] | None, source: str = "auto") -> None:
         self.slots: list[Slot] = []  # set by the first successful read
+        self.vendor: Vendor = "nvidia"  # likewise
         self._ids = ids
-        self._reader = local_reader()
+        self._reader = local_reader(source)
 
     def read(self) -> GpuSample:
         """Until `slots` is set, this can raise NoGpu, or ConfigError for an id that is not this job's."""
@@ -56,13 +57,15 @@ class CardReader:
                 raise NoGpu(f"the GPUs cannot be read: {failure}") from None
             return GpuSample([], [str(failure)])
         if not self.slots:
-            self._select(_with_lost(node))
+            self._select(_with_lost(node), node.vendor)
         current = {card.uuid: card for card in node.cards if not card.lost}
         read = GpuSample([], [])
         for first in {slot.card.uuid: slot.card for slot in self.slots}.values():
             if (card := current.get(first.uuid)) is None:
                 read.problems.append(f"GPU {first.index} ({first.uuid}) is lost")
                 continue
+            if card.partitioned:  # the whole card's figures are not this job's
+                card = replace(card, utilization=None, memory_utilization=None, memory_used=None, memory_total=None)
             read.cards.append(self._with_mig_memory(replace(card, index=first.index)))
             if card.unreadable:
                 read.problems.append(f"GPU {first.index}: cannot read {', '.join(card.unreadable)}")
@@ -75,13 +78,14 @@ class CardReader:
         except Failure as failure:
             return GpuSample([], [str(failure)])
 
-    def _select(self, cards: list[DeviceReading]) -> None:
+    def _select(self, cards: list[DeviceReading], vendor: Vendor) -> None:
         if not cards:
             raise NoGpu("no GPU was found: run this on a compute node, in a job that requests one (--gpus=1)")
-        self.slots = visibility.select(cards, self._ids, os.environ)
+        self.vendor, self.slots = vendor, visibility.select(cards, self._ids, os.environ, vendor)
         if not self.slots:
             raise NoGpu(
-                "no GPU is visible (check CUDA_VISIBLE_DEVICES): run this on a compute node, in a job with --gpus"
+                f"no GPU is visible (check {visibility.VARIABLES[vendor][0]}): "
+                "run this on a compute node, in a job with --gpus"
             )
 
     def _with_mig_memory(self, card: DeviceReading) -> DeviceReading:

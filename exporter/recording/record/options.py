@@ -35,11 +35,9 @@ def parse_interval(text: str) -> float:
 
 def parse_backends(values: Iterable[str]) -> frozenset[str]:
     names = {name.strip().lower() for value in values for name in value.split(",")}
-    if "npu" in names:
-        raise ValueError("the npu backend is not supported: use gpu, cpu, or gpu,cpu")
-    if unknown := names - {"gpu", "cpu"}:
-        raise ValueError(f"{excerpt(min(unknown), 40)!r} is not a backend: use gpu, cpu, or gpu,cpu")
-    return frozenset(names or {"gpu"})
+    if unknown := names - {"gpu", "npu", "cpu"}:
+        raise ValueError(f"{excerpt(min(unknown), 40)!r} is not a backend: use gpu, npu, cpu, or gpu,cpu")
+    return frozenset(names | {"gpu"} if "npu" in names or not names else names)
 
 
 def setting(parse: Callable[[str], T], given: str | None, what: str, variables: Iterable[str], default: str) -> T:

@@ -49,7 +49,8 @@ class Recorder:
         self.no_gpu: Failure | None = None
         self.latest: dict[int | None, DeviceReading] = {}
         self.print_lines: Callable[[str], None] = lambda _lines: None  # gets the log lines, in a sampler's thread
-        self.cards = CardReader(options.gpus) if "gpu" in options.backends else None
+        source = "ascend" if "npu" in options.backends else "auto"
+        self.cards = CardReader(options.gpus, source) if "gpu" in options.backends else None
         self._tree = tree
         self._samplers: list[Sampler] = []
         self._log_due: dict[str, float] = {}

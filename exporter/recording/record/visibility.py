@@ -1,4 +1,4 @@
-"""Which of the cards that the driver shows are this job's, by the rules of CUDA_VISIBLE_DEVICES.
+"""Which of the cards that the driver shows are this job's, by the rules of CUDA_VISIBLE_DEVICES and its like.
 
 With device cgroups the driver shows only the job's cards, and Slurm numbers them from 0. Without, it shows all,
 and only the variable tells them apart. Either way a number is a position among the cards shown.
@@ -9,7 +9,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from exporter.core.errors import ConfigError, excerpt
-from exporter.sources.devices.records import DeviceReading, MigInstance
+from exporter.sources.devices.records import DeviceReading, MigInstance, Vendor
+
+# The first is the one that we set for a child. The others would narrow it further.
+VARIABLES: Mapping[Vendor, tuple[str, ...]] = {
+    "nvidia": ("CUDA_VISIBLE_DEVICES",),
+    "amd": ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"),
+    "ascend": ("ASCEND_RT_VISIBLE_DEVICES",),
+}
 
 
 class Slot(NamedTuple):
@@ -17,7 +24,7 @@ class Slot(NamedTuple):
 
     card: DeviceReading
     instance: MigInstance | None
-    cuda_name: str  # what CUDA_VISIBLE_DEVICES must hold for a child to get this alone
+    name: str  # what the variable must hold for a child to get this alone
 
     @property
     def label(self) -> str:
@@ -33,7 +40,7 @@ def parse_ids(text: str) -> list[str] | None:
         if span := re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", word):
             named = [str(index) for index in range(int(span[1]), int(span[2] or span[1]) + 1)]
         else:
-            named = [word] if re.fullmatch(r"(GPU|MIG)-[\w/-]+", word, re.ASCII) else []
+            named = [word] if re.fullmatch(r"(GPU|MIG|NPU)-[\w/-]+", word, re.ASCII) else []
         if not named:
             raise ValueError(f"{excerpt(word, 60)!r} is not a GPU id: write all, indices such as 0,1 or 0-3, or UUIDs")
         ids += named
@@ -42,9 +49,16 @@ def parse_ids(text: str) -> list[str] | None:
     return ids
 
 
-def select(cards: Sequence[DeviceReading], ids: Sequence[str] | None, env: Mapping[str, str]) -> list[Slot]:
-    """This job's GPUs, or those of them that `ids` names by nvidia-smi's index or by UUID."""
-    own = _own(cards, env)
+def select(
+    cards: Sequence[DeviceReading], ids: Sequence[str] | None, env: Mapping[str, str], vendor: Vendor = "nvidia"
+) -> list[Slot]:
+    """This job's GPUs, or those of them that `ids` names by index or by UUID."""
+    cards = sorted(cards, key=lambda card: card.runtime_order or 0)
+    listed = [env[name] for name in VARIABLES[vendor] if name in env]
+    own = _own(cards, env, listed[0] if listed else None)
+    if vendor == "amd" and "ROCR_VISIBLE_DEVICES" in env and "HIP_VISIBLE_DEVICES" in env:  # it counts among those
+        narrowed = [slot.card for slot in _own([slot.card for slot in own], env, env["HIP_VISIBLE_DEVICES"])]
+        own = [slot for slot in own if slot.card in narrowed]
     if ids is None:
         return own
     # Outside a job the variable is a preference, and what is asked for by name wins over it.
@@ -76,9 +90,8 @@ def _named(slot: Slot, name: str) -> bool:
     return len(name) > len("GPU-") and any(uuid.lower().startswith(name.lower()) for uuid in uuids)
 
 
-def _own(cards: Sequence[DeviceReading], env: Mapping[str, str]) -> list[Slot]:
+def _own(cards: Sequence[DeviceReading], env: Mapping[str, str], listed: str | None) -> list[Slot]:
     in_job = bool(env.get("SLURM_JOB_ID"))
-    listed = env.get("CUDA_VISIBLE_DEVICES")
     if listed is None and in_job:
         listed = env.get("SLURM_STEP_GPUS") or env.get("SLURM_JOB_GPUS")
     if listed is None:

@@ -13,9 +13,11 @@ import psutil
 
 from exporter.core.deadline import Deadline
 from exporter.recording.record import passthrough
+from exporter.recording.record.visibility import VARIABLES
 from exporter.recording.report import formatting
 from exporter.recording.shard import placeholders
 from exporter.recording.shard.plan import DONE, Shard
+from exporter.sources.devices.records import Vendor
 
 GRACE_SECONDS = 10
 _ABANDON_SECONDS = 5
@@ -25,7 +27,8 @@ class ShardGpu(NamedTuple):
     """The GPU or MIG instance on which a shard runs."""
 
     label: str
-    cuda_name: str
+    name: str  # for the variable
+    vendor: Vendor
 
 
 def _alive(group: int) -> bool:
@@ -46,7 +49,7 @@ class Attempt:
         self._deadline = Deadline(0)
         self._killed = False
         values = {
-            "gpu": gpu.cuda_name,
+            "gpu": gpu.name,
             "out": str(shard.folder(out)),
             "log": str(shard.log(out)),
             "seeds": shard.seeds,
@@ -56,10 +59,11 @@ class Attempt:
         }
         env = passthrough.environment()
         env |= {f"SHARD_{name.upper()}": values[name] for name in ("gpu", "out", "seeds", "target")}
-        if "CUDA_VISIBLE_DEVICES" not in env:  # the numbers are then ours, which are nvidia-smi's
+        variable, *others = VARIABLES[gpu.vendor]
+        if gpu.vendor == "nvidia" and variable not in env:  # the numbers are then ours, which are nvidia-smi's
             env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         env.setdefault("PYTHONUNBUFFERED", "1")  # so that the log is live
-        env["CUDA_VISIBLE_DEVICES"] = gpu.cuda_name
+        env = {name: value for name, value in env.items() if name not in others} | {variable: gpu.name}
         words = [placeholders.fill(word, values) for word in command]
         try:
             shard.folder(out).mkdir(exist_ok=True)

@@ -19,6 +19,7 @@ from exporter.recording.shard import placeholders
 from exporter.recording.shard.attempt import Attempt, ShardGpu
 from exporter.recording.shard.plan import DONE, Plan, Shard
 from exporter.recording.storage.manifest import Span, command_line
+from exporter.sources.devices.detect import host_vendor
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +37,15 @@ class Job:
 
 def usable_gpus(recorder: Recorder) -> list[ShardGpu]:
     """The GPUs to run on. Outside Slurm, those that are named are used even if they cannot be read."""
-    if recorder.cards and recorder.cards.slots:
-        if healthy := [ShardGpu(slot.label, slot.cuda_name) for slot in recorder.cards.slots if not slot.card.lost]:
+    if (cards := recorder.cards) and cards.slots:
+        if healthy := [ShardGpu(slot.label, slot.name, cards.vendor) for slot in cards.slots if not slot.card.lost]:
             return healthy
-        raise Failure("the driver has lost every GPU on this node: check nvidia-smi, and use another node")
+        raise Failure("the driver has lost every GPU on this node: check the kernel log, and use another node")
     named = recorder.options.gpus
     if named and not isinstance(recorder.no_gpu, ConfigError) and not os.environ.get("SLURM_JOB_ID"):
         log.warning("the GPUs cannot be read, so the shards run on %s without GPU metrics", ", ".join(named))
-        return [ShardGpu(name, name) for name in named]
-    raise recorder.no_gpu or Failure("the GPUs did not respond: check them with nvidia-smi")
+        return [ShardGpu(name, name, host_vendor("npu-smi")) for name in named]
+    raise recorder.no_gpu or Failure("the GPUs did not respond: check the kernel log, or use another node")
 
 
 class ShardRunner:

@@ -47,7 +47,7 @@ _REASONS = {
     "BurstBufferStageIn": "Its data is being copied to the burst buffer.",
     "MaxPoweredUpNodes": "Slurm may not power up more nodes just now.",
 }
-_NOUNS = {"cpu": "CPU", "node": "node", "gres/gpu": "GPU", "billing": "billing unit", "mem": "MB"}
+_NOUNS = {"cpu": "CPU", "node": "node", "gres/gpu": "GPU", "gres/npu": "NPU", "billing": "billing unit", "mem": "MB"}
 
 
 def _amount(limit: Limit, value: float) -> str:

@@ -34,10 +34,11 @@ class JobSettings(Struct, kw_only=True, frozen=True):
         ),
     ] = 1800
     slurm_index: Annotated[
-        Literal["auto", "nvml", "minor"],
+        Literal["auto", "nvml", "rsmi", "minor"],
         Key(
-            "What Slurm's GPU index follows: `nvml`, as with `AutoDetect=nvml` in gres.conf, or `minor`, as with "
-            "`File=/dev/nvidia[0-7]` alone. Where the two differ, `auto` infers the order from the jobs' processes."
+            "What Slurm's GPU index follows. `nvml` and `rsmi` both mean the cards' index, as with `AutoDetect` in "
+            "gres.conf. `minor` means their device files, as with `File=` alone. Where the two differ, `auto` infers "
+            "the order from the jobs' processes."
         ),
     ] = "auto"
     totals: Annotated[

@@ -3,12 +3,16 @@
 None is always "not known": unsupported, not asked for, or unreadable (and then named in `unreadable`).
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 
-from exporter.core.errors import Failure
+from exporter.core.errors import Failure, Stuck, Timeout
+
+Vendor = Literal["nvidia", "amd", "ascend"]
 
 # Bits of `DeviceReading.clock_reasons`. The others (idle, application clocks, sync boost, display) are not throttling.
 POWER_THROTTLE = 0x4 | 0x200  # power cap, board limit
@@ -65,10 +69,13 @@ class DeviceReading(msgspec.Struct):
     """One card at one instant."""
 
     uuid: str
-    index: int | None = None  # NVML's, which nvidia-smi shows too
-    minor: int | None = None  # N of /dev/nvidiaN
+    index: int | None = None  # NVML's, which nvidia-smi shows too; AMD's by PCI address; Ascend's by logic id
+    minor: int | None = None  # N of /dev/nvidiaN, /dev/dri/renderDN or /dev/davinciN
     bus_id: str | None = None  # as 0000:3b:00.0
     model: str | None = None
+    local_id: bool = False  # `uuid` is made up, and tells it only from the others of its node
+    runtime_order: int | None = None  # what sorts the cards for programs, where the index does not
+    partitioned: bool = False  # it is a part of a card, and what figures it has are those of the whole card
 
     temperature: float | None = None  # °C
     memory_temperature: float | None = None
@@ -116,6 +123,7 @@ class DeviceReading(msgspec.Struct):
     needs_reset: bool = False
     recovery_action: str | None = None  # the driver's advice, in lower case: none, reset, reboot...
     inforom_corrupt: bool = False
+    alarm: str | None = None  # the driver's own word for its health, unless that is good
     unreadable: tuple[str, ...] = ()  # the fields that failed, as against those that the card does not have
 
     # By field. A daemon that samples between rounds has utilization, memory_utilization, memory_used, power_draw and
@@ -166,6 +174,19 @@ class NodeFailure(Failure):
         return cls(Fault.HUNG, f"{symptom}: the GPU driver may be hung, so check the kernel log")
 
 
+@contextmanager
+def as_node_failure() -> Iterator[None]:
+    """Turns the failures of a local child into those of its node."""
+    try:
+        yield
+    except NodeFailure:
+        raise
+    except (Timeout, Stuck) as error:
+        raise NodeFailure.hung(error) from None
+    except Failure as error:
+        raise NodeFailure(Fault.FAILED, str(error)) from None
+
+
 class NodeReading(msgspec.Struct):
     node: str
     time: float  # epoch seconds: the round's stamp, or a dropped file's own epoch
@@ -174,6 +195,14 @@ class NodeReading(msgspec.Struct):
     nameless: list[str] = []  # lost cards whose UUID is unknown, each as its bus id or as "index N"
     fault: Fault | None = None
     error: str | None = None  # the fault's message, or without a fault why a part of the reading is missing
+    vendor: Vendor = "nvidia"
+
+    def of(self, node: str, time: float) -> Self:
+        """Names it, once. Stored ids must differ across the cluster."""
+        self.node, self.time = node, time
+        for card in self.cards:
+            card.uuid += f"@{node}" * card.local_id
+        return self
 
     @classmethod
     def failed(cls, node: str, time: float, failure: NodeFailure) -> Self:

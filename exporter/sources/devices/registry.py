@@ -9,15 +9,17 @@ from typing import NamedTuple, Protocol
 from exporter.core.deadline import Deadline
 from exporter.core.process import Children
 from exporter.core.state import State
+from exporter.sources.devices.detect import host_vendor
 from exporter.sources.devices.nvidia.nvml import NoLibrary, NvmlReader
 from exporter.sources.devices.nvidia.smi import SmiReader
-from exporter.sources.devices.records import NodeReading
+from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
 
 
 class BackendOptions(NamedTuple):
     children: Children
     state: State
     nvidia_smi: str
+    npu_smi: str
     xids: bool  # listen for the driver's error events
 
 
@@ -65,8 +67,49 @@ class _NvmlOrSmi:
         self._chosen.close()
 
 
+class _AnyVendor:
+    """It looks again for as long as there is no driver, since that may be loaded after we start."""
+
+    def __init__(self, options: BackendOptions) -> None:
+        self._options = options
+        self._chosen: DeviceBackend | None = None
+
+    @property
+    def resident(self) -> bool:
+        return bool(self._chosen and self._chosen.resident)
+
+    def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
+        self._chosen = self._chosen or BACKENDS[host_vendor(self._options.npu_smi)](self._options)
+        try:
+            return self._chosen.read(deadline, only)
+        except NodeFailure as failure:
+            if failure.fault is Fault.NO_DRIVER:
+                self.close()
+                self._chosen = None
+            raise
+
+    def close(self) -> None:
+        if chosen := self._chosen:
+            chosen.close()
+
+
+def _amd(options: BackendOptions) -> DeviceBackend:
+    from exporter.sources.devices.amd.reader import AmdReader
+
+    return AmdReader(options.children)
+
+
+def _ascend(options: BackendOptions) -> DeviceBackend:
+    from exporter.sources.devices.ascend.reader import AscendReader
+
+    return AscendReader(options.children, options.npu_smi)
+
+
 BACKENDS: Mapping[str, Callable[[BackendOptions], DeviceBackend]] = {
-    "auto": _NvmlOrSmi,
+    "auto": _AnyVendor,
+    "amd": _amd,
+    "ascend": _ascend,
+    "nvidia": _NvmlOrSmi,
     "nvml": lambda options: NvmlReader(options.children, options.state, xids=options.xids),
     "nvidia-smi": lambda options: SmiReader(options.children, options.state, options.nvidia_smi),
 }
@@ -78,8 +121,9 @@ def local_reader(
     children: Children | None = None,
     state: State | None = None,
     nvidia_smi: str = "nvidia-smi",
+    npu_smi: str = "npu-smi",
     xids: bool = False,
 ) -> DeviceBackend:
     """Without `children` and `state`, nothing is kept on disk."""
     state = state or State(Path(os.devnull), dry=True)
-    return BACKENDS[source](BackendOptions(children or Children(state), state, nvidia_smi, xids))
+    return BACKENDS[source](BackendOptions(children or Children(state), state, nvidia_smi, npu_smi, xids))

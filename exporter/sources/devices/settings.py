@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 from exporter.core.config.keys import BadKey, Key, Polled, Seconds
 from exporter.sources.devices.job_settings import JobSettings
 
-LocalSource = Literal["auto", "nvml", "nvidia-smi"]  # the keys of registry.BACKENDS
+LocalSource = Literal["auto", "nvml", "nvidia-smi", "amd", "ascend"]  # keys of registry.BACKENDS
 _LOCAL = get_args(LocalSource)
 # The keys that would be ignored with any other source.
 _SOURCES_OF = {
@@ -23,8 +23,9 @@ class GpuSettings(Polled, kw_only=True, frozen=True):
     source: Annotated[
         Literal[LocalSource, "ssh", "files"],
         Key(
-            "How the cards are read. `nvml` and `nvidia-smi` read this host; `auto` is `nvml`, or `nvidia-smi` where "
-            "the library cannot be loaded. `ssh` and `files` read other nodes."
+            "How the cards are read. `nvml`, `nvidia-smi`, `amd` and `ascend` read this host. `auto` finds the vendor, "
+            "and for NVIDIA is `nvml`, or `nvidia-smi` where the library cannot be loaded. `ssh` and `files` read "
+            "other nodes."
         ),
     ] = "auto"
     node_name: Annotated[
@@ -34,7 +35,7 @@ class GpuSettings(Polled, kw_only=True, frozen=True):
         Seconds | None,
         Key(
             "How often this host's cards are sampled for their means and peaks. "
-            "Default: 1 s, or with `nvidia-smi` no sampling between rounds.",
+            "Default: 1 s, or with `nvidia-smi` and `ascend` no sampling between rounds.",
             '"5s"',
             least=0.1,
         ),
@@ -47,6 +48,7 @@ class GpuSettings(Polled, kw_only=True, frozen=True):
         ),
     ] = True
     nvidia_smi: Annotated[str, Key("The nvidia-smi program, on this host or with `ssh` on the nodes.")] = "nvidia-smi"
+    npu_smi: Annotated[str, Key("The same for Ascend's npu-smi.")] = "npu-smi"
     nodes: Annotated[
         str | None,
         Key(

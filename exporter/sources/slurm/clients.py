@@ -56,6 +56,7 @@ def asking_user() -> str | None:
 
 class Clients:
     def __init__(self, settings: SlurmSettings, children: Children) -> None:
+        self.gpu_gres = settings.gpu_gres
         self._settings = settings
         self._children = children
 

@@ -23,6 +23,11 @@ class Gres(NamedTuple):
     detail: str  # what stands in its last brackets, such as IDX:0,3
 
 
+def as_gpu(text: str, names: tuple[str, ...]) -> str:
+    """A list of GRES or TRES, in which those with one of the `names` are called `gpu`."""
+    return re.sub(rf"(?<![^,])(gres[:/])?(?:{'|'.join(names)})(?![^:=(,])", r"\1gpu", text) if names else text
+
+
 def items(text: str) -> Iterator[Gres]:
     """`gpu:4`, `gpu:a100:2(IDX:0,3)`, `gpu(CNT:2)`, or a request such as `gres/gpu:a100` or `gres/gpu=2`."""
     for item in _ITEM.findall(text.replace(":(null)", "")):

@@ -5,14 +5,14 @@ from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Parsers, Source, Transport
 
 
-def parsers_for(source: str) -> Parsers:
+def parsers_for(source: str, gpu_gres: tuple[str, ...] = ()) -> Parsers:
     if source == "cli":
-        from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+        from exporter.sources.slurm.cli.parsers import cli_parsers
 
-        return CLI_PARSERS
-    from exporter.sources.slurm.rest.parsers import REST_PARSERS
+        return cli_parsers(gpu_gres)
+    from exporter.sources.slurm.rest.parsers import rest_parsers
 
-    return REST_PARSERS
+    return rest_parsers(gpu_gres)
 
 
 def open_source(settings: SlurmSettings, context: Context) -> Source:
@@ -21,7 +21,7 @@ def open_source(settings: SlurmSettings, context: Context) -> Source:
         from exporter.sources.slurm.capture.replay import Replay
 
         replay = Replay(settings.directory)
-        return Source(replay, parsers_for(replay.manifest.source))
+        return Source(replay, parsers_for(replay.manifest.source, settings.gpu_gres))
     if settings.source == "rest":
         from exporter.sources.slurm.rest.transport import RestTransport
 
@@ -34,7 +34,7 @@ def open_source(settings: SlurmSettings, context: Context) -> Source:
         from exporter.sources.slurm.cli.transport import CliTransport
 
         transport = CliTransport(settings, context.children)
-    return Source(transport, parsers_for(settings.source))
+    return Source(transport, parsers_for(settings.source, settings.gpu_gres))
 
 
 def start_clients(settings: SlurmSettings, context: Context) -> Source:
@@ -43,4 +43,4 @@ def start_clients(settings: SlurmSettings, context: Context) -> Source:
 
     transport = CliTransport(settings, context.children)
     transport.start_early()
-    return Source(transport, parsers_for("cli"))
+    return Source(transport, parsers_for("cli", settings.gpu_gres))

@@ -1,5 +1,6 @@
 """The `[slurm]` section."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -40,6 +41,9 @@ class SlurmSettings(Polled, kw_only=True, frozen=True):
     directory: Annotated[
         Path | None, Key("For `replay`: a folder that `cluster-exporter capture` wrote.", '"slurm-capture"')
     ] = None
+    gpu_gres: Annotated[
+        tuple[str, ...], Key("The names of other GRES that are counted as `gpu` is, such as Ascend's.", '["npu"]')
+    ] = ()
     per_node: Annotated[bool, Key("Write `slurm_node`, a series for each node.")] = True
     per_user: Annotated[
         bool | None,
@@ -63,6 +67,10 @@ class SlurmSettings(Polled, kw_only=True, frozen=True):
             self._check_rest()
         if self.source == "replay" and not self.directory:
             raise BadKey("directory", 'missing: source = "replay" needs the folder of a capture')
+        if not all(re.fullmatch(r"[\w-]+", name) and name not in ("shard", "mps") for name in self.gpu_gres):
+            raise BadKey("gpu_gres", 'must have names from GresTypes that stand for whole devices, such as ["npu"]')
+        if self.gpu_gres and self.source == "pyslurm":
+            raise BadKey("gpu_gres", 'cannot be used with source = "pyslurm": set source to "cli" or "rest"')
         for name, partitions in self.groups.items():
             if name in ("all", ""):
                 raise BadKey("groups", f"a group cannot be named {name!r}: `all` is the whole cluster; rename it")

@@ -8,9 +8,9 @@ from exporter.collectors.gpu.health import health_points, node_problems
 from exporter.collectors.gpu.slurm_nodes import SlurmNodes
 from exporter.core.latest import Latest
 from exporter.core.points import encode
-from exporter.sources.devices.nvidia.values import classify, to_card
 from exporter.sources.devices.records import DeviceReading, Expected, NodeReading
 from exporter.sources.devices.settings import GpuSettings
+from exporter.sources.devices.values import classify, to_card
 from exporter.sources.slurm.snapshot import Gpus, Node, Snapshot
 from tests.support.program import one, parse
 from tests.support.standins.collectors import build, one_round

@@ -5,7 +5,7 @@ import pytest
 
 from exporter.collectors.slurm.data_quality import jobs_hidden
 from exporter.sources.slurm.cli import squeue
-from exporter.sources.slurm.rest.parsers import REST_PARSERS
+from exporter.sources.slurm.rest.parsers import rest_parsers
 from exporter.sources.slurm.snapshot import Controller, Scheduler, Snapshot
 from tests.support.program import one
 from tests.support.slurm.expected import has
@@ -39,7 +39,7 @@ def test_a_task_list_that_slurmrestd_cut_short_is_reported(context, caplog):
     folder = Path(__file__).parents[2] / "sources/slurm/testdata/captures/small-24.11-rest"
     replies = {query: (folder / f"{query}.json").read_bytes() for query in ("nodes", "partitions")}
     array = {"job_id": 7, "array_job_id": 7, "array_task_string": "1,3-5,1...", "job_state": ["PENDING"], "cpus": 1}
-    lines = gather_raw(context, replies | {"jobs": json.dumps({"jobs": [array]}).encode()}, REST_PARSERS)
+    lines = gather_raw(context, replies | {"jobs": json.dumps({"jobs": [array]}).encode()}, rest_parsers())
     has(one(lines, "slurm_queue", scope="cluster"), pending_jobs=4)
     has(one(lines, "slurm_snapshot"), unreadable=1)
     assert "SLURM_BITSTR_LEN=0" in caplog.text

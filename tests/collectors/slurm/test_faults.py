@@ -5,7 +5,7 @@ import json
 import pytest
 
 from exporter.sources.slurm.gres import node_gpus
-from exporter.sources.slurm.rest.parsers import REST_PARSERS
+from exporter.sources.slurm.rest.parsers import rest_parsers
 from tests.support.program import one, select
 from tests.support.slurm.expected import has
 from tests.support.slurm.replies import NOW, gather, gather_raw, job, node, sdiag
@@ -84,14 +84,14 @@ def test_a_request_gives_way_to_what_the_node_has_in_use(context, jobs, gpus):
 def test_a_requeued_job_asks_for_its_request_and_not_for_its_last_allocation():
     record = {"job_id": 7, "cpus": 1, "tres_per_node": "gres/gpu:1", "gres_detail": ["gpu:4(IDX:0-3)"]}
     reply = json.dumps({"jobs": [record | {"job_state": state} for state in ("PENDING", "RUNNING")]})
-    assert [read.gpus for read in REST_PARSERS.jobs([reply.encode()], [])] == [1, 4]
+    assert [read.gpus for read in rest_parsers().jobs([reply.encode()], [])] == [1, 4]
 
 
 def test_a_node_that_does_not_say_which_gpus_are_in_use_has_none_free(context):
     lines = gather(context, [node(gres="gpu:4").replace(" GresUsed=", "")])
     has(cluster(lines, "slurm_capacity"), gpus_total=4, gpus_used=None, gpus_free=None)
     record = {"name": "n1", "state": "idle", "cpus": 8, "alloc_cpus": 0, "real_memory": 1, "gres": "gpu:4"}
-    assert not REST_PARSERS.nodes([json.dumps({"nodes": [record]}).encode()], [])[0].gpus.use_known
+    assert not rest_parsers().nodes([json.dumps({"nodes": [record]}).encode()], [])[0].gpus.use_known
 
 
 def test_an_mps_share_without_device_files_occupies_an_unknown_gpu():
@@ -209,5 +209,5 @@ def test_json_numbers_may_be_huge_or_text(context):
     rpc = {"message_type": "REQUEST_PING", "count": "3", "total_time": 5_000_000_000}
     replies = {query: meta | {query: []} for query in ("nodes", "partitions", "jobs")}
     replies["diag"] = meta | {"statistics": {"rpcs_by_message_type": [rpc]}}
-    lines = gather_raw(context, {query: json.dumps(reply).encode() for query, reply in replies.items()}, REST_PARSERS)
+    lines = gather_raw(context, {query: json.dumps(reply).encode() for query, reply in replies.items()}, rest_parsers())
     has(one(lines, "slurm_rpc"), calls=3, seconds=5000.0)

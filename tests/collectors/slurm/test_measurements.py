@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from exporter.core.context import Context
 from exporter.core.errors import Failure
-from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+from exporter.sources.slurm.cli.parsers import cli_parsers
 from tests.support.program import one, select
 from tests.support.slurm.expected import has
 from tests.support.slurm.replies import NOW, gather, gather_raw, job, node
@@ -155,7 +155,7 @@ def test_an_array_in_two_partitions_is_backlog_up_to_its_limit_where_jobs_start(
         "jobs": job("7_[1-10%3]", "PENDING", "a,b,c", reason="PartitionDown"),
     }
     settings = {"groups": {"rest": ("b", "c")}}
-    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, CLI_PARSERS, settings)
+    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, cli_parsers(), settings)
     has(one(lines, "slurm_queue", scope="cluster"), backlog_jobs=3, throttled_jobs=7, limited_jobs=0)
     has(one(lines, "slurm_queue", partition="rest"), backlog_jobs=backlog, limited_jobs=0 if backlog else 10)
 

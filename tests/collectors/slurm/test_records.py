@@ -8,8 +8,8 @@ from exporter.collectors.slurm.scopes import Scopes
 from exporter.collectors.slurm.waits import wait_points
 from exporter.collectors.slurm.workload import Workload
 from exporter.sources.slurm.cli import squeue
-from exporter.sources.slurm.cli.parsers import CLI_PARSERS
-from exporter.sources.slurm.rest.parsers import REST_PARSERS
+from exporter.sources.slurm.cli.parsers import cli_parsers
+from exporter.sources.slurm.rest.parsers import rest_parsers
 from tests.support.program import one, select
 from tests.support.slurm.expected import has
 from tests.support.slurm.replies import NOW, gather, gather_raw, job, node
@@ -19,7 +19,7 @@ MIB = 2**20
 
 def with_partitions(context, nodes, partitions):
     replies = {"nodes": "".join(nodes), "partitions": partitions, "jobs": ""}
-    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, CLI_PARSERS)
+    lines = gather_raw(context, {query: text.encode() for query, text in replies.items()}, cli_parsers())
     return {line.tags["node"]: line.fields["partitions"] for line in select(lines, "slurm_node")}
 
 
@@ -63,7 +63,7 @@ def test_the_queue_of_slurmdbd(context):
 
 def test_a_jobs_restarts_and_the_flag_that_stands_for_its_state():
     record = {"job_id": 7, "cpus": 1, "job_state": ["CANCELLED", "COMPLETING"], "restart_cnt": 2}
-    found = REST_PARSERS.jobs([json.dumps({"jobs": [record]}).encode()], [])
+    found = rest_parsers().jobs([json.dumps({"jobs": [record]}).encode()], [])
     found += squeue.jobs([job(state="COMPLETING", RestartCnt=2).encode()], [])
     assert [(read.state, read.restarts) for read in found] == [("completing", 2)] * 2
 

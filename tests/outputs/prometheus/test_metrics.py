@@ -170,6 +170,8 @@ def test_a_round_replaces_the_one_before_once_it_has_ended(tmp_path):
 
 def test_a_task_that_may_pass_a_round_keeps_its_values(tmp_path):
     exporter = Exporter(tmp_path, task(may_pass=True))
+    exporter.round("gpu")
+    exporter.round("gpu", warm(value=1))
     exporter.round("gpu", warm())
     exporter.round("gpu")
     assert exporter.page() == {WARM: 60, OK: 1}

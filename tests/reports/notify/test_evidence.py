@@ -72,6 +72,12 @@ def test_single_samples_count_after_twice_as_long_and_are_named(site):
     assert "single samples" in site.text and site.commanded[0]["single_samples"]
 
 
+def test_a_few_single_samples_do_not_weaken_many_sampled_rounds(site):
+    site.job()
+    site.read({"idle_for": 1.5 * HOUR, "idle_seconds": 1.5 * HOUR, "instant_idle_seconds": 60})
+    assert site.send() == ["Job 1 is not using its GPU"]
+
+
 @pytest.mark.parametrize(
     ("node", "head", "told"),
     [

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from exporter.core.deadline import Deadline
-from exporter.sources.devices.nvidia.detect import host_has_gpus
+from exporter.sources.devices.detect import host_has_nvidia
 from exporter.sources.devices.records import Process
 from exporter.sources.devices.registry import BACKENDS, local_reader
 from exporter.sources.devices.settings import LocalSource
@@ -123,7 +123,7 @@ def test_a_card_on_the_bus_counts_also_without_its_driver(gpus, monkeypatch, tmp
         (tmp_path / driver).mkdir()
         (device / "driver").symlink_to(tmp_path / driver)
     monkeypatch.setenv("CLUSTER_EXPORTER_PCI_DIR", str(device.parent))
-    assert host_has_gpus() is expected
+    assert host_has_nvidia() is expected
 
 
 @pytest.mark.parametrize(("init", "expected"), [(0, True), (MISMATCH, True), (NO_DRIVER, False)])
@@ -131,4 +131,4 @@ def test_where_the_kernel_shows_no_card_the_driver_is_asked(gpus, monkeypatch, i
     gpus.set_node(init=init)
     gpus.activate(monkeypatch)
     monkeypatch.setenv("CLUSTER_EXPORTER_DRIVER_DIR", os.devnull)
-    assert host_has_gpus() is expected
+    assert host_has_nvidia() is expected

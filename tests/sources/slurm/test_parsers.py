@@ -14,11 +14,11 @@ from exporter.sources.slurm.capture.aliases import Aliases
 from exporter.sources.slurm.capture.anonymize_cli import anonymize
 from exporter.sources.slurm.capture.anonymize_rest import anonymize as anonymize_json
 from exporter.sources.slurm.cli import scontrol, squeue
-from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+from exporter.sources.slurm.cli.parsers import cli_parsers
 from exporter.sources.slurm.cli.squeue_format import MarkedFormat
 from exporter.sources.slurm.formats import task_count
 from exporter.sources.slurm.gres import node_gpus
-from exporter.sources.slurm.rest.parsers import REST_PARSERS
+from exporter.sources.slurm.rest.parsers import rest_parsers
 from exporter.sources.slurm.rest.records import Wrapped, number
 from tests.support.slurm.replies import job, node
 
@@ -116,7 +116,7 @@ def test_free_text_changes_no_node(reason, comment, more):
     assert (second.name, second.reason, unreadable) == ("n2", None, [])
 
 
-@pytest.mark.parametrize("query", CLI_PARSERS._fields)
+@pytest.mark.parametrize("query", cli_parsers()._fields)
 @given(data=st.data())
 def test_damaged_text_raises_nothing_but_a_failure(query, data):
     reply = (CAPTURES / f"awkward-26.05-cli/{query}.txt").read_bytes()
@@ -126,7 +126,7 @@ def test_damaged_text_raises_nothing_but_a_failure(query, data):
         + data.draw(st.binary(max_size=6) | LINE.map(str.encode))
         + reply[at + data.draw(st.integers(0, 9)) :]
     )
-    parse = getattr(CLI_PARSERS, query)
+    parse = getattr(cli_parsers(), query)
     with suppress(Failure):
         found = parse([damaged], [])
         if isinstance(found, list):
@@ -139,7 +139,7 @@ def test_any_json_in_one_field_costs_at_most_its_record(query, data, value):
     records = json.loads((CAPTURES / f"awkward-26.05-rest/{query}.json").read_bytes())[query][:3]
     records[0][data.draw(st.sampled_from(sorted(records[0])))] = value
     unreadable = []
-    found = getattr(REST_PARSERS, query)([json.dumps({query: records}).encode()], unreadable)
+    found = getattr(rest_parsers(), query)([json.dumps({query: records}).encode()], unreadable)
     assert len(unreadable) <= 1 and len(found) + len(unreadable) == len(records)
 
 
@@ -157,13 +157,13 @@ def test_numbers_are_decoded_by_json_type(value, expected):
 
 def test_a_cancelled_array_has_null_for_its_cpus_in_v0_0_38():
     record = {"job_id": 7, "array_job_id": 7, "array_task_string": "1-50%2", "job_state": "CANCELLED", "cpus": None}
-    (array,) = REST_PARSERS.jobs([json.dumps({"jobs": [record | {"tres_req_str": "cpu=3,node=1"}]}).encode()], [])
+    (array,) = rest_parsers().jobs([json.dumps({"jobs": [record | {"tres_req_str": "cpu=3,node=1"}]}).encode()], [])
     assert (array.state, array.count, array.cpus) == ("cancelled", 50, 3)
 
 
 def test_a_reason_in_latin_1_does_not_lose_its_node():
     record = {"name": "n1", "state": "down", "cpus": 8, "alloc_cpus": 0, "real_memory": 1, "reason": "Lüfter"}
-    (read,) = REST_PARSERS.nodes([json.dumps({"nodes": [record]}, ensure_ascii=False).encode("latin-1")], [])
+    (read,) = rest_parsers().nodes([json.dumps({"nodes": [record]}, ensure_ascii=False).encode("latin-1")], [])
     assert (read.base, read.reason) == ("DOWN", "L\ufffdfter")
 
 
@@ -194,8 +194,8 @@ def test_a_capture_replaces_long_names_reservations_and_what_a_reason_lists():
     }
     saved = anonymize({query: text.encode() for query, text in replies.items()}, Aliases())
     assert not re.findall(b"alpha|beta|gamma|delta|epsilon|12345678", b"".join(saved.values()))
-    assert next(CLI_PARSERS.jobs([saved["jobs"]], [])).reason == "AccountNotAllowed"
-    assert CLI_PARSERS.reservations([saved["reservations"]], [])[0].name == "reservation1"
+    assert next(cli_parsers().jobs([saved["jobs"]], [])).reason == "AccountNotAllowed"
+    assert cli_parsers().reservations([saved["reservations"]], [])[0].name == "reservation1"
 
 
 def test_a_capture_of_json_replaces_reservations_and_what_a_reason_lists():
@@ -205,4 +205,4 @@ def test_a_capture_of_json_replaces_reservations_and_what_a_reason_lists():
     }
     saved = anonymize_json({key: json.dumps({key: [one]}).encode() for key, one in replies.items()}, Aliases())
     assert not re.findall(b"alpha|beta|gamma|delta", b"".join(saved.values()))
-    assert REST_PARSERS.jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"
+    assert rest_parsers().jobs([saved["jobs"]], [])[0].reason == "AccountNotAllowed"

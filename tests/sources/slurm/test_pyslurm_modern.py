@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from exporter.sources.slurm.pyslurm import modern
-from exporter.sources.slurm.rest.parsers import REST_PARSERS
+from exporter.sources.slurm.rest.parsers import rest_parsers
 
 
 class Module(SimpleNamespace):
@@ -34,7 +34,7 @@ def loaded(record, accounted):
 
 def read_job(**attributes):
     job = Record(**{"id": 7, "state": "PENDING", "cpus": 1, "gres": {}, "gres_per_node": {}} | attributes)
-    (read,) = REST_PARSERS.jobs([json.dumps({"jobs": modern.jobs(loaded(job, ["gres/gpu"]))}).encode()], [])
+    (read,) = rest_parsers().jobs([json.dumps({"jobs": modern.jobs(loaded(job, ["gres/gpu"]))}).encode()], [])
     return read
 
 
@@ -53,7 +53,7 @@ def read_node(accounted, **attributes):
         **attributes,
     )
     pyslurm = loaded(node, accounted)
-    (read,) = REST_PARSERS.nodes([json.dumps({"nodes": modern.nodes(pyslurm)}).encode()], [])
+    (read,) = rest_parsers().nodes([json.dumps({"nodes": modern.nodes(pyslurm)}).encode()], [])
     return read
 
 

@@ -11,7 +11,6 @@ from tests.support.servers.slurm import Lab
 from tests.support.servers.slurm_releases import Chrooted
 
 CONF = """\
-GresTypes=gpu
 SlurmdParameters=config_overrides
 SlurmdSpoolDir=@HOME@/spool-%n
 SlurmdPidFile=@HOME@/slurmd-%n.pid
@@ -26,22 +25,28 @@ DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
 
 class GpuLab(Lab):
-    """`gpus` has the number of each node's GPUs. All nodes are in the partitions `gpu` and `short`."""
+    """`gpus` has the number of each node's GPUs. All nodes are in the partitions `gpu` and `short`.
 
-    def __init__(self, gpus, *, conf="", **options):
+    `gres` has the name of a node's devices, where that is not `gpu`.
+    """
+
+    def __init__(self, gpus, *, conf="", gres=(), **options):
+        names = dict.fromkeys(gpus, "gpu") | dict(gres)
         self._ports = {node: free_port() for node in gpus}
         nodes = [
             f"NodeName={node} NodeAddr=127.0.0.1 NodeHostname={node} Port={self._ports[node]} "
-            f"CPUs=16 RealMemory=64000 Gres=gpu:a100:{count}"
+            f"CPUs=16 RealMemory=64000 Gres={names[node]}:a100:{count}"
             for node, count in gpus.items()
         ]
         partitions = ["PartitionName=gpu Nodes=ALL Default=YES", "PartitionName=short Nodes=ALL"]
         gres = "".join(
-            f"NodeName={node} Name=gpu Type=a100 File=@HOME@/nvidia{number}\n"
+            f"NodeName={node} Name={names[node]} Type=a100 File=@HOME@/nvidia{number}\n"
             for node, count in gpus.items()
             for number in range(count)
         )
-        cluster = "\n".join([CONF, *nodes, *partitions, "---", ""])
+        cluster = "\n".join(
+            [f"GresTypes={','.join(sorted({'gpu', *names.values()}))}", CONF, *nodes, *partitions, "---", ""]
+        )
         super().__init__(cluster, conf=conf, files={"gres.conf": gres}, slurmd=True, **options)
 
     def __enter__(self):

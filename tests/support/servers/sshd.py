@@ -10,6 +10,7 @@ The client's config maps every name to the one server, and sends the variables t
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -46,7 +47,7 @@ class Sshd:
             PidFile none
             MaxStartups 500
             {_CURVE}
-            AcceptEnv NVML_STANDIN CLUSTER_EXPORTER_DRIVER_DIR LOGIN
+            AcceptEnv NVML_STANDIN CLUSTER_EXPORTER_*_DIR LOGIN
             ForceCommand PATH={nvidia_smi.parent}:/usr/bin:/bin; eval "$LOGIN"; eval "$SSH_ORIGINAL_COMMAND"
             Match User jobless
             Banner {self.folder}/pam
@@ -72,7 +73,8 @@ class Sshd:
 
     def add(self, gpus, *, login="", **options):
         """A node with these cards. `login` is shell code that runs first; `options` are the client's for it."""
-        variables = gpus.node_env | {"LOGIN": login or ":"}
+        hidden = {name: value for name, value in os.environ.items() if re.fullmatch("CLUSTER_EXPORTER_.*_DIR", name)}
+        variables = hidden | gpus.node_env | {"LOGIN": login or ":"}
         sent = " ".join(f"{name}={json.dumps(value)}" for name, value in variables.items())
         self.add_host(gpus.name, SetEnv=sent, **options)
         return gpus

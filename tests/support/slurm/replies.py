@@ -1,7 +1,7 @@
 """Writes the clients' replies as Slurm does, and runs the real collector on them."""
 
 from exporter.core.points import encode
-from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+from exporter.sources.slurm.cli.parsers import cli_parsers
 from exporter.sources.slurm.cli.squeue import COLUMNS
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
@@ -54,7 +54,7 @@ def gather(context, nodes=None, jobs=(), partitions=("a",), settings=None, time=
         "jobs": "".join(jobs),
         "config": PUBLIC,
     } | more
-    return gather_raw(context, {query: text.encode() for query, text in texts.items()}, CLI_PARSERS, settings, time)
+    return gather_raw(context, {query: text.encode() for query, text in texts.items()}, cli_parsers(), settings, time)
 
 
 def gather_raw(context, replies, parsers, settings=None, time=NOW):

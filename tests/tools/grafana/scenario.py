@@ -24,7 +24,7 @@ from exporter.sources.devices.records import Activity, Fault, MigInstance, NodeR
 from exporter.sources.devices.settings import GpuSettings
 from exporter.sources.sensors.netatmo.replies import parse_devices
 from exporter.sources.slurm.accounting.settings import AccountingSettings
-from exporter.sources.slurm.cli.parsers import CLI_PARSERS
+from exporter.sources.slurm.cli.parsers import cli_parsers
 from exporter.sources.slurm.settings import SlurmSettings
 from exporter.sources.slurm.source import Source, StaticTransport
 from tests.support.standins.collectors import build, one_round
@@ -92,7 +92,7 @@ class Host:
             )
         ]
         if name == "head":
-            source = Source(StaticTransport(lambda _: replies.slurm(self.minute)), CLI_PARSERS)
+            source = Source(StaticTransport(lambda _: replies.slurm(self.minute)), cli_parsers())
             tasks.append(build("slurm", _SLURM, context, snapshots=snapshots, source=source))
             accounting = AccountingSettings(since="1m", delay=0)
             shares = SimpleNamespace(read=lambda _: slurmdbd.standing(self.minute))

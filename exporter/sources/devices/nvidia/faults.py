@@ -1,9 +1,6 @@
 """Classifies the failure of a whole node, and adds a hint on how to fix it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from exporter.core.errors import Failure, Stuck, Timeout, excerpt
+from exporter.core.errors import excerpt
 from exporter.sources.devices.records import Fault, NodeFailure
 
 _MISMATCH = 18
@@ -19,16 +16,3 @@ def driver_failure(code: int | None, message: str) -> NodeFailure:
     if code in _NO_DRIVER or "communicate with the NVIDIA driver" in message:
         return NodeFailure(Fault.NO_DRIVER, f"no NVIDIA driver: install or load it, or use a GPU node ({message})")
     return NodeFailure(Fault.FAILED, message)
-
-
-@contextmanager
-def as_node_failure() -> Iterator[None]:
-    """Turns the failures of a local child into those of its node."""
-    try:
-        yield
-    except NodeFailure:
-        raise
-    except (Timeout, Stuck) as error:
-        raise NodeFailure.hung(error) from None
-    except Failure as error:
-        raise NodeFailure(Fault.FAILED, str(error)) from None

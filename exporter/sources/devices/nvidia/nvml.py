@@ -12,8 +12,7 @@ from exporter.core.errors import Failure
 from exporter.core.process import Child, Children, python_module
 from exporter.core.state import State
 from exporter.core.worker import WorkerError, read_reply, request_exit, send_request
-from exporter.sources.devices.nvidia.faults import as_node_failure, driver_failure
-from exporter.sources.devices.nvidia.values import Missing, add_buffer, bus_id, classify, in_range, to_card, valid_bytes
+from exporter.sources.devices.nvidia.faults import driver_failure
 from exporter.sources.devices.records import (
     Activity,
     DeviceReading,
@@ -23,7 +22,9 @@ from exporter.sources.devices.records import (
     Process,
     Summary,
     Xid,
+    as_node_failure,
 )
+from exporter.sources.devices.values import Missing, add_buffer, bus_id, classify, in_range, to_card, valid_bytes
 
 _NOT_SUPPORTED = 3
 _NO_PERMISSION = 4

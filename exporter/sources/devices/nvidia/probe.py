@@ -1,19 +1,21 @@
 """The shell script that reads a node with nvidia-smi, here or over ssh, and the parser of what it prints."""
 
 import re
-import shlex
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple
-
-import msgspec
+from collections.abc import Collection, Mapping, Sequence
 
 from exporter.core.errors import excerpt
 from exporter.sources.devices.nvidia.smi_columns import COLUMNS, DRIVER, mebibytes
 from exporter.sources.devices.nvidia.smi_csv import parse_gpus
-from exporter.sources.devices.nvidia.values import add_buffer, bus_id, in_range, valid_bytes
+from exporter.sources.devices.probe import (
+    CANNOT_RUN,
+    ProbeState,
+    Section,
+    cgroups_by_pid,
+    make_script,
+    split_sections,
+    stuck_pid,
+)
 from exporter.sources.devices.records import (
     DeviceReading,
     Fault,
@@ -23,12 +25,10 @@ from exporter.sources.devices.records import (
     Process,
     Summary,
 )
+from exporter.sources.devices.values import add_buffer, bus_id, in_range, valid_bytes
 
 _ALWAYS = {"index", "uuid", "model", "bus_id", DRIVER}
 _ANSWERED = (0, 14)  # 14 comes with a warning about the infoROM
-_CANNOT_RUN = (126, 127)
-_SECTION = re.compile(r"^@@(\w+) (\d+) (\S*)\n(.*?)\n@@end$", re.MULTILINE | re.DOTALL)
-_PID = re.compile(r"^@@pid (\d{1,8})$", re.MULTILINE)
 _REFUSED = re.compile(r"^@@refused (\S+)\n", re.MULTILINE)
 _INSTANCE = re.compile(r"\s+MIG (\S+)\s+Device\s+(\d{1,3}): \(UUID: (MIG-[^)]+)\)")
 _CARD = re.compile(r"GPU \d+: .*\(UUID: (GPU-[^)]+)\)")
@@ -38,27 +38,6 @@ _BUFFER = re.compile(
     r"(GPU|Memory) Utilization Samples\s+Duration.*\s+Number of Samples +: (\d{1,6})"
     r"\s+Max +: (\d{1,20}) %\s+Min.*\s+Avg +: (\d{1,20}) %"
 )
-_CGROUP = re.compile(r"^/proc/(\d{1,8})/cgroup:(.*)$", re.MULTILINE)
-
-
-class ProbeState(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What is kept about a node from one probe to the next."""
-
-    refused: tuple[str, ...] = ()  # the columns that its nvidia-smi does not know
-    driver: str | None = None  # when it refused them
-    stuck: int | None = None  # the pid of an nvidia-smi that did not return
-
-
-class _Section(NamedTuple):
-    status: int
-    subject: str  # the columns asked for, or the one card asked about
-    text: str
-
-
-@cache
-def _body() -> str:
-    lines = Path(__file__).with_suffix(".sh").read_text().splitlines()
-    return "\n".join(line for line in lines if line and not line.lstrip().startswith("#"))
 
 
 class Probe:
@@ -72,30 +51,26 @@ class Probe:
         self._extras = [extra for extra, field in extras.items() if only is None or field in only]
         self._extras += ["cgroups"] if cgroups else []
 
-    def script(self, state: ProbeState) -> str:
-        variables = {
+    def variables(self, state: ProbeState) -> dict[str, str]:
+        return {
             "smi": self._program,
             "fields": ",".join(name for name in self._columns if name not in state.refused),
             "extras": " ".join(self._extras),
             "stuck": str(state.stuck or ""),
         }
-        # In braces, so that a shell that reads it from stdin has all of it before anything else can read there.
-        settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
-        return "\n".join(["{", *settings, _body(), "} </dev/null\n"])
+
+    def script(self, state: ProbeState) -> str:
+        return make_script(self.variables(state), "nvidia/probe.sh")
 
     def parse(self, node: str, time: float, output: str, state: ProbeState) -> tuple[NodeReading, ProbeState]:
         """`output` may stop anywhere, if the probe was ended: what was complete by then is kept."""
-        sections: defaultdict[str, list[_Section]] = defaultdict(list)
-        for name, status, subject, text in _SECTION.findall(output):
-            sections[name].append(_Section(int(status), subject, text))
-        # If the probe was killed during a call of nvidia-smi, the last line has that call's pid.
-        last = _PID.fullmatch(output.replace("@@stuck\n", "").rstrip().rpartition("\n")[2])
+        sections, last = split_sections(output), stuck_pid(output)
         # Each refusal costs a start of nvidia-smi, which can take seconds: kept even if the time then ran out.
-        state = ProbeState((*state.refused, *_REFUSED.findall(output)), state.driver, int(last[1]) if last else None)
+        state = ProbeState((*state.refused, *_REFUSED.findall(output)), state.driver, last)
         if not sections["gpus"]:
             return NodeReading.failed(node, time, _no_answer(output)), state
         first = sections["gpus"][0]
-        if first.status in _CANNOT_RUN:
+        if first.status in CANNOT_RUN:
             hint = f"cannot run {self._program}: install the NVIDIA driver, or set gpu.nvidia_smi to its path"
             failure = NodeFailure(Fault.NO_DRIVER, f"{hint} ({excerpt(first.text, 100)})")
             return NodeReading.failed(node, time, failure), state
@@ -108,7 +83,7 @@ class Probe:
         for part in sections["buffers"]:
             _add_buffers(reading.cards, part.text)
         for part in sections["processes"]:
-            _add_processes(reading.cards, part, "\n".join(cgroups.text for cgroups in sections["cgroups"]))
+            _add_processes(reading.cards, part, cgroups_by_pid(sections))
         if "processes" in self._extras and not any(part.status in _ANSWERED for part in sections["processes"]):
             _mark_unreadable(reading.cards, "processes")
         if last:
@@ -120,7 +95,7 @@ def _no_answer(output: str) -> NodeFailure:
     if _REFUSED.search(output):
         return NodeFailure(Fault.FAILED, "timed out while finding nvidia-smi's columns: the next round continues")
     stuck = "@@stuck" in output
-    return NodeFailure.hung("an earlier nvidia-smi is still stuck" if stuck else "nvidia-smi did not answer in time")
+    return NodeFailure.hung("an earlier reading is still stuck" if stuck else "nvidia-smi did not answer in time")
 
 
 def _for_driver(state: ProbeState, driver: str | None) -> ProbeState:
@@ -173,11 +148,7 @@ def _add_buffers(cards: Sequence[DeviceReading], report: str) -> None:
             add_buffer(card, field, Summary(float(mean), float(peak), int(samples)))
 
 
-def _add_processes(cards: Sequence[DeviceReading], section: _Section, cgroups: str) -> None:
-    paths: defaultdict[int, list[str]] = defaultdict(list)
-    for pid, line in _CGROUP.findall(cgroups):
-        if f"{line}\n" not in paths[int(pid)]:  # a process on two cards is listed twice
-            paths[int(pid)].append(f"{line}\n")
+def _add_processes(cards: Sequence[DeviceReading], section: Section, cgroups: Mapping[int, str]) -> None:
     found: defaultdict[str, list[Process]] = defaultdict(list)
     hidden, invalid = set(), set()
     for line in section.text.splitlines():
@@ -190,7 +161,7 @@ def _add_processes(cards: Sequence[DeviceReading], section: _Section, cgroups: s
         elif not in_range("pid", int(pid)):
             invalid.add(uuid)
         else:
-            found[uuid].append(Process(int(pid), valid_bytes(memory), cgroup="".join(paths[int(pid)]) or None))
+            found[uuid].append(Process(int(pid), valid_bytes(memory), cgroup=cgroups.get(int(pid))))
     # A list that failed, or has a row of no known card, cannot show that a card has no process.
     if section.status not in _ANSWERED or not hidden <= {card.uuid for card in cards}:
         return

@@ -8,11 +8,9 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Timeout
 from exporter.core.process import Child, Children
 from exporter.core.state import State
-from exporter.sources.devices.nvidia.faults import as_node_failure
-from exporter.sources.devices.nvidia.probe import Probe, ProbeState
-from exporter.sources.devices.records import NodeFailure, NodeReading
-
-_MAX_BYTES = 2**24
+from exporter.sources.devices.nvidia.probe import Probe
+from exporter.sources.devices.probe import MAX_BYTES, ProbeState
+from exporter.sources.devices.records import NodeFailure, NodeReading, as_node_failure
 
 
 class SmiReader:
@@ -31,7 +29,7 @@ class SmiReader:
         with as_node_failure():
             child = self._child = self._children.start("nvidia-smi", ["/bin/sh", "-c", probe.script(before)])
             with child, suppress(Timeout):  # the output shows how far it got
-                for chunk in child.chunks(deadline, _MAX_BYTES):
+                for chunk in child.chunks(deadline, MAX_BYTES):
                     output += chunk
         reading, after = probe.parse("", time.time(), output.decode(errors="replace"), before)
         if after != before:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from exporter.sources.devices.nvidia.values import Missing, bus_id, classify
+from exporter.sources.devices.values import Missing, bus_id, classify
 
 _UNSUPPORTED = ("n/a", "not supported", "insufficient permissions", "function not found", "deprecated", "not available")
 _MISSING = (("is lost", Missing.LOST), ("requires res", Missing.RESET), ("inforom", Missing.INFOROM))

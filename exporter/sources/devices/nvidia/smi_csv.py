@@ -12,8 +12,8 @@ from typing import NamedTuple
 from exporter.core.errors import excerpt
 from exporter.sources.devices.nvidia.faults import driver_failure
 from exporter.sources.devices.nvidia.smi_columns import ALIASES, COLUMNS, DRIVER, SUBSTITUTES, cell_reader
-from exporter.sources.devices.nvidia.values import Missing, bus_id, to_card
 from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, NodeReading
+from exporter.sources.devices.values import Missing, bus_id, to_card
 
 # What a file without a header holds: the first four, or all.
 DEFAULT_COLUMNS = ("index", "uuid", "name", "temperature.gpu", "utilization.gpu", "utilization.memory", "power.draw")

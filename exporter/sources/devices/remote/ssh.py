@@ -1,4 +1,4 @@
-"""Reads other nodes by sending the nvidia-smi probe over ssh. Nothing is installed or written on them."""
+"""Reads other nodes by sending a script over ssh. Nothing is installed or written on them."""
 
 import os
 import random
@@ -12,7 +12,8 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure, Timeout, excerpt
 from exporter.core.process import Child, python_module
 from exporter.core.worker import stream_replies
-from exporter.sources.devices.nvidia.probe import Probe, ProbeState
+from exporter.sources.devices.any_vendor import NodeProbe
+from exporter.sources.devices.probe import ProbeState
 from exporter.sources.devices.records import Fault, NodeFailure, NodeReading
 from exporter.sources.devices.remote.hosts import NODE_NAME
 from exporter.sources.devices.settings import GpuSettings
@@ -48,7 +49,7 @@ class SshReader:
         self._settings = settings
         self._children = context.children
         self._state_file = context.state.file("gpu-ssh", dict[str, ProbeState])
-        self._probe = Probe(settings.nvidia_smi, cgroups=True)
+        self._probe = NodeProbe(settings, cgroups=True)
         self._child: Child | None = None
 
     def read(self, nodes: Sequence[str], stamp: float, deadline: Deadline) -> Iterator[NodeReading]:

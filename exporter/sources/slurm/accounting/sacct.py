@@ -103,7 +103,7 @@ class Sacct:
             data = self._clients.run("sacct", command, deadline)
         except Failure as failure:
             raise WindowTooWide(str(failure)) if "Too wide of a date range" in str(failure) else failure from None
-        return Listing(count_runs(data, delimiter), partial(parse_runs, data, delimiter))
+        return Listing(count_runs(data, delimiter), partial(parse_runs, data, delimiter, self._clients.gpu_gres))
 
 
 def _ends_in(run: Run, start: int, end: int) -> bool:

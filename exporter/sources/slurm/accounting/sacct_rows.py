@@ -48,14 +48,19 @@ def amounts(text: str) -> dict[str, int]:
     return {name: number for name, value in tres(text).items() if (number := amount(value)) is not None}
 
 
-def set_size(run: Run, held: dict[str, int]) -> None:
-    typed = {key[9:]: number for key, number in held.items() if key.startswith("gres/gpu:")}
+def set_size(run: Run, held: dict[str, int], gpu_gres: tuple[str, ...]) -> None:
     run.nodes, run.cpus, run.billing = held.get("node", 0), held.get("cpu", 0), held.get("billing")
     run.memory, run.energy = held.get("mem") or None, held.get("energy") or None
-    run.gpus, run.gpu_type = held.get("gres/gpu") or sum(typed.values()), ",".join(typed) or None
+    run.gpus = 0
+    types: list[str] = []
+    for name in dict.fromkeys(("gpu", *gpu_gres)):
+        typed = {key.partition(":")[2]: number for key, number in held.items() if key.startswith(f"gres/{name}:")}
+        run.gpus += held.get(f"gres/{name}") or sum(typed.values())
+        types += typed
+    run.gpu_type = ",".join(types) or None
 
 
-def _run(row: list[str]) -> Run:
+def _run(row: list[str], gpu_gres: tuple[str, ...]) -> Run:
     raw_id, start, end, _, _, submit, eligible, suspended, elapsed, limit, allocated, exit_code, state, *names = row
     label, user, account, partition, qos, node_list, *_, name = names
     minutes = amount(limit)
@@ -81,7 +86,7 @@ def _run(row: list[str]) -> Run:
     run.suspended = int(seconds(suspended))
     run.elapsed = max((amount(elapsed) or 0) - (run.start - began), 0)
     run.exit_code, run.signal, run.node_list = amount(code), amount(signal), node_list
-    set_size(run, amounts(allocated))
+    set_size(run, amounts(allocated), gpu_gres)
     return run
 
 
@@ -121,7 +126,9 @@ def rows(data: bytes, delimiter: str, width: int, client: str) -> Iterator[list[
         raise Failure(f"{client} printed something other than jobs ({excerpt(rest or fields[0], 80)}): check bin_dir")
 
 
-def parse_jobs(table: Iterable[list[str]]) -> Iterator[tuple[Run, list[str], list[list[str]]]]:
+def parse_jobs(
+    table: Iterable[list[str]], gpu_gres: tuple[str, ...]
+) -> Iterator[tuple[Run, list[str], list[list[str]]]]:
     """Each run, with its row and those of its steps. More columns than COLUMNS may stand before the last."""
     row: list[str] = []
     steps: list[list[str]] = []
@@ -131,7 +138,7 @@ def parse_jobs(table: Iterable[list[str]]) -> Iterator[tuple[Run, list[str], lis
             continue
         if row:
             try:
-                run = _run(row)
+                run = _run(row, gpu_gres)
             except ValueError:
                 job = excerpt(row[0], 40)
                 raise Failure(f"cannot read what sacct printed for job {job}: please report it") from None
@@ -146,5 +153,5 @@ def count_runs(data: bytes, delimiter: str) -> int:
     return len(re.findall(rb"\n\d+" + re.escape(delimiter.encode()), b"\n" + data))
 
 
-def parse_runs(data: bytes, delimiter: str) -> list[Run]:
-    return [run for run, _, _ in parse_jobs(rows(data, delimiter, len(COLUMNS), "sacct"))]
+def parse_runs(data: bytes, delimiter: str, gpu_gres: tuple[str, ...] = ()) -> list[Run]:
+    return [run for run, _, _ in parse_jobs(rows(data, delimiter, len(COLUMNS), "sacct"), gpu_gres)]

@@ -51,10 +51,11 @@ def controller_setup(clients: Clients, deadline: Deadline) -> ControllerSetup:
     text = clients.run("scontrol show config", ["scontrol", "show", "config"], deadline).decode(errors="replace")
     keys = dict(_SETTING.findall(text))
     counted = _words(keys.get("AccountingStorageTRES", ""))
+    gpus = _words(keys.get("GresTypes", "")) & {"gpu", *clients.gpu_gres}
     return ControllerSetup(
         _words(keys.get("PrivateData", "")),
         keys.get("SlurmUser", "").partition("(")[0],
         keys.get("PriorityType") == "priority/multifactor",
         not _words(keys.get("AccountingStorageEnforce", "")).isdisjoint({"limits", "safe", "all"}),
-        "gpu" not in _words(keys.get("GresTypes", "")) or any(re.match("gres/gpu(:|$)", name) for name in counted),
+        all(any(re.match(f"gres/{name}(:|$)", one) for one in counted) for name in gpus),
     )

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.slurm.formats import node_state
-from exporter.sources.slurm.gres import node_gpus
+from exporter.sources.slurm.gres import as_gpu, node_gpus
 from exporter.sources.slurm.snapshot import Controller, License, Node, Partition, Reservation
 from exporter.sources.slurm.source import Chunks
 
@@ -91,7 +91,7 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(text.split(",")) if text else ()
 
 
-def _node(line: str) -> Node:
+def _node(gpu_gres: tuple[str, ...], line: str) -> Node:
     line = _without(line, *_FEATURES)
     label = line.find(_LABEL[0])
     line = _without(line, *_LABEL)
@@ -118,7 +118,7 @@ def _node(line: str) -> Node:
         memory_effective=memory - int(keys.get("MemSpecLimit", 0)),
         memory_used=int(keys["AllocMem"]),
         memory_os_free=_number(keys.get("FreeMem")),
-        gpus=node_gpus(keys.get("Gres", ""), keys.get("GresUsed") or None),
+        gpus=node_gpus(as_gpu(keys.get("Gres", ""), gpu_gres), as_gpu(keys.get("GresUsed", ""), gpu_gres) or None),
         load=float(load) if load[:1].isdigit() else None,
         watts=_number(keys.get("CurrentWatts")) or None,  # 0 without an energy plugin
         reason=reason,
@@ -158,12 +158,12 @@ def _reservation(line: str) -> Reservation:
     )
 
 
-def nodes(chunks: Chunks, unreadable: list[str]) -> list[Node]:
+def nodes(chunks: Chunks, unreadable: list[str], gpu_gres: tuple[str, ...] = ()) -> list[Node]:
     """Of two records with one name, the one that follows a comment is treated as part of the comment."""
     found: dict[str, Node] = {}
     suspect = set()
     after_comment = False
-    for node, line in _records(chunks, "Node", _node, unreadable):
+    for node, line in _records(chunks, "Node", partial(_node, gpu_gres), unreadable):
         if node.name not in found:
             found[node.name] = node
             if after_comment:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from exporter.core.errors import excerpt
 from exporter.sources.slurm.formats import reason_code, task_count
-from exporter.sources.slurm.gres import Request
+from exporter.sources.slurm.gres import Request, as_gpu
 from exporter.sources.slurm.snapshot import PENDING, Job
 from exporter.sources.slurm.source import Chunks
 
@@ -48,9 +48,9 @@ def _at_least_one(text: str) -> int:
     return max(int(low), 1) if low.isdecimal() else 1
 
 
-def _common_fields(text: str) -> _CommonFields:
+def _common_fields(text: str, gpu_gres: tuple[str, ...]) -> _CommonFields:
     state, partitions, user, cpus, nodes, tasks, sockets, restarts, *tres, free_text = text.split("|", 13)
-    held, per_job, per_node, per_task, per_socket = tres
+    held, per_job, per_node, per_task, per_socket = (as_gpu(one, gpu_gres) for one in tres) if gpu_gres else tres
     account, tab, reason = free_text.rpartition("\t")
     if not tab or not state.isupper() or not cpus.isdecimal():
         raise ValueError("not a job")
@@ -75,7 +75,7 @@ class _Times(dict[str, int | None]):
         return self.setdefault(text, None)  # N/A, Unknown or None
 
 
-def jobs(chunks: Chunks, unreadable: list[str]) -> Iterator[Job]:
+def jobs(chunks: Chunks, unreadable: list[str], gpu_gres: tuple[str, ...] = ()) -> Iterator[Job]:
     known: dict[str, _CommonFields] = {}
     times = _Times()
     for batch in rows(chunks):
@@ -84,7 +84,7 @@ def jobs(chunks: Chunks, unreadable: list[str]) -> Iterator[Job]:
             for row in batch:
                 try:
                     number, label, eligible, start, node_list, rest = row.split("|", 5)
-                    common = known.get(rest) or known.setdefault(rest, _common_fields(rest))
+                    common = known.get(rest) or known.setdefault(rest, _common_fields(rest, gpu_gres))
                     count = task_count(label.partition("[")[2].removesuffix("]")) if "[" in label else 1
                     yield Job(int(number), label, count, times[eligible], times[start], node_list, *common)
                 except ValueError:

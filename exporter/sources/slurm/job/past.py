@@ -22,10 +22,10 @@ def recorded(clients: Clients, job: str, deadline: Deadline) -> list[JobRun]:
     delimiter = f"|{secrets.token_hex(6)}"
     data = clients.run("sacct", [*sacct_command(delimiter, _COLUMNS), "-j", job], deadline)
     found = []
-    for run, row, step_rows in parse_jobs(rows(data, delimiter, len(_COLUMNS), "sacct")):
+    for run, row, step_rows in parse_jobs(rows(data, delimiter, len(_COLUMNS), "sacct"), clients.gpu_gres):
         requested = amounts(row[_COLUMNS.index("ReqTRES")])
         if run.start is None:
-            set_size(run, requested)
+            set_size(run, requested, clients.gpu_gres)
         steps = [_step(step) for step in step_rows if not step[0].endswith(".extern")]
         tasks = max((step.tasks for step in steps), default=0) or None
         found.append(JobRun(run, requested, tasks, [step for step in steps if step.end]))

@@ -27,7 +27,7 @@ def _squeue(clients: Clients, columns: tuple[str, ...], options: list[str], dead
     return list(rows(clients.run("squeue", command, deadline), delimiter, len(columns), "squeue"))
 
 
-def _job(row: list[str]) -> JobRun:
+def _job(row: list[str], gpu_gres: tuple[str, ...]) -> JobRun:
     raw_id, label, state, submit, eligible, start, end, limit, used, held, tasks, priority, dependency, *names = row
     reason, user, account, partitions, qos, node_list, comment, name = names
     state, size = state.lower(), amounts(held)
@@ -48,7 +48,7 @@ def _job(row: list[str]) -> JobRun:
         time_limit=int(seconds(limit)) or None,
         node_list=node_list or None,
     )
-    set_size(run, size)
+    set_size(run, size, gpu_gres)
     needs = None if dependency == "(null)" else dependency
     waiting = Waiting(reason, amount(priority) or 0, amount(start), needs, partitions.split(","))
     comment = "" if comment == "(null)" else comment
@@ -58,7 +58,7 @@ def _job(row: list[str]) -> JobRun:
 def queued(clients: Clients, job: str, deadline: Deadline) -> list[JobRun]:
     """`job` may be several, with commas between them. The controller forgets a job some minutes after its end."""
     try:
-        return [_job(row) for row in _squeue(clients, _COLUMNS, ["-t", "all", "-j", job], deadline)]
+        return [_job(row, clients.gpu_gres) for row in _squeue(clients, _COLUMNS, ["-t", "all", "-j", job], deadline)]
     except Failure as failure:
         if "Invalid job id" in str(failure):
             return []

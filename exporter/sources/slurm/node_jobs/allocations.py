@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from exporter.sources.slurm.gres import node_gpus, whole_gpus
+from exporter.sources.slurm.gres import as_gpu, node_gpus, whole_gpus
 from exporter.sources.slurm.snapshot import RUNNING, Job
 
 # A suspended job keeps its GPUs.
@@ -141,7 +141,7 @@ def _node_cpus(reply: str) -> int | None:
     return int(sizes[0][1]) if len(sizes) == 1 and sizes[0][0] == "1" else None
 
 
-def parse_job(reply: str) -> Allocation | None:
+def parse_job(reply: str, gpu_gres: tuple[str, ...] = ()) -> Allocation | None:
     """The first job in a reply to `scontrol -d -o show job ID`, if it holds its nodes.
 
     A job's name, comment and paths are printed as they are, and can imitate any key or a whole record. So each key
@@ -159,7 +159,7 @@ def parse_job(reply: str) -> Allocation | None:
     user, account, sluid = _owner(owner)
     groups = _GROUP.findall(_BEFORE_NODES.split(fixed)[-1])
     try:
-        gpus, gres = _with_gpus((node, text) for nodes, text in groups for node in hosts(nodes))
+        gpus, gres = _with_gpus((node, as_gpu(text, gpu_gres)) for nodes, text in groups for node in hosts(nodes))
         since, suspended = int(start[1]), status[1] == "SUSPENDED"
     except ValueError:
         return None

@@ -23,6 +23,7 @@ _RETRY_SECONDS = 600
 class _SavedState(msgspec.Struct):
     answers: dict[str, Allocation] = {}
     refused: dict[str, float] = {}  # when Slurm last declined to show each job
+    gpu_gres: tuple[str, ...] = ()  # with which the answers were read
     failures: int = 0
     failed_at: float = 0
     error: str = ""
@@ -46,6 +47,7 @@ class JobDetailCache:
         interval: float,
         jitter: float,
         retry_refused: bool = True,
+        gpu_gres: tuple[str, ...] = (),
     ) -> None:
         """Queries wait for a random time up to `jitter`, because all nodes run their rounds at the same instant."""
         self._show = show
@@ -56,6 +58,7 @@ class JobDetailCache:
         self._dry_run = state.dry
         self._jitter = jitter
         self._retry_refused = retry_refused
+        self._gpu_gres = gpu_gres
         self._closed = threading.Event()
 
     def get(self, jobs: Mapping[str, str], now: float, deadline: Deadline, extras: Sequence[str] = ()) -> JobDetails:
@@ -63,7 +66,8 @@ class JobDetailCache:
 
         `extras` are commands that are added if any job has to be queried.
         """
-        before = self._file.load() or _SavedState()
+        if not (before := self._file.load()) or before.gpu_gres != self._gpu_gres:
+            before = _SavedState(gpu_gres=self._gpu_gres)
         saved = msgspec.structs.replace(
             before,
             answers={key: job for key, job in before.answers.items() if key in jobs},
@@ -80,7 +84,7 @@ class JobDetailCache:
             replies = self._query([*extras, *(f"show job {jobs[key]}" for key in keys)], saved, now, deadline)
             owners_by = deadline.sooner(deadline.remaining / 2)
             for key, reply in zip(keys, replies[len(extras) :], strict=False):
-                if (job := parse_job(reply)) and not job.user and self._lookup_owner:
+                if (job := parse_job(reply, self._gpu_gres)) and not job.user and self._lookup_owner:
                     try:
                         job = self._lookup_owner(job, owners_by)
                     except Failure:

@@ -11,7 +11,7 @@ import msgspec
 from exporter.core.errors import Failure, excerpt
 from exporter.sources.slurm.clients import user_name
 from exporter.sources.slurm.formats import node_state, reason_code, task_count
-from exporter.sources.slurm.gres import Request, node_gpus, whole_gpus
+from exporter.sources.slurm.gres import Request, as_gpu, node_gpus, whole_gpus
 from exporter.sources.slurm.rest import records
 from exporter.sources.slurm.rest.records import number, required, words
 from exporter.sources.slurm.snapshot import (
@@ -69,7 +69,7 @@ def _cpus_in(tres: str | None) -> int:
     return int(found[1]) if found else 0
 
 
-def _node(record: records.NodeRecord) -> Node:
+def _node(gpu_gres: tuple[str, ...], record: records.NodeRecord) -> Node:
     base, flags = node_state("+".join(words(record.state) + words(record.state_flags)))
     cpus, memory, load = required(record.cpus), required(record.real_memory), number(record.cpu_load)
     reason = next((line for line in (record.reason or "").split("\n") if line), None)
@@ -87,7 +87,7 @@ def _node(record: records.NodeRecord) -> Node:
         memory_effective=None if reserved is msgspec.UNSET else memory - (number(reserved) or 0),
         memory_used=number(record.alloc_memory) or 0,
         memory_os_free=number(record.free_memory if record.free_mem is None else record.free_mem),
-        gpus=node_gpus(record.gres or "", record.gres_used or None),
+        gpus=node_gpus(as_gpu(record.gres or "", gpu_gres), as_gpu(record.gres_used or "", gpu_gres) or None),
         load=None if load is None else load / 100,
         watts=(number(record.energy.current_watts) or None) if record.energy else None,
         reason=reason,
@@ -114,23 +114,23 @@ def _label(record: records.JobRecord) -> tuple[str, int]:
     return f"{het}+{number(record.het_job_offset) or 0}" if het else str(number(record.job_id)), 1
 
 
-def _job(record: records.JobRecord) -> Job:
+def _job(gpu_gres: tuple[str, ...], record: records.JobRecord) -> Job:
     if not (states := words(record.job_state)):
         raise ValueError("no state")
     reason = reason_code(record.state_description or record.state_reason or "")
     request = Request(
-        record.tres_alloc_str or record.tres_req_str or "",
-        record.tres_per_job or "",
-        record.tres_per_node or "",
-        record.tres_per_task or "",
-        record.tres_per_socket or "",
+        as_gpu(record.tres_alloc_str or record.tres_req_str or "", gpu_gres),
+        as_gpu(record.tres_per_job or "", gpu_gres),
+        as_gpu(record.tres_per_node or "", gpu_gres),
+        as_gpu(record.tres_per_task or "", gpu_gres),
+        as_gpu(record.tres_per_socket or "", gpu_gres),
         number(record.node_count) or 1,
         number(record.tasks) or 1,
         number(record.sockets_per_node, 16) or 1,
     )
     label, count = _label(record)
     state = intern(next((flag for flag in _SHOWN_FLAGS if flag in states), states[0]).lower())
-    detail = None if record.gres_detail is None else tuple(gres or "" for gres in record.gres_detail)
+    detail = None if record.gres_detail is None else tuple(as_gpu(gres or "", gpu_gres) for gres in record.gres_detail)
     # A job that was requeued keeps the detail of its last run.
     allocated = None if state in PENDING else detail
     gpus = sum(map(whole_gpus, allocated or ())) or request.gpus(started=state not in PENDING)
@@ -185,12 +185,13 @@ def _diag(chunks: Chunks, unreadable: list[str]) -> Scheduler:
     return Scheduler(stats, tuple(rpcs))
 
 
-REST_PARSERS = Parsers(
-    nodes=partial(_each, "nodes", records.NodeRecord, _node),
-    partitions=partial(_each, "partitions", records.PartitionRecord, _partition),
-    jobs=partial(_each, "jobs", records.JobRecord, _job),
-    config=_config,
-    diag=_diag,
-    licenses=partial(_each, "licenses", records.LicenseRecord, _license),
-    reservations=partial(_each, "reservations", records.ReservationRecord, _reservation),
-)
+def rest_parsers(gpu_gres: tuple[str, ...] = ()) -> Parsers:
+    return Parsers(
+        nodes=partial(_each, "nodes", records.NodeRecord, partial(_node, gpu_gres)),
+        partitions=partial(_each, "partitions", records.PartitionRecord, _partition),
+        jobs=partial(_each, "jobs", records.JobRecord, partial(_job, gpu_gres)),
+        config=_config,
+        diag=_diag,
+        licenses=partial(_each, "licenses", records.LicenseRecord, _license),
+        reservations=partial(_each, "reservations", records.ReservationRecord, _reservation),
+    )

@@ -1,0 +1,1 @@
+"""AMD GPUs, from the kernel's files. It needs no ROCm."""
