@@ -21,8 +21,8 @@ def test_slurmrestds_nodes_and_jobs():
     node = {"name": "h1", "state": ["MIXED"], "cpus": 8, "alloc_cpus": 1, "real_memory": 1}
     node |= {"gres": "npu:8", "gres_used": "npu:(null):2(IDX:0,3)"}
     jobs = [
-        {"job_id": 1, "job_state": ["RUNNING"], "gres_detail": ["npu:2(IDX:0,3)"]},
-        {"job_id": 2, "job_state": ["PENDING"], "node_count": 2, "tres_per_node": "gres/npu:4"},
+        {"job_id": 1, "cpus": 1, "job_state": ["RUNNING"], "gres_detail": ["npu:2(IDX:0,3)"]},
+        {"job_id": 2, "cpus": 1, "job_state": ["PENDING"], "node_count": 2, "tres_per_node": "gres/npu:4"},
     ]
     parsers, reply = rest_parsers(("npu",)), [json.dumps({"nodes": [node], "jobs": jobs}).encode()]
     gpus = parsers.nodes(reply, [])[0].gpus
