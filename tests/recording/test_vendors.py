@@ -35,6 +35,7 @@ def npus(tmp_path):
         ({ROCR: "GPU-b"}, {"1": "GPU-b"}),
         ({HIP: "1"}, {"0": "1"}),
         ({ROCR: "1,2", HIP: "1"}, {"1": "2"}),
+        ({ROCR: "0,1,2", CUDA: "2"}, {"1": "2"}),
         ({ROCR: "1,2", CUDA: "1,2", "SLURM_JOB_ID": "1"}, {"0": "1", "1": "2"}),
     ],
 )
@@ -62,7 +63,7 @@ def test_monitor_leaves_a_whole_cards_use_out_of_a_partitions_report(program, tm
 
 
 def test_monitor_and_sample_on_npus(program, npus, tmp_path):
-    done = program.run("monitor", "run", "-b", "npu", "--gpus", "NPU-5-0", "--json", "-", "true", env=npus.env)
+    done = program.run("monitor", "run", "-b", "npu", "--gpus", "NPU-5-0@h1", "--json", "-", "true", env=npus.env)
     assert [(gpu["index"], gpu["model"]) for gpu in json.loads(done.stdout)[0]["gpus"]] == [(1, "Ascend 910B3")]
     program.start("sample", "rows.csv", "1", env=npus.env | {ASCEND: "2"})
     row = ", 2, Ascend 910B3, 2 %, [N/A], 60001 MiB, 65536 MiB, 58, 310.50 W\n"

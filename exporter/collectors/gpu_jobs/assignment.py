@@ -103,10 +103,15 @@ def assign(
                 assignments.append(Assignment(at, allocation, card))
 
     all_known = node_jobs.held is not None and None not in taken and all(part.partial is not None for _, part in parts)
-    if not all_known or (taken and not candidates):
+    if not all_known or _is_uncounted(reading, node_jobs) or (taken and not candidates):
         return assignments, []
     occupied = {card.uuid for order in [*candidates, *found.values()] for at, card in order.items() if at in taken}
     return assignments, [card for card in reading.cards if card.uuid not in occupied]
+
+
+def _is_uncounted(reading: NodeReading, node_jobs: NodeJobs) -> bool:
+    """Slurm has its NPUs under a name that we were not told, so jobs may hold them unseen."""
+    return reading.vendor == "ascend" and not node_jobs.total and not any(job.gres for job in node_jobs.jobs)
 
 
 def _jobs_by_card(reading: NodeReading, node_jobs: NodeJobs) -> dict[str, set[str]]:

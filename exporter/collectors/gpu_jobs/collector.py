@@ -62,6 +62,7 @@ class JobsCollector:
         readings.keep = _MAX_WAITING_ROUNDS
         self._settings = settings
         self._host = None if local else context.host
+        self._failure_log = context.failure_log
         self._file = context.state.file(f"gpu-jobs-{view}", _SavedState)
         self._interval = interval
         self._list_interval = list_interval
@@ -142,6 +143,10 @@ class JobsCollector:
             points += unallocated_points(reading, free, node_jobs, held_before, node.unallocated)
             if not reading.fault:
                 node.cadence.observe(reading.time)
+        if npus := [one for one in readings if one.vendor == "ascend" and one.node in listing.nodes]:
+            hint = 'name their GRES under [slurm], as in gpu_gres = ["npu"]'
+            none = [one.node for one in npus if listing.nodes[one.node].total == 0]
+            self._failure_log.report({"NPUs": f"Slurm counts none on {none[0]}: {hint}" if none else None})
         saved.usage = tracker.close()
         results = tracker.results
         saved.nodes = {name: node for name, node in saved.nodes.items() if time - node.cadence.time < _EXPIRY_SECONDS}

@@ -83,8 +83,10 @@ def mean_utilization(card: DeviceReading) -> tuple[float | None, int | None]:
     """The mean of the card's samples and their number, or else its latest value and 1. None if the last read failed."""
     if card.utilization is None or card.lost:
         return None, None
-    summary = (card.summaries or {}).get("utilization")
-    return (summary.mean, summary.samples) if summary else (card.utilization, 1)
+    if not (summary := (card.summaries or {}).get("utilization")):
+        return card.utilization, 1
+    # A process may work on the units that are not measured, so more samples are no stronger evidence than one.
+    return summary.mean, 1 if card.partly_measured and card.processes != [] else summary.samples
 
 
 class GpuUsage(Struct, array_like=True, gc=False):

@@ -40,7 +40,8 @@ def parse_ids(text: str) -> list[str] | None:
         if span := re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", word):
             named = [str(index) for index in range(int(span[1]), int(span[2] or span[1]) + 1)]
         else:
-            named = [word] if re.fullmatch(r"(GPU|MIG|NPU)-[\w/-]+", word, re.ASCII) else []
+            uuid = re.fullmatch(r"((?:GPU|MIG|NPU)-[\w/-]+)(@\S+)?", word, re.ASCII)  # a stored id may name its node
+            named = [uuid[1]] if uuid else []
         if not named:
             raise ValueError(f"{excerpt(word, 60)!r} is not a GPU id: write all, indices such as 0,1 or 0-3, or UUIDs")
         ids += named
@@ -56,8 +57,9 @@ def select(
     cards = sorted(cards, key=lambda card: card.runtime_order or 0)
     listed = [env[name] for name in VARIABLES[vendor] if name in env]
     own = _own(cards, env, listed[0] if listed else None)
-    if vendor == "amd" and "ROCR_VISIBLE_DEVICES" in env and "HIP_VISIBLE_DEVICES" in env:  # it counts among those
-        narrowed = [slot.card for slot in _own([slot.card for slot in own], env, env["HIP_VISIBLE_DEVICES"])]
+    # HIP's variable, or else CUDA's, counts among the cards that ROCm's leaves. Slurm gives them all one value.
+    if listed[1:] and listed[1] != listed[0] and "ROCR_VISIBLE_DEVICES" in env:
+        narrowed = [slot.card for slot in _own([slot.card for slot in own], env, listed[1])]
         own = [slot for slot in own if slot.card in narrowed]
     if ids is None:
         return own

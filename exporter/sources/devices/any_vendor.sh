@@ -4,15 +4,18 @@
 
 sys=${CLUSTER_EXPORTER_SYS_DIR:-/sys}
 if [ -z "$vendor" ] && [ ! -d "$driver/gpus" ]; then
+    found=
     for device in "${CLUSTER_EXPORTER_PCI_DIR:-$sys/bus/pci/devices}"/*; do
         { read -r maker <"$device/vendor" && read -r class <"$device/class"; } 2>/dev/null
         case $maker/$class in
-        0x10de/0x03*) [ -e "$device/driver" ] || vendor=nvidia ;;
-        0x1002/0x12* | 0x1002/0x038*) vendor=${vendor:-amd} ;;
+        0x10de/0x03*) case $(cd -P "$device/driver" 2>/dev/null && pwd) in '' | */nvidia) vendor=nvidia ;; esac ;;
+        0x19e5/0x12*) grep -qs ^0xd "$device/device" && found=ascend ;;
+        0x1002/0x12* | 0x1002/0x038*) found=${found:-amd} ;;
         esac
     done
-    [ -z "$vendor" ] && command -v "$npu_smi" >/dev/null && vendor=ascend
-    [ -z "$vendor" ] && [ -d "$sys/module/amdgpu" ] && vendor=amd
+    command -v "$npu_smi" >/dev/null && found=ascend
+    [ -d "$sys/module/amdgpu" ] && found=${found:-amd}
+    vendor=${vendor:-$found}
 fi
 
 echo "@@vendor ${vendor:-nvidia}"

@@ -18,7 +18,7 @@ def _vendor_of(device: Path) -> Vendor | None:
     if maker == "0x10de" and kind.startswith("0x03"):
         # One that nouveau drives or a virtual machine holds is not ours to read.
         return "nvidia" if not driver.exists() or driver.resolve().name == "nvidia" else None
-    if maker == "0x1002" and kind.startswith(("0x12", "0x038")):  # Instinct cards, and not those with a display
+    if maker == "0x1002" and kind.startswith(("0x12", "0x038")):  # Instinct cards, and a few that drive no display
         return "amd"
     # Kunpeng CPUs have accelerators of that class too.
     ascend = maker == "0x19e5" and kind.startswith("0x12") and (device / "device").read_text().startswith("0xd")
@@ -39,11 +39,11 @@ def vendors_present() -> set[Vendor]:
 
 def host_vendor(npu_smi: str) -> Vendor:
     """AMD's graphics come last, since a node may have those for its console."""
-    if present := vendors_present():
-        return "nvidia" if "nvidia" in present else min(present)
-    if shutil.which(npu_smi):
+    if "nvidia" in (present := vendors_present()):
+        return "nvidia"
+    if "ascend" in present or shutil.which(npu_smi):
         return "ascend"
-    return "amd" if (sys_dir() / "module/amdgpu").exists() else "nvidia"
+    return "amd" if present or (sys_dir() / "module/amdgpu").exists() else "nvidia"
 
 
 def host_has_nvidia() -> bool:

@@ -75,6 +75,7 @@ class DeviceReading(msgspec.Struct):
     model: str | None = None
     local_id: bool = False  # `uuid` is made up, and tells it only from the others of its node
     runtime_order: int | None = None  # what sorts the cards for programs, where the index does not
+    partly_measured: bool = False  # `utilization` leaves some of its units out
     partitioned: bool = False  # it is a part of a card, and what figures it has are those of the whole card
 
     temperature: float | None = None  # °C

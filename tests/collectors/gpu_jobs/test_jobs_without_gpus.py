@@ -4,7 +4,9 @@ from exporter.collectors.gpu_jobs.node import NodeJobSource
 from exporter.core.contracts import Round
 from exporter.core.deadline import Deadline
 from exporter.sources.devices.records import Process
+from exporter.sources.slurm.clients import Clients
 from exporter.sources.slurm.node_jobs.details import JobDetailCache
+from exporter.sources.slurm.settings import SlurmSettings
 from tests.collectors.gpu_jobs.scene import T0, gres, record
 from tests.support.standins.cgroups import Cgroups
 
@@ -16,7 +18,9 @@ def test_its_new_process_on_a_card_and_its_next_run_are_still_seen(context, tmp_
         return [replies.get(command, "") for command in commands]
 
     details = JobDetailCache(show, None, context.state, "details", max_queries=9, interval=60, jitter=0)
-    source = NodeJobSource(tree.root, None, details, context, per_user=True, required=True)
+    source = NodeJobSource(
+        tree.root, Clients(SlurmSettings(), context.children), details, context, per_user=True, required=True
+    )
 
     def listed(minute):
         return source.list_jobs(["g1"], Round(T0 + 60 * minute, Deadline(10))).nodes["g1"]

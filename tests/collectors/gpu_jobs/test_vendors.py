@@ -75,3 +75,10 @@ def test_npus_are_counted_as_gpus_only_on_request(lab, program):
             used,
             used,
         )
+
+
+def test_without_that_setting_a_working_job_is_no_stray_and_the_log_names_the_key(lab, program, tmp_path):
+    npus = AscendNode(tmp_path / "h1").show(table("910B3", [{}] * 3, [(1, 0, lab.pid(lab.h1[1], "h1"), "python")]))
+    program.configure(on_node(lab, npus).replace(NPU, ""))
+    done = program.run("--once", env=npus.env)
+    assert 'gpu_gres = ["npu"]' in done.stderr and not select(parse(done.stdout), "gpu_stray")

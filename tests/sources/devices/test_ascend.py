@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 
 from exporter.collectors.gpu.health import node_problems
+from exporter.collectors.gpu_jobs.usage import mean_utilization
 from exporter.core.deadline import Deadline
 from exporter.sources.devices.ascend.smi import parse_info
-from exporter.sources.devices.records import Fault, NodeFailure, Process
+from exporter.sources.devices.records import Fault, NodeFailure, Process, Summary
 from exporter.sources.devices.registry import local_reader
 from tests.support.program import one
 from tests.support.standins.ascend import LAYOUTS, AscendNode, table
@@ -110,3 +111,10 @@ def test_a_tool_that_is_missing_or_fails(npus):
     npus.show("dcmi module initialize failed. ret is -8005\n")
     with pytest.raises(NodeFailure, match=r"-8005.*driver is loaded"):
         local_reader("ascend").read(Deadline(60))
+
+
+def test_samples_of_the_ai_cores_are_weak_evidence_against_a_process():
+    cards = parsed("910B3", [{"utilization": 0}] * 2, [(0, 0, 77, "python")]).cards
+    for card in cards:
+        card.summaries = {"utilization": Summary(0, 0, 60)}
+    assert list(map(mean_utilization, cards)) == [(0, 1), (0, 60)]

@@ -86,7 +86,7 @@ def test_a_driver_that_sees_no_card_is_not_ok(gpus, program, source):
 
 
 def test_the_config_offers_exactly_the_registered_backends():
-    assert set(get_args(LocalSource)) == set(BACKENDS)
+    assert set(get_args(LocalSource)) == set(BACKENDS) - {"nvidia"}  # which `auto` chooses
 
 
 def test_the_nvml_child_imports_nothing_heavy():

@@ -14,8 +14,10 @@ from tests.support.program import one, parse, select
 from tests.support.standins.amd import AmdNode
 from tests.support.standins.ascend import AscendNode, table
 
-NVIDIA, INSTINCT, RADEON = ("0x10de", "0x030200"), ("0x1002", "0x120000"), ("0x1002", "0x030000")
-KUNPENG = "0x19e5", "0x120000"
+# The vendor, class and device ids, and the driver.
+NVIDIA, NOUVEAU = (("0x10de", "0x030200", "0x2330", driver) for driver in ("nvidia", "nouveau"))
+INSTINCT, RADEON = ("0x1002", "0x120000", "0x74a1", None), ("0x1002", "0x030000", "0x73bf", "amdgpu")
+ASCEND, KUNPENG = (("0x19e5", "0x120000", device, None) for device in ("0xd802", "0xa250"))
 PROBE = NodeProbe(GpuSettings(), cgroups=False)
 
 
@@ -26,16 +28,20 @@ PROBE = NodeProbe(GpuSettings(), cgroups=False)
         ([RADEON], "amdgpu", "amd"),
         ([RADEON, NVIDIA], "amdgpu", "nvidia"),
         ([NVIDIA, INSTINCT], "", "nvidia"),
-        ([INSTINCT], "npu-smi", "amd"),
+        ([NOUVEAU, INSTINCT], "", "amd"),
+        ([ASCEND, INSTINCT], "", "ascend"),
         ([RADEON], "amdgpu npu-smi", "ascend"),
         ([KUNPENG], "", "nvidia"),
     ],
 )
 def test_both_ways_find_the_same_vendor(tmp_path, monkeypatch, on_the_bus, installed, vendor):
-    for at, (maker, kind) in enumerate(on_the_bus):
+    for at, (maker, kind, model, driver) in enumerate(on_the_bus):
         (device := tmp_path / "pci" / str(at)).mkdir(parents=True)
-        for name, text in {"vendor": maker, "class": kind, "device": "0xa250"}.items():
+        for name, text in {"vendor": maker, "class": kind, "device": model}.items():
             (device / name).write_text(f"{text}\n")
+        if driver:
+            (tmp_path / driver).mkdir()
+            (device / "driver").symlink_to(tmp_path / driver)
     env = {"CLUSTER_EXPORTER_PCI_DIR": str(tmp_path / "pci")}
     env |= AmdNode(tmp_path / "sys").env if "amdgpu" in installed else {}
     env |= AscendNode(tmp_path / "npus").env if "npu-smi" in installed else {}

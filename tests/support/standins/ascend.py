@@ -66,7 +66,7 @@ class AscendNode:
         (self.folder / "info").write_text(text)
         if logic:
             rows = [("NPU ID", "Chip ID", "Chip Logic ID", "Chip Name"), *((*row, "Ascend 910B3") for row in logic)]
-            rows.append((logic[0][0], 9, "-", "Mcu"))
+            rows.append((-1, 0, "-", "Mcu"))
             (self.folder / "info -m").write_text("".join("\t" + "".join(f"{a!s:31}" for a in r) + "\n" for r in rows))
         return self
 

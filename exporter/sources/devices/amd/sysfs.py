@@ -13,7 +13,6 @@ from exporter.sources.devices.records import DeviceReading, Fault, NodeFailure, 
 from exporter.sources.devices.values import Missing, classify, to_card, valid_bytes
 
 _MODULE, _PROCESSES, _POWER_STATE = "module/amdgpu", "class/kfd/kfd/proc", "power/runtime_status"
-_GENERATIONS = {"2.5": 1, "5.0": 2, "8.0": 3, "16.0": 4, "32.0": 5, "64.0": 6}
 
 
 def _watts(text: str) -> float | None:
@@ -27,14 +26,6 @@ def _celsius(text: str) -> float:
 
 def _megahertz(text: str) -> int:
     return int(text) // 10**6
-
-
-def _generation(text: str) -> int | None:
-    return _GENERATIONS.get(text.split()[0])
-
-
-def _lanes(text: str) -> int | None:
-    return int(text) if 0 < int(text) <= 32 else None  # 63 and 255 stand for a link that is not known
 
 
 def _errors(kind: str) -> Callable[[str], int]:
@@ -64,10 +55,7 @@ _FIELDS = {
     "memory_clock": _Field(_megahertz, labels=("mclk",)),
     "ecc_corrected": _Field(_errors("ce"), _ECC),
     "ecc_uncorrected": _Field(_errors("ue"), _ECC),
-    "pcie_generation": _Field(_generation, ("current_link_speed",)),
-    "pcie_generation_max": _Field(_generation, ("max_link_speed",)),
-    "pcie_width": _Field(_lanes, ("current_link_width",)),
-    "pcie_width_max": _Field(_lanes, ("max_link_width",)),
+    # Not the link's speed and width: those files show the link behind the card's own switch, and not the slot's.
     "pcie_replays": _Field(int, ("pcie_replay_count",)),
 }
 _HWMON = [name for field in _FIELDS.values() for name in field.hwmon]

@@ -48,6 +48,7 @@ def _card(npu: int, chip: int, row: table.Row, first_of_npu: bool) -> DeviceRead
         {
             "uuid": _id(npu, chip),
             "local_id": True,
+            "partly_measured": True,
             "minor": _number(row.get("Phy-ID") or row.get("Device") or row["NPU"]),
             "bus_id": bus_id(row.get("Bus-Id", "")),
             "model": f"Ascend {row['Name'].removeprefix('Ascend')}",
@@ -73,7 +74,7 @@ def _add_processes(reading: NodeReading, lines: list[str]) -> None:
 def parse_info(program: str, status: int, output: str) -> NodeReading:
     """Its cards have no index yet. Raises NodeFailure."""
     if status in CANNOT_RUN:
-        hint = "install the Ascend driver, or set gpu.npu_smi to its path"
+        hint = "install the Ascend driver, and put the program on the PATH or, for the daemon, set gpu.npu_smi"
         raise NodeFailure(Fault.NO_DRIVER, f"cannot run {program}: {hint} ({excerpt(output, 100)})")
     tables = table.split_tables(output)
     if status or not tables.chips:

@@ -98,5 +98,7 @@ def mapping(output: str) -> dict[tuple[int, int], Row]:
         if len(cells) != len(names):
             raise NotUnderstood(line)
         row = dict(zip(names, cells, strict=True))
+        if row.get("Chip Logic ID") == "-" or row.get("Chip Name") == "Mcu":  # a board's controller
+            continue
         found[chip_key({"NPU": row.get("NPU ID", ""), "Chip": row.get("Chip ID", "0")}, line)] = row
     return found
