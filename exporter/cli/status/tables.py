@@ -142,7 +142,7 @@ class Tables:
             self._print(state["error"], "red")
         elif not state["collectors"]:
             self._print(
-                f"No round is recorded in {state['state_dir']}: no exporter with [influxdb] has used that state_dir."
+                f"No round is recorded in {state['state_dir']}: no exporter with an output has used that state_dir."
             )
         if delivery := state["delivery"]:
             since = f" since {_ago(delivery['backlog_since'])}" if delivery["backlog_since"] else ""

@@ -89,7 +89,7 @@ class GpuLab(Lab):
 
     def submit(self, options):
         """Start a job with one sleeping task on each of its nodes. Returns its id."""
-        task = f"echo \\$\\$ > {self.home}/pids/\\$SLURM_JOB_ID.\\$SLURMD_NODENAME; exec sleep 600"
+        task = f"echo \\$\\$ > {self.inside}/pids/\\$SLURM_JOB_ID.\\$SLURMD_NODENAME; exec sleep 600"
         return self.shell(f"mkdir -p -m 777 {self.home}/pids; job {options} --wrap=\"srun sh -c '{task}'\"").strip()
 
     def pid(self, job, node):
