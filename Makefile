@@ -12,7 +12,7 @@ demo: .venv/.runtime  ## A bundled cluster, as points and as tables: no Slurm, G
 
 test: .venv/.dev  ## All tests; the servers that they need are unpacked into .servers/
 	@$(BIN)/python -m compileall -q exporter
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-unit: .venv/.dev  ## The quick tests that need no real server
 	@$(BIN)/python -m compileall -q exporter

@@ -1,4 +1,4 @@
-"""A hundred kills of the daemon and of `import`, each while it has work left."""
+"""Kills of the daemon and of `import`, each while it has work left."""
 
 import random
 import signal
@@ -11,7 +11,7 @@ from tests.support.program import Program, eventually
 from tests.support.servers.slurm import Lab
 from tests.support.slurm.history import config
 
-START, HOURS, LANES, KILLS = 1740787200, 160, 4, 100  # from 2025-03-01
+START, HOURS, LANES = 1740787200, 160, 4  # from 2025-03-01
 # Every ten minutes, three jobs end in one second. They began 25 minutes before.
 JOBS = {id: START + 1500 + 600 * (id // 3) for id in range(3, 18 * HOURS - 9)}
 
@@ -29,22 +29,23 @@ def lab():
         yield made
 
 
-def lane(number, lab, database, folder):
+def lane(number, lab, database, folder, kills, hours):
     """Each life gets as far as a first change of its state, and is killed a moment later."""
     folder.mkdir()
     program, chance, importing = Program(folder), random.Random(number), number % 2
     keys = 'since = "2025-03-01"\ninterval = "1s"\nfair_share = false\n'
-    words = ["import", "--since", "2025-03-01", "--until", "2025-03-07 16:00"] * importing
+    until = time.strftime("%F %H:%M", time.gmtime(START + 3600 * hours))
+    words = ["import", "--since", "2025-03-01", "--until", until] * importing
     state = program.state_dir / ("import.json" if importing else "accounting.json")
     program.configure(f'state_dir = "{program.state_dir}"\n' + config(lab, database, keys + 'timeout = "4s"'))
     try:
-        for _ in range(KILLS // LANES):
+        for _ in range(kills // LANES):
             before, running = state.exists() and state.read_bytes(), program.start(*words)
             eventually(lambda before=before: state.exists() and state.read_bytes() != before, seconds=120)
             time.sleep(chance.uniform(0, 0.2 if importing else 1))
             assert running.stop(signal.SIGKILL) == -signal.SIGKILL, running.stderr
         program.configure(f'state_dir = "{program.state_dir}"\n' + config(lab, database, keys + 'timeout = "20s"'))
-        while not database.query(f"SELECT * FROM slurm_accounting WHERE time = {START + 3600 * (HOURS - 1)}s") or words:
+        while not database.query(f"SELECT * FROM slurm_accounting WHERE time = {START + 3600 * (hours - 1)}s") or words:
             done = program.run(*words or ["--once"])
             assert done.returncode == 0 and ("An earlier run had stored" in done.stdout) == bool(words), done.stderr
             words = []
@@ -53,16 +54,18 @@ def lane(number, lab, database, folder):
 
 
 @pytest.mark.timeout(600)
-def test_every_job_is_stored_once(lab, influxdb, tmp_path):
+@pytest.mark.parametrize(("kills", "hours"), [(20, 40), pytest.param(100, HOURS, marks=pytest.mark.releases)])
+def test_every_job_is_stored_once(lab, influxdb, tmp_path, kills, hours):
+    jobs = {id: end for id, end in JOBS.items() if end < START + 3600 * hours}
     databases = [influxdb.new_database() for _ in range(LANES)]
     with ThreadPoolExecutor(LANES) as pool:
-        list(pool.map(lambda at: lane(at, lab, databases[at], tmp_path / str(at)), range(LANES)))
-    until = f"time < {START + 3600 * HOURS}s"
+        list(pool.map(lambda at: lane(at, lab, databases[at], tmp_path / str(at), kills, hours), range(LANES)))
+    until = f"time < {START + 3600 * hours}s"
     for database in databases:
         stored = database.query(f"SELECT job_id, cpu_time FROM slurm_job WHERE {until}")
         assert [(row["job_id"], row["time"] // 10**9, row["cpu_time"]) for row in stored] == [
-            (id, end, 1800) for id, end in JOBS.items()
+            (id, end, 1800) for id, end in jobs.items()
         ]
         (usage,) = database.query(f"SELECT sum(cpu_seconds) FROM slurm_usage WHERE {until}")
-        assert usage["sum"] == len(JOBS) * 2 * 1500
-        assert len(database.query(f"SELECT * FROM slurm_accounting WHERE {until}")) == HOURS
+        assert usage["sum"] == sum(2 * min(max(START + 3600 * hours - (end - 1500), 0), 1500) for end in JOBS.values())
+        assert len(database.query(f"SELECT * FROM slurm_accounting WHERE {until}")) == hours
