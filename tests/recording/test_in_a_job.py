@@ -79,11 +79,12 @@ def test_memory_leaves_out_the_page_cache(in_job, tmp_path):
     with (tmp_path / "data").open("wb") as file:
         file.truncate(6 * OURS_MB * 2**20)
     code = f"""
-import mmap
+import mmap, os
 file = open("data"); data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 for part in range(6):
     data[part * {OURS_MB} * 2**20 : (part + 1) * {OURS_MB} * 2**20 : 4096]
     sampled()
+os._exit(0)  # a sample while Python unmaps the file could not tell that the peak was cache
 """
     assert in_job(python(code))[1]["memory_peak_mb"] < 3 * OURS_MB
 
