@@ -1,7 +1,6 @@
 """Lists a node's jobs on the node itself, without loading Slurm's job table."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -18,7 +17,7 @@ from exporter.core.process import is_stopped
 from exporter.sources.cgroups.jobs import frozen_jobs, inodes, jobs_in
 from exporter.sources.slurm.cli.scontrol import config
 from exporter.sources.slurm.clients import Clients
-from exporter.sources.slurm.gres import as_gpu, node_gpus
+from exporter.sources.slurm.gres import configured_gpus
 from exporter.sources.slurm.node_jobs.details import JobDetailCache
 from exporter.sources.slurm.node_jobs.scontrol import NoSlurmd, list_pids
 
@@ -147,6 +146,5 @@ def _parse_config(
     with suppress(Failure, ValueError):
         saved.private_data = config([config_reply.encode()], []).private_data
         saved.config_read_at = now
-        gres = re.search(r"\sGres=(\S+)", node_reply)
-        gpus = node_gpus(as_gpu(gres[1], gpu_gres), None) if gres else None
+        gpus = configured_gpus(node_reply, gpu_gres)
         saved.total, saved.mig_types = (gpus.total, gpus.mig) if gpus else (None, False)

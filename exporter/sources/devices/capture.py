@@ -1,14 +1,13 @@
 """Saves what this host's driver says of its devices, so that hardware that we lack can become a test case."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from exporter import __version__
 from exporter.core.context import Context
 from exporter.core.deadline import Deadline
-from exporter.core.errors import ConfigError, Failure, Timeout
+from exporter.core.errors import ConfigError, Failure
 from exporter.sources.devices.any_vendor import NodeProbe
-from exporter.sources.devices.probe import MAX_BYTES, ProbeState
+from exporter.sources.devices.probe import ProbeState, read_output
 from exporter.sources.devices.records import NodeReading
 from exporter.sources.devices.settings import GpuSettings
 
@@ -18,9 +17,7 @@ def capture(settings: GpuSettings, context: Context, folder: Path) -> tuple[Path
     probe, path = NodeProbe(settings, cgroups=False), folder / "devices.txt"
     output = f"cluster-exporter device capture, format 1, from {__version__}\n".encode()
     child = context.children.start("the probe", ["/bin/sh", "-c", probe.script(ProbeState())])
-    with child, suppress(Timeout):
-        for chunk in child.chunks(Deadline(settings.timeout), MAX_BYTES):
-            output += chunk
+    output += read_output(child, Deadline(settings.timeout))
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:

@@ -4,11 +4,16 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+
+from exporter.core.deadline import Deadline
+from exporter.core.errors import Timeout
+from exporter.core.process import Child
 
 CANNOT_RUN = (126, 127)
 MAX_BYTES = 2**24
@@ -44,6 +49,15 @@ def make_script(variables: Mapping[str, str], *paths: str) -> str:
     """In braces, so that a shell that reads it from stdin has all of it before anything else can read there."""
     settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
     return "\n".join(["{", *settings, *map(_body, ("probe.sh", *paths)), "} </dev/null\n"])
+
+
+def read_output(child: Child, deadline: Deadline) -> bytes:
+    """Ends the child. After a timeout, the output shows how far it got."""
+    output = b""
+    with child, suppress(Timeout):
+        for chunk in child.chunks(deadline, MAX_BYTES):
+            output += chunk
+    return output
 
 
 def split_sections(output: str) -> Sections:

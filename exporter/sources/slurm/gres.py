@@ -145,6 +145,12 @@ def node_gpus(configured: str, in_use: str | None) -> Gpus:
     return Gpus(types, count, used.total(), held=held, shared=shared, whole=taken.total())
 
 
+def configured_gpus(node_reply: str, names: tuple[str, ...]) -> Gpus | None:
+    """From `scontrol show node`. None if the reply has no Gres."""
+    gres = re.search(r"\sGres=(\S+)", node_reply)
+    return node_gpus(as_gpu(gres[1], names), None) if gres else None
+
+
 def _amount(text: str, name: str) -> int:
     """A TRES list gives the sum without a type, and may repeat its parts with one."""
     found = [gres for gres in items(text) if gres.name == name]

@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import time
 from contextlib import suppress
 
@@ -13,7 +12,7 @@ from exporter.core.deadline import Deadline
 from exporter.core.errors import Failure
 from exporter.sources.devices.records import Expected
 from exporter.sources.slurm.clients import Clients
-from exporter.sources.slurm.gres import as_gpu, node_gpus
+from exporter.sources.slurm.gres import configured_gpus
 from exporter.sources.slurm.settings import SlurmSettings
 
 _ASK_AGAIN_SECONDS = 3600
@@ -68,6 +67,5 @@ class LocalNode:
         return guess if guess in names or not names else names[0]
 
     def _expected(self, name: str, deadline: Deadline) -> Expected | None:
-        gres = re.search(r"\sGres=(\S+)", self._scontrol(deadline, "-a", "show", "node", name))
-        gpus = node_gpus(as_gpu(gres[1], self._clients.gpu_gres), None) if gres else None
+        gpus = configured_gpus(self._scontrol(deadline, "-a", "show", "node", name), self._clients.gpu_gres)
         return Expected(gpus.total, gpus.mig) if gpus and gpus.total else None

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Collection
-from contextlib import suppress
 
 from exporter.core.deadline import Deadline
-from exporter.core.errors import Timeout
 from exporter.core.process import Child, Children
 from exporter.core.state import State
 from exporter.sources.devices.nvidia.probe import Probe
-from exporter.sources.devices.probe import MAX_BYTES, ProbeState
+from exporter.sources.devices.probe import ProbeState, read_output
 from exporter.sources.devices.records import NodeFailure, NodeReading, as_node_failure
 
 
@@ -25,12 +23,9 @@ class SmiReader:
     def read(self, deadline: Deadline, only: Collection[str] | None = None) -> NodeReading:
         before = self._file.load() or ProbeState()
         probe = Probe(self._program, only)
-        output = b""
         with as_node_failure():
             child = self._child = self._children.start("nvidia-smi", ["/bin/sh", "-c", probe.script(before)])
-            with child, suppress(Timeout):  # the output shows how far it got
-                for chunk in child.chunks(deadline, MAX_BYTES):
-                    output += chunk
+            output = read_output(child, deadline)
         reading, after = probe.parse("", time.time(), output.decode(errors="replace"), before)
         if after != before:
             self._file.save(after)
